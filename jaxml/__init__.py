@@ -1,0 +1,23 @@
+"""Fast cross-validation and classical machine learning in JAX."""
+
+from jaxml import folds, linear, losses, metrics
+from jaxml._core.status import ConvergenceWarning, Status
+from jaxml._model import decision_function, fit, predict, predict_proba, transform
+from jaxml._selection.cross_validate import cross_validate
+from jaxml._selection.result import CrossValidation
+
+__all__ = [
+    "ConvergenceWarning",
+    "CrossValidation",
+    "Status",
+    "cross_validate",
+    "decision_function",
+    "fit",
+    "folds",
+    "linear",
+    "losses",
+    "metrics",
+    "predict",
+    "predict_proba",
+    "transform",
+]

@@ -1,0 +1,102 @@
+"""The design operator: the only code that touches the storage of X."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxml._core import blocks
+from jaxml._core.linalg import einsum
+from jaxml._core.pytree import frozen, static
+
+State = TypeVar("State")
+
+
+@frozen
+class Block:
+    """Consecutive rows of a design. Problems are rows of W and R: XLA copies X to form X.T @ R."""
+
+    values: Array  # (b, p)
+    start: Array
+    fresh: Array  # (b,) False on the rows that the last block shares with the one before it
+
+    def take(self, array: Array) -> Array:
+        """This block's part of an array whose last axis runs over all rows."""
+        return lax.dynamic_slice_in_dim(array, self.start, len(self.fresh), axis=-1)
+
+    def weights(self, weights: Array) -> Array:
+        """`take`, with every row counted in one block only."""
+        part = self.take(weights)
+        return jnp.where(jnp.broadcast_to(self.fresh, part.shape), part, 0)
+
+    def times(self, W: Array) -> Array:
+        """W @ X.T: (..., p) to (..., b)."""
+        flat = einsum("kp,bp->kb", W.reshape(-1, W.shape[-1]), self.values)
+        return flat.reshape(*W.shape[:-1], -1)
+
+    def combine(self, R: Array) -> Array:
+        """R @ X: (..., b) to (..., p)."""
+        flat = einsum("kb,bp->kp", R.reshape(-1, R.shape[-1]), self.values)
+        return flat.reshape(*R.shape[:-1], -1)
+
+
+@frozen
+class Dense:
+    """The matrix (X - origin) * gain, formed from the stored values one block at a time.
+
+    `origin` lies among the data and `gain` is a power of two, so that neither a large offset nor
+    an extreme unit costs precision. A fit undoes both.
+    """
+
+    values: Array  # (n, p) X, or X - origin where the boundary has had to narrow it
+    shift: Array  # (p,) what remains to be subtracted from `values`
+    gain: Array  # (p,)
+    origin: Array  # (2, p) a high and a low part, whose sum holds a float64 offset
+    names: tuple[str, ...] | None = static(default=None)
+
+    @classmethod
+    def of(cls, values: Array) -> "Dense":
+        """Values that are already centred and scaled."""
+        zeros = jnp.zeros(values.shape[1], values.dtype)
+        return cls(values, zeros, zeros + 1, jnp.stack([zeros, zeros]))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def _widen(self, values: Array, columns: Array | slice = slice(None)) -> Array:
+        shift, gain = self.shift[None, columns], self.gain[None, columns]
+        return (values.astype(shift.dtype) - shift) * gain
+
+    def rows(self, index: Array) -> Array:
+        """(len(index), p)."""
+        return self._widen(self.values.at[index].get(mode="clip", wrap_negative_indices=False))
+
+    def columns(self, index: Array | slice = slice(None)) -> Array:
+        """(n, len(index))."""
+        return self._widen(self.values[:, index], index)
+
+    def reduce(self, step: Callable[[State, Block], State], state: State, width: int) -> State:
+        """Fold `step` over row blocks. `width` is the size of its temporaries for each row."""
+        n, p = self.shape
+        size = blocks.rows(n, max(width, p))
+
+        def visit(number: Array, state: State) -> State:
+            start = jnp.minimum(number * size, n - size)
+            values = self._widen(lax.dynamic_slice_in_dim(self.values, start, size))
+            return step(state, Block(values, start, start + jnp.arange(size) >= number * size))
+
+        return lax.fori_loop(0, blocks.count(n, size), visit, state)
+
+    def times(self, W: Array, index: Array | None = None) -> Array:
+        """X[index] @ W.T: (k, p) to (len(index), k). All rows by default."""
+        index = jnp.arange(self.shape[0]) if index is None else index
+        total = len(index)
+        size = blocks.rows(total, self.shape[1])
+        padded = jnp.pad(index, (0, -total % size)).reshape(-1, size)
+        products = lax.map(lambda rows: einsum("bp,kp->bk", self.rows(rows), W), padded)
+        return products.reshape(-1, len(W))[:total]
+
+
+Design = Dense

@@ -1,0 +1,129 @@
+"""The boundary for numbers: conversion, shape checks, and errors that name the cause.
+
+A check on concrete input raises. The same check on traced input returns a flag, which ends up in
+a failed status.
+"""
+
+import operator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace
+
+
+def as_array(value: Any, name: str) -> AnyArray:
+    """A JAX array as it is, and anything else as a NumPy array."""
+    if isinstance(value, jax.Array):
+        return value
+    if value is None:
+        raise TypeError(f"{name} is required, but it is None.")
+    if isinstance(value, list | tuple) and value and is_traced(value[0], value[-1]):
+        return jnp.asarray(value)
+    if np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries. Drop or impute them.")
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a rectangular array: {error}") from None
+
+
+def as_numbers(value: Any, name: str) -> AnyArray:
+    """`as_array`, holding real numbers or booleans."""
+    array = as_array(value, name)
+    if array.dtype == object:
+        try:
+            array = array.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise TypeError(
+                f"{name} must hold only numbers ({error}). Encode text and fill missing values."
+            ) from None
+    if not any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.floating, jnp.integer, bool)) or (
+        array.dtype.kind == "m"
+    ):
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}. Convert it first.")
+    return array
+
+
+def as_wide(value: Any, name: str) -> AnyArray:
+    """Numbers as float64 on the host if they are concrete, else in JAX's precision."""
+    array = as_numbers(value, name)
+    return as_float(array) if is_traced(array) else np.asarray(array, np.float64)
+
+
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a concrete integer, not {value!r}.") from None
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}.")
+    return number
+
+
+def require(holds: AnyArray, values: AnyArray, name: str, rule: str) -> AnyArray:
+    """Whether `holds` is true everywhere. Raises, naming the first offender, if it is concrete."""
+    if is_traced(holds):
+        return holds.all()
+    if not np.all(holds):
+        where = tuple(int(i) for i in np.unravel_index(np.argmin(holds), np.shape(holds)))
+        place = f"{name}[{', '.join(map(str, where))}]" if where else "it"
+        raise ValueError(f"{name} must {rule}, but {place} is {np.asarray(values)[where]}.")
+    return np.True_
+
+
+def require_finite(values: AnyArray, name: str) -> AnyArray:
+    finite = namespace(values).isfinite(values)
+    return require(finite, values, name, "be finite (drop or impute missing values)")
+
+
+def require_rows(array: AnyArray, rows: int, name: str) -> None:
+    if array.ndim == 0 or len(array) != rows:
+        raise ValueError(
+            f"{name} must have one entry for each of the {rows} rows, but its shape is "
+            f"{array.shape}."
+        )
+
+
+def as_vector(array: AnyArray, name: str) -> AnyArray:
+    """(n,) from (n,) or from a single column."""
+    if array.ndim == 2 and array.shape[1] == 1:
+        return array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional, but its shape is {array.shape}.")
+    return array
+
+
+def as_weights(sample_weight: Any, rows: int) -> tuple[AnyArray, AnyArray]:
+    """Weights scaled to a maximum of one, so that no sum overflows, and whether they are valid."""
+    if sample_weight is None:
+        return np.ones(rows), np.True_
+    name = "sample_weight"
+    weights = as_vector(as_wide(sample_weight, name), name)
+    require_rows(weights, rows, name)
+    valid = in_range(weights, name).all()
+    largest = weights.max()
+    valid &= require(largest > 0, largest, "the largest sample_weight", "be positive")
+    return weights / largest, valid
+
+
+def as_scalar(value: Any, name: str) -> Any:
+    """A Python float, or a tracer."""
+    array = as_wide(value, name)
+    if array.ndim:
+        raise ValueError(
+            f"{name} must be one number, but its shape is {array.shape}. To try several, give "
+            f'cross_validate grid={{"{name}": values}}.'
+        )
+    return array if is_traced(array) else float(array)
+
+
+def in_range(values: AnyArray, name: str, most: float = np.inf) -> AnyArray:
+    """For each value, whether it is finite and in [0, most]. Raises if one is concrete and not."""
+    holds = (values >= 0) & (values <= most) & (values < np.inf)
+    require(
+        holds, values, name, "be finite and at least 0" if most == np.inf else f"be in [0, {most}]"
+    )
+    return holds

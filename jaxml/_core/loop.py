@@ -1,0 +1,104 @@
+"""Control flow between compiled stages.
+
+With concrete inputs these are Python loops and branches: a stage that is never needed is never
+compiled, and Ctrl-C is answered between stages. With traced inputs they are their `lax`
+counterparts. `given` names whatever the body closes over, which is how they tell.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxml._core import blocks
+from jaxml._core.arrays import AnyArray, is_traced, namespace, readable
+
+State = TypeVar("State")
+Result = TypeVar("Result")
+
+
+def when(needed: AnyArray, mend: Callable[[State], State], state: State) -> State:
+    """`mend(state)` if `needed`, else `state`. `needed` must depend on all that `mend` uses."""
+    if not is_traced(needed, state):
+        return mend(state) if needed else state
+    # vmap turns a cond into a select of both sides. A loop is skipped unless some member needs it.
+    return lax.while_loop(lambda s: s[0], lambda s: (False, mend(s[1])), (needed, state))[1]
+
+
+def repeat(
+    going: Callable[[State], AnyArray], step: Callable[[State], State], state: State, *, given: Any
+) -> State:
+    """Apply `step` for as long as `going(state)`."""
+    if is_traced(state, given):
+        return lax.while_loop(going, step, state)
+    while going(state):
+        state = step(state)
+    return state
+
+
+def blank(result: Callable[[], Any], *, given: Any) -> Any:
+    """A start for a loop that will carry `result()`: zeros like it if traced, else None."""
+    return jax.tree.map(jnp.zeros_like, jax.eval_shape(result)) if is_traced(given) else None
+
+
+def retry(
+    attempt: Callable[[State], tuple[Result, AnyArray, State]], state: State, *, given: Any
+) -> Result:
+    """The result of the last `result, again, state = attempt(state)`, repeated while `again`."""
+    start: Any = blank(lambda: attempt(state)[0], given=(state, given)), True, state
+    return repeat(lambda s: s[1], lambda s: attempt(s[2]), start, given=given)[0]
+
+
+def scan(
+    step: Callable[[State, Any], tuple[State, Result]], state: State, items: Any, *, given: Any
+) -> tuple[State, Result]:
+    """`lax.scan`."""
+    if is_traced(state, items, given):
+        return lax.scan(step, state, items)
+    items, results = readable(items), []
+    for index in range(len(jax.tree.leaves(items)[0])):
+        state, result = step(state, take(items, index))
+        results.append(result)
+    return state, stack(results)
+
+
+def each(function: Callable[[Any], Result], items: Any, *, given: Any) -> Result:
+    """`lax.map`."""
+    return scan(lambda _, item: (None, function(item)), None, items, given=given)[1]
+
+
+def switch(index: AnyArray, branches: Sequence[Callable[[], Result]]) -> Result:
+    """`lax.switch`. `index` must depend on all that the branches use."""
+    return lax.switch(index, branches) if is_traced(index) else branches[int(index)]()
+
+
+def over(function: Callable[[Any], Result], items: Any) -> Result:
+    """Map inside a compiled stage: in turn on CPU, where each item stays in the cache and stops
+    when it is done, and side by side on an accelerator."""
+    return lax.map(function, items) if blocks.on_cpu() else jax.vmap(function)(items)
+
+
+def take(tree: Result, index: Any) -> Result:
+    """`leaf[index]` for every leaf."""
+    xp = namespace(tree, index)
+    return jax.tree.map(lambda leaf: xp.asarray(leaf)[index], tree)
+
+
+def stack(trees: Sequence[Result]) -> Result:
+    xp = namespace(trees)
+    return jax.tree.map(lambda *leaves: xp.stack(leaves), *trees)
+
+
+def in_chunks(tree: Result, size: int) -> Result:
+    """Leaves of shape (total, ...) as (chunks, size, ...), the last item repeated as padding."""
+    total = len(jax.tree.leaves(tree)[0])
+    index = np.minimum(np.arange(blocks.count(total, size) * size), total - 1)
+    return take(tree, index.reshape(-1, size))
+
+
+def unchunk(tree: Result, total: int) -> Result:
+    """The inverse of `in_chunks`."""
+    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:total], tree)

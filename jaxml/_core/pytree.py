@@ -1,0 +1,49 @@
+"""Frozen dataclasses that are JAX pytrees."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+
+T = TypeVar("T")
+
+
+def static(**options: Any) -> Any:
+    """A field that is compared by value and compiled in, rather than traced."""
+    return dataclasses.field(metadata={"static": True}, **options)
+
+
+def _build(cls: type[T], fields: Iterable[tuple[str, Any]]) -> T:
+    # JAX rebuilds trees around tracers and placeholders, which __post_init__ would reject.
+    instance = object.__new__(cls)
+    vars(instance).update(fields)
+    return instance
+
+
+def evolve(instance: T, **changes: Any) -> T:
+    """`dataclasses.replace` without the constructor's checks and conversions."""
+    return _build(type(instance), (vars(instance) | changes).items())
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
+def frozen(cls: type[T]) -> type[T]:
+    """Make `cls` a frozen dataclass whose fields are pytree children unless marked `static`."""
+    fields = dataclasses.fields(dataclasses.dataclass(frozen=True)(cls))  # type: ignore[arg-type]
+    fixed = tuple(field.name for field in fields if field.metadata.get("static"))
+    traced = tuple(field.name for field in fields if field.name not in fixed)
+    keys = [jax.tree_util.GetAttrKey(name) for name in traced]
+
+    def flatten(instance: T) -> tuple[list[Any], tuple[Any, ...]]:
+        children = [getattr(instance, name) for name in traced]
+        return children, tuple(getattr(instance, name) for name in fixed)
+
+    def flatten_with_keys(instance: T) -> tuple[list[Any], tuple[Any, ...]]:
+        children, metadata = flatten(instance)
+        return list(zip(keys, children, strict=True)), metadata
+
+    def unflatten(metadata: tuple[Any, ...], children: Iterable[Any]) -> T:
+        return _build(cls, zip(fixed + traced, (*metadata, *children), strict=True))
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
+    return cls

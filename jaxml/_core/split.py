@@ -1,0 +1,62 @@
+"""Folds as the engines see them: weight vectors over one shared X."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxml._core.arrays import AnyArray, namespace
+from jaxml._core.pytree import frozen, static
+
+TRAIN_ONLY = -1
+UNUSED = -2
+
+
+@frozen
+class Split:
+    """`count` folds with disjoint held-out rows, and one more fit that trains on every row.
+
+    Each row lies in one part. Fold f holds out part f. Part `count` is never held out, and part
+    `count + 1` is used by no fold.
+    """
+
+    parts: AnyArray  # (n,)
+    order: AnyArray  # (n,) the rows, sorted by part
+    bounds: AnyArray  # (count + 3,) where each part begins in `order`
+    count: int = static()
+    capacity: int = static()  # no fold holds out more rows than this
+
+    @classmethod
+    def from_ids(cls, ids: AnyArray, first: AnyArray, count: int, capacity: int) -> "Split":
+        """The folds numbered from `first`. Rows that other folds hold out only train."""
+        xp = namespace(ids, first)
+        parts = xp.where((ids >= first) & (ids < first + count), ids - first, count)
+        parts = xp.where(ids == UNUSED, count + 1, parts).astype(np.int16)
+        order = xp.argsort(parts, stable=True).astype(np.int32)
+        bounds = xp.searchsorted(parts[order], xp.arange(count + 3, dtype=np.int16))
+        return cls(parts.astype(np.int32), order, bounds.astype(np.int32), count, capacity)
+
+    @classmethod
+    def whole(cls, n: int) -> "Split":
+        """No folds: only the fit on every row."""
+        bounds = np.array([0, n, n], np.int32)
+        return cls(np.zeros(n, np.int32), np.arange(n, dtype=np.int32), bounds, 0, n)
+
+    def trains(self, fit: AnyArray, parts: AnyArray) -> AnyArray:
+        """Whether fit number `fit` trains on `parts`."""
+        return (fit == self.count) | ((parts != fit) & (parts <= self.count))
+
+    def training_weights(self, weights: Array) -> Array:
+        """(count + 1, n)."""
+        trains = self.trains(jnp.arange(self.count + 1)[:, None], self.parts[None, :])
+        return jnp.where(trains, weights[None, :], 0)
+
+    def size(self, part: Array) -> Array:
+        bounds = jnp.asarray(self.bounds)
+        return bounds[part + 1] - bounds[part]
+
+    def rows(self, part: Array, length: int, skip: Array | int = 0) -> tuple[Array, Array]:
+        """`length` rows of a part, padded by repeating its last, and which are not padding."""
+        bounds = jnp.asarray(self.bounds)
+        places, end = bounds[part] + skip + jnp.arange(length), bounds[part + 1]
+        order = jnp.asarray(self.order).at[jnp.minimum(places, end - 1)]
+        return order.get(mode="clip", wrap_negative_indices=False), places < end

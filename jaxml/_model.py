@@ -1,0 +1,222 @@
+"""The protocol that every model follows, and the functions that users call on models and fits."""
+
+import dataclasses
+from collections.abc import Callable, Hashable
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxml import metrics
+from jaxml._core import labels
+from jaxml._core.arrays import AnyArray, is_traced
+from jaxml._core.data import Data
+from jaxml._core.split import Split
+from jaxml._core.status import warn_if_failed
+from jaxml.losses import Loss
+
+Grid = dict[str, AnyArray]
+
+
+@dataclasses.dataclass(frozen=True)
+class Readout:
+    """What raw scores mean. They are (n,) for two classes and (n, classes) for more."""
+
+    loss: Loss
+    classes: labels.Classes | None
+
+    def codes(self, scores: Array) -> Array:
+        best = scores > 0 if scores.ndim == 1 else scores.argmax(axis=1)
+        return best.astype(jnp.int32)
+
+    def values(self, scores: Array) -> Array:
+        link = self.loss.inverse_link
+        return scores if link is None else link(scores)
+
+    def probabilities(self, scores: Array) -> Array:
+        if self.classes is None or self.loss.inverse_link is None:
+            raise TypeError(
+                f"The loss {self.loss} gives no class probabilities. Use decision_function, or "
+                "the logistic loss."
+            )
+        if scores.ndim == 2:
+            return self.values(scores)
+        second = self.values(scores)
+        # Where the link is symmetric, a tiny first probability keeps its digits.
+        first = self.values(-scores) if self.loss.link is not None else 1 - second
+        return jnp.stack([first, second], axis=1)
+
+    def default_metric(self) -> Any:
+        if self.loss.metric is not None:
+            return self.loss.metric
+        if self.classes is None:
+            return metrics.mean_squared_error
+        return metrics.accuracy if self.loss.inverse_link is None else metrics.log_loss
+
+
+class Fit:
+    """A fitted model: a frozen pytree of arrays."""
+
+    readout: Readout
+
+    def _scores(self, X: Any) -> Array:
+        raise TypeError(f"A {type(self).__name__} makes no predictions. Use jaxml.transform.")
+
+    def _transform(self, X: Any) -> Any:
+        raise TypeError(f"A {type(self).__name__} does not transform. Use jaxml.predict.")
+
+    @property
+    def classes(self) -> Any:
+        """The sorted labels of a classifier, or None."""
+        return self.readout.classes
+
+
+class Batch(Protocol):
+    """A pytree of the fits for every fold of a `Split` and every candidate.
+
+    A choice of candidate is an index array (1,), or (targets,) to choose for each target.
+    """
+
+    @property
+    def status(self) -> AnyArray:
+        """(fits, candidates) status codes."""
+
+    def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
+        """A function from several choices to the scores of `rows`, as (rows, choices, ...).
+
+        Like `data.y`, the scores lack `data.y_offset`.
+        """
+
+    def extract(self, data: Data, fit: int, choice: AnyArray) -> Fit:
+        """One fit as the user sees it."""
+
+
+class Path(Protocol):
+    """A pytree that spans the values of one hyper-parameter that the user left open."""
+
+    def grid(self) -> Grid:
+        """Flat candidates: the user's grid, if any, times the path, which varies fastest."""
+
+    def respan(self, losses: AnyArray) -> tuple[AnyArray, "Path"]:
+        """Whether `losses` (candidates, 1 or targets) still fall at an end, and a wider path."""
+
+
+class Model:
+    """What to fit: a frozen pytree whose leaves are its continuous hyper-parameters."""
+
+    def _data(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Data:
+        """Check and convert the user's input."""
+        raise NotImplementedError
+
+    def _conversion(self) -> Hashable:
+        """Equal for models whose `_data` is the same."""
+        return type(self)
+
+    def _readout(self, data: Data) -> Readout:
+        raise NotImplementedError
+
+    def _fit(self, data: Data, key: Array | None) -> Fit:
+        raise NotImplementedError
+
+    def _fit_many(self, data: Data, split: Split, candidates: Grid, key: Array | None) -> Batch:
+        """Fit every fold at every candidate. Each value is (candidates, 1 or targets)."""
+        raise NotImplementedError
+
+    def _footprint(self, data: Data) -> tuple[int, int]:
+        """Bytes that `_fit_many` needs for each fold, and for each candidate of each fold."""
+        raise NotImplementedError
+
+    def _batched(self) -> tuple[str, ...]:
+        """The hyper-parameters that `_fit_many` takes. Others are tried one value at a time."""
+        return ()
+
+    def _names(self) -> tuple[str, ...]:
+        """Every hyper-parameter that a grid may set."""
+        return tuple(f.name for f in dataclasses.fields(self) if f.init)  # type: ignore[arg-type]
+
+    def _with(self, **values: Any) -> "Model":
+        """This model with some hyper-parameters changed, and checked."""
+        return dataclasses.replace(self, **values)  # type: ignore[type-var]
+
+    def _covering(self, grid: Grid) -> "Model":
+        """This model, checked against every value of `grid` and able to take them all."""
+        return self
+
+    def _path(self, data: Data, grid: Grid) -> Path | None:
+        """A path, if the model has a hyper-parameter that neither it nor `grid` sets."""
+        return None
+
+
+def require_model(model: Any) -> None:
+    if not isinstance(model, Model):
+        raise TypeError(f"model must be a jaxml model, such as linear.Ridge(), not {model!r}.")
+
+
+def _require_fit(fit: Any) -> Fit:
+    if not isinstance(fit, Fit):
+        raise TypeError(
+            f"Expected a fit, not a {type(fit).__name__}. Pass what jaxml.fit returns, or the "
+            ".fit of a cross-validation."
+        )
+    return fit
+
+
+def fit(
+    model: Model,
+    X: Any,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    key: Array | None = None,
+    classes: Any = None,
+) -> Any:
+    """Fit `model` to the rows of `X`.
+
+    Args:
+        sample_weight: One non-negative weight for each row. An integer weight equals that many
+            copies of the row.
+        key: For models that draw random numbers.
+        classes: Every possible label. Required when `y` is traced and not boolean.
+
+    >>> from jaxml import linear
+    >>> line = fit(linear.LeastSquares(), [[0], [1], [2]], [1, 3, 5])
+    >>> print(line.coef.round(3), line.intercept.round(3))
+    [2.] 1.0
+    """
+    require_model(model)
+    result = jax.device_put(model._fit(model._data(X, y, sample_weight, classes), key))
+    if hasattr(result, "status"):
+        warn_if_failed(result.status)
+    return result
+
+
+def decision_function(fit: Fit, X: Any) -> Array:
+    """Raw scores: (n,) for one target or two classes, else a column for each."""
+    return _require_fit(fit)._scores(X)
+
+
+def predict(fit: Fit, X: Any) -> Any:
+    """Predicted values, or labels in the coding that the fit was given.
+
+    Where a traced row has NaN scores, a float label is NaN and an integer one is its type's least.
+    """
+    scores = decision_function(fit, X)
+    if fit.classes is None:
+        return fit.readout.values(scores)
+    predicted = labels.decode(fit.readout.codes(scores), fit.classes)
+    if is_traced(predicted) and predicted.dtype != bool:
+        void = jnp.nan if predicted.dtype.kind == "f" else jnp.iinfo(predicted.dtype).min
+        return jnp.where(jnp.isnan(scores).reshape(len(scores), -1).any(axis=1), void, predicted)
+    return predicted
+
+
+def predict_proba(fit: Fit, X: Any) -> Array:
+    """Class probabilities (n, classes), in the order of `fit.classes`."""
+    scores = decision_function(fit, X)
+    return fit.readout.probabilities(scores)
+
+
+def transform(fit: Fit, X: Any) -> Any:
+    """`X` as a fitted pipeline step changes it."""
+    return _require_fit(fit)._transform(X)

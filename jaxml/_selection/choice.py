@@ -1,0 +1,74 @@
+"""Choosing among candidates. Arrays end in an axis that is 1 long, or runs over the targets."""
+
+import numpy as np
+
+from jaxml._core.arrays import AnyArray, divide, namespace
+from jaxml._model import Grid
+from jaxml.metrics import Metric
+
+
+def summarise(scores: AnyArray, counted: AnyArray, per_round: int) -> tuple[AnyArray, AnyArray]:
+    """The mean and its standard error over the `counted` folds, from scores (folds, ...).
+
+    Repeating the folds brings no new rows, so it does not shrink the error.
+    """
+    xp = namespace(scores, counted)
+    counted = counted.reshape(-1, *[1] * (scores.ndim - 1))
+    count = counted.sum().astype(scores.dtype)
+    with np.errstate(invalid="ignore", over="ignore"):
+        mean = divide(xp.where(counted, scores, 0).sum(axis=0), count, np.nan)
+        squares = (xp.where(counted, scores - mean[None], 0) ** 2).sum(axis=0)
+        independent = count if per_round == 1 else xp.minimum(count, per_round)
+        return mean, xp.sqrt(divide(squares, (count - 1) * independent, np.nan))
+
+
+def as_losses(mean: AnyArray, converged: AnyArray, metric: Metric) -> AnyArray:
+    """Means to minimise, infinite for the candidates that may not win."""
+    xp = namespace(mean, converged)
+    eligible = converged[:, None] & xp.isfinite(mean)
+    return xp.where(eligible, -mean if metric.greater_is_better else mean, np.inf)
+
+
+def _strongest(allowed: AnyArray, strength: AnyArray | None) -> AnyArray:
+    xp = namespace(allowed, strength)
+    rank = 0 if strength is None else strength[:, None]
+    return xp.where(allowed, rank, -np.inf).argmax(axis=0).astype(np.int32)
+
+
+def _at(values: AnyArray, index: AnyArray) -> AnyArray:
+    """values[index[t], t] as (1, targets)."""
+    xp = namespace(values, index)
+    return xp.take_along_axis(xp.broadcast_to(values, (len(values), len(index))), index[None], 0)
+
+
+def best(losses: AnyArray, strength: AnyArray | None, metric: Metric) -> AnyArray:
+    """The least loss. Ties go to the largest strength, then to the first."""
+    least = losses.min(axis=0, keepdims=True)
+    # Equal counts of labels can differ in the last digit, with the order of the sum.
+    if metric.needs == "labels":
+        least = least + 4 * np.finfo(losses.dtype).eps * abs(least)
+    return _strongest(losses <= least, strength)
+
+
+def one_standard_error(
+    losses: AnyArray, error: AnyArray, strength: AnyArray, line: AnyArray, best: AnyArray
+) -> AnyArray:
+    """The largest strength on `line` whose loss is within one standard error of the best."""
+    margin = namespace(error, best).nan_to_num(_at(error, best))
+    return _strongest(line & (losses <= _at(losses, best) + margin), strength)
+
+
+def line_through(best: AnyArray, name: str, positions: Grid) -> AnyArray:
+    """The candidates that differ from the best in `name` alone."""
+    line = np.ones((len(positions[name]), 1), bool)
+    for other, position in positions.items():
+        if other != name:
+            line = line & (position[:, None] == _at(position[:, None], best))
+    return line
+
+
+def at_edge(values: AnyArray, line: AnyArray, best: AnyArray) -> AnyArray:
+    """Whether the best value is the least or the greatest on a line that has more than one."""
+    xp, values = namespace(values, line, best), values[:, None]
+    chosen = _at(values, best)
+    return xp.any(line & (values < chosen), axis=0) != xp.any(line & (values > chosen), axis=0)

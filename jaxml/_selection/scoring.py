@@ -1,0 +1,160 @@
+"""Scores and predictions of a batch of fits on each fold's rows."""
+
+import dataclasses
+import inspect
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxml import losses, metrics
+from jaxml._core import blocks, loop
+from jaxml._core.data import Data
+from jaxml._core.split import Split
+from jaxml._core.status import Code
+from jaxml._model import Batch, Readout
+from jaxml.metrics import Metric
+from jaxml.metrics._metric import BUILT_IN
+
+_CELLS = 1 << 21  # Scores that are held at once.
+
+
+@dataclasses.dataclass(frozen=True)
+class Scoring:
+    """Named metrics, of which the first selects."""
+
+    metrics: tuple[tuple[str, Metric], ...]
+    readout: Readout
+    per_target: bool
+
+    @property
+    def selector(self) -> Metric:
+        return self.metrics[0][1]
+
+    def __call__(self, data: Data, y: Array, scores: Array, weights: Array) -> Array:
+        """(metrics, 1 or targets) for one fit's scores."""
+
+        def measure(y: Array, scores: Array, offset: Array) -> Array:
+            values = [self._one(metric, y, scores, offset, weights) for _, metric in self.metrics]
+            return jnp.stack(values).astype(scores.dtype)
+
+        if self.per_target:
+            return jax.vmap(measure, (1, 1, 0), 1)(y, scores, data.y_offset)
+        return measure(y, scores, data.y_offset[None] if y.ndim == 2 else data.y_offset)[:, None]
+
+    def _one(self, metric: Metric, y: Array, scores: Array, offset: Array, weights: Array) -> Array:
+        readout, options = self.readout, {"sample_weight": weights}
+        if readout.classes is None and not metric.location:
+            y, scores = y + offset, scores + offset
+        if readout.classes and "classes" in inspect.signature(metric.function).parameters:
+            options["classes"] = range(len(readout.classes))  # type: ignore[assignment]
+            if (positive := dict(metric.options).get("positive")) is not None:
+                options["positive"] = readout.classes.index(positive)  # type: ignore[assignment]
+        needs = _needs(metric, readout)
+        if metric.function is metrics.log_loss.function and needs == "scores":
+            return metric(y, scores=scores, **options)
+        read = {
+            "values": readout.values,
+            "labels": readout.codes,
+            "probabilities": readout.probabilities,
+            "scores": lambda scores: scores,
+        }
+        value = metric(y, read[needs](scores), **options)
+        if jnp.ndim(value):
+            raise ValueError(f"The metric {metric} must give one number, not {jnp.shape(value)}.")
+        return value
+
+
+def _needs(metric: Metric, readout: Readout) -> str:
+    logits = readout.loss.inverse_link in (
+        losses.logistic.inverse_link,
+        losses.softmax_cross_entropy.inverse_link,
+    )
+    is_log_loss = metric.function is metrics.log_loss.function
+    return "probabilities" if is_log_loss and not logits else metric.needs
+
+
+def _mean_loss(y: Array, scores: Array, *, sample_weight: Array, loss: losses.Loss) -> Array:
+    example = jax.vmap(loss) if y.ndim == 2 else loss
+    y = y if loss.task == "multiclass" else y.astype(scores.dtype)
+    values = jax.vmap(example)(scores, y).reshape(len(y), -1).mean(axis=1)
+    return jnp.where(sample_weight > 0, sample_weight * values, 0).sum() / sample_weight.sum()
+
+
+def as_scoring(metric: Any, readout: Readout, per_target: bool) -> Scoring:
+    given = readout.default_metric() if metric is None else metric
+    if isinstance(given, dict):
+        named = [(name, _as_metric(each, readout)) for name, each in given.items()]
+    else:
+        listed = given if isinstance(given, list | tuple) else [given]
+        found = [_as_metric(each, readout) for each in listed]
+        named = [("loss" if m.function is _mean_loss else m.name, m) for m in found]
+    names = [name for name, _ in named]
+    if not names or len(set(names)) < len(names):
+        raise ValueError(f"metric must hold one or more metrics with different names, not {names}.")
+    return Scoring(tuple(named), readout, per_target)
+
+
+def _as_metric(given: Any, readout: Readout) -> Metric:
+    if given == "loss":
+        options, location = (("loss", readout.loss),), readout.loss.location
+        return Metric(
+            _mean_loss, options=options, greater_is_better=False, needs="scores", location=location
+        )
+    metric = BUILT_IN.get(given) if isinstance(given, str) else Metric.recognise(given)
+    if metric is None:
+        raise TypeError(
+            f"metric must come from jaxml.metrics, and {given!r} does not. Give a function of your "
+            "own its direction with metrics.Metric(function, greater_is_better=..., needs=...)."
+        )
+    if (metric.needs == "values") != (readout.classes is None):
+        task = "regression" if readout.classes is None else "classification"
+        raise ValueError(f"The metric {metric} needs {metric.needs}, so it cannot score {task}.")
+    positive = dict(metric.options).get("positive")
+    if positive is not None and positive not in (readout.classes or ()):
+        raise ValueError(
+            f"positive must be one of the classes {readout.classes}, not {positive!r}."
+        )
+    return metric
+
+
+@partial(jax.jit, static_argnames=("scoring", "training"))
+def score(
+    batch: Batch, data: Data, split: Split, scoring: Scoring, training: bool = False
+) -> Array:
+    """(folds, candidates, metrics, 1 or targets), on the held-out rows or on the training rows."""
+    count = batch.status.shape[1]
+
+    def one_fold(fold: Array) -> Array:
+        rows, used = split.rows(fold, split.capacity)
+        if training:
+            rows, used = jnp.arange(len(data.y)), split.trains(fold, split.parts)
+        y, weights = data.y[rows], jnp.where(used, data.weights[rows], 0)
+        scores = batch.scorer(data, fold, rows)
+        measure = jax.vmap(lambda own: scoring(data, y, own, weights), in_axes=1)
+        size = blocks.even(count, _CELLS // (y.size * max(len(data.classes or ()) - 1, 1)))
+        choices = loop.in_chunks(jnp.arange(count)[:, None], size)
+        return loop.unchunk(lax.map(lambda chunk: measure(scores(chunk)), choices), count)
+
+    values = lax.map(one_fold, jnp.arange(split.count))
+    failed = batch.status[: split.count, :, None, None] >= Code.DIVERGED.value
+    return jnp.where(failed, jnp.nan, values)
+
+
+@jax.jit
+def held_out_scores(batch: Batch, data: Data, split: Split, choice: Array) -> Array:
+    """Each row's raw score from the fold that holds it out, and zero if none does."""
+
+    def one_fold(fold: Array) -> tuple[Array, Array]:
+        rows, real = split.rows(fold, split.capacity)
+        return jnp.where(real, rows, len(data.y)), batch.scorer(data, fold, rows)(choice[None])[
+            :, 0
+        ]
+
+    rows, scores = loop.unchunk(
+        lax.map(one_fold, jnp.arange(split.count)), split.count * split.capacity
+    )
+    blank = jnp.zeros((len(data.y), *scores.shape[1:]), scores.dtype)
+    return blank.at[rows].set(scores, mode="drop", wrap_negative_indices=False)

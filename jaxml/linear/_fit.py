@@ -1,0 +1,59 @@
+"""A fitted linear model."""
+
+from typing import Any
+
+import jax
+from jax import Array
+
+from jaxml._core.design import Design
+from jaxml._core.features import as_design_like
+from jaxml._core.pytree import frozen, static
+from jaxml._core.status import Status
+from jaxml._model import Fit, Readout
+
+
+@frozen
+class LinearFit(Fit):
+    """scores = X @ coef + intercept.
+
+    Attributes:
+        coef: (p,), or (p, targets) or (p, classes), in the units of X.
+        intercept: (), or one for each target or class.
+        status: How the solver ended.
+        iterations: The solver's steps; 0 for a direct solution.
+        residual: The final optimality measure. For a direct solution, an estimate of the relative
+            rounding error.
+        origin, level: A point among the data (a high and a low part) and the scores there.
+            Predictions start from it, so that a large offset in X costs no precision.
+        feature_names: The column names of X, if it had any.
+    """
+
+    coef: Array
+    intercept: Array
+    status: Status
+    iterations: Array
+    residual: Array
+    origin: Array
+    level: Array
+    readout: Readout = static()
+    feature_names: tuple[str, ...] | None = static()
+
+    @property
+    def converged(self) -> Array:
+        return self.status == "converged"
+
+    def _scores(self, X: Any) -> Array:
+        if self.origin.ndim > 2:
+            raise ValueError("This is a batch of fits. Use jax.vmap to predict with each.")
+        return _scores(as_design_like(X, self.origin, self.feature_names), self.coef, self.level)
+
+    def __repr__(self) -> str:
+        shown = ("coef", "intercept", "classes", "status")
+        fields = [(name, getattr(self, name)) for name in shown]
+        return f"LinearFit({', '.join(f'{k}={v}' for k, v in fields if v is not None)})"
+
+
+@jax.jit
+def _scores(X: Design, coef: Array, level: Array) -> Array:
+    products = X.times(coef.reshape(len(coef), -1).T)
+    return products.reshape(-1, *level.shape) + level[None]

@@ -1,0 +1,219 @@
+"""The linear model."""
+
+import dataclasses
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from jaxml import losses
+from jaxml._core import features, inputs, labels
+from jaxml._core.arrays import as_float, is_traced, namespace
+from jaxml._core.data import Data, classification_data, regression_data
+from jaxml._core.pytree import evolve, frozen, static
+from jaxml._core.split import Split
+from jaxml._model import Grid, Model, Readout
+from jaxml.linear import _routes
+from jaxml.linear._fit import LinearFit
+from jaxml.linear._objective import Objective, Strengths
+from jaxml.linear._path import StrengthPath, strength_path
+from jaxml.linear._solutions import LinearBatch, invalidate
+from jaxml.optimize._optimality import Limits, default_tol
+
+
+@frozen
+class Linear(Model):
+    """A linear model with any smooth convex loss. It minimises
+
+        sum_i w_i loss(x_i . coef + intercept, y_i) / sum_i w_i
+          + strength * sum_j penalty_factor_j * (l1_ratio * |s_j coef_j|
+                                                 + (1 - l1_ratio) / 2 * (s_j coef_j)^2)
+
+    Args:
+        loss: A `losses.Loss`, or a bare function `loss(score, y)` of one example for regression.
+        strength: Zero for maximum likelihood. Leave it out for `cross_validate` to tune.
+        l1_ratio: From 0, a pure L2 penalty, to 1, a pure L1 penalty.
+        penalty_factor: One for each column, used as given. Zero leaves a column unpenalised.
+        standardize: Whether s_j is column j's standard deviation on the training rows, or 1.
+            `coef` is in the units of X either way. Unset, it is on.
+        intercept: Whether to fit one. It is never penalised.
+        class_weight: "balanced", or a mapping from labels to weights; others weigh 1.
+        classes: Every possible label. Required when y is traced and not boolean.
+        tol: The solver stops when no column's correlation with the residuals is further than this
+            from its optimal value. By default 1e-5 in float32 and 1e-9 in float64.
+        max_iter: The most iterations for one fit.
+    """
+
+    loss: Any = static()
+    strength: Any = None
+    l1_ratio: Any = 0.0
+    _: dataclasses.KW_ONLY
+    penalty_factor: Any = None
+    standardize: bool | None = static(default=None)
+    intercept: bool = static(default=True)
+    class_weight: Any = static(default=None)
+    classes: Any = static(default=None)
+    tol: float | None = static(default=None)
+    max_iter: int = static(default=10_000)
+    # These choose the solver, so they must outlive the tracing of the values that they describe.
+    has_l1: bool = static(default=False, init=False, repr=False)
+    unpenalised: int | None = static(default=0, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        loss, ratio = losses.as_loss(self.loss), inputs.as_scalar(self.l1_ratio, "l1_ratio")
+        if not loss.smooth:
+            raise ValueError(
+                f"Linear needs a smooth loss, and {loss} is not. Use losses.squared_hinge or "
+                "losses.logistic."
+            )
+        inputs.in_range(ratio, "l1_ratio", 1)
+        checked = {"loss": loss, "l1_ratio": ratio, "has_l1": is_traced(ratio) or ratio > 0}
+        if self.strength is not None:
+            checked["strength"] = inputs.as_scalar(self.strength, "strength")
+            inputs.in_range(checked["strength"], "strength")
+        checked["unpenalised"] = 0
+        if self.penalty_factor is not None:
+            factors = inputs.as_wide(self.penalty_factor, "penalty_factor")
+            checked["penalty_factor"] = factors = inputs.as_vector(factors, "penalty_factor").copy()
+            checked["unpenalised"] = None if is_traced(factors) else int(np.sum(factors == 0))
+            inputs.in_range(factors, "penalty_factor")
+        for name, allowed in (("standardize", (None, True, False)), ("intercept", (True, False))):
+            if getattr(self, name) not in allowed:
+                raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}.")
+        if loss.task == "regression" and not (self.class_weight is None and self.classes is None):
+            raise ValueError(f"class_weight and classes are for classifiers, and {loss} regresses.")
+        if self.classes is not None:
+            checked["classes"] = labels.as_classes(self.classes)
+        if self.tol is not None and not self.tol > 0:
+            raise ValueError(f"tol must be positive, not {self.tol}.")
+        checked["max_iter"] = inputs.as_count(self.max_iter, "max_iter")
+        vars(self).update(checked, class_weight=_as_class_weight(self.class_weight))
+
+    def _data(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Data:
+        weights, valid = inputs.as_weights(sample_weight, features.row_count(X))
+        design, finite = features.as_design(X, weights, centre=self.intercept)
+        if self.loss.task != "regression":
+            classes = self.classes if classes is None else classes
+            return classification_data(design, y, weights, valid & finite, classes)
+        if classes is not None:
+            raise ValueError(f"classes is for classifiers, and the loss {self.loss} regresses.")
+        centre = self.intercept and self.loss.location and self.loss.inverse_link is None
+        data = regression_data(design, y, weights, valid & finite, centre=centre)
+        if self.loss.lowest is None:
+            return data
+        rule = f"be at least {self.loss.lowest} for the loss {self.loss}"
+        allowed = inputs.require(data.y + data.y_offset >= self.loss.lowest, data.y, "y", rule)
+        return evolve(data, valid=data.valid & allowed)
+
+    def _conversion(self) -> Hashable:
+        return self.loss, self.intercept, self.classes
+
+    def _readout(self, data: Data) -> Readout:
+        return Readout(self.loss.for_classes(len(data.classes or ())), data.classes)
+
+    def _objective(self, data: Data) -> Objective:
+        p, classes = data.X.shape[1], data.classes or ()
+        factors = np.ones(p) if self.penalty_factor is None else self.penalty_factor
+        if factors.shape != (p,):
+            raise ValueError(
+                f"penalty_factor must have one entry for each of the {p} columns, but its shape "
+                f"is {factors.shape}."
+            )
+        class_weight = None
+        if isinstance(self.class_weight, tuple):
+            given = dict(self.class_weight)
+            if unknown := [label for label in given if label not in classes]:
+                raise ValueError(f"class_weight names {unknown}, but the classes are {classes}.")
+            weights = np.array([given.get(label, 1.0) for label in classes])
+            class_weight = as_float(weights / weights.max())
+        return Objective(
+            as_float(factors),
+            class_weight,
+            Limits(as_float(self.tol or default_tol()), np.int32(min(self.max_iter, 1 << 30))),
+            loss=self._readout(data).loss,
+            outputs=len(classes) if len(classes) > 2 else 1,
+            has_l1=self.has_l1,
+            intercept=bool(self.intercept),
+            standardize=self.standardize is None or bool(self.standardize),
+            balanced=self.class_weight == "balanced",
+            unpenalised=self.unpenalised,
+        )
+
+    def _fit(self, data: Data, key: Array | None) -> LinearFit:
+        if self.strength is None:
+            raise ValueError(
+                "This model has no strength. Give it one, such as strength=0.01 (0 for no "
+                "penalty), or let jaxml.cross_validate choose it."
+            )
+        # A concrete zero needs no L1 solver, and least squares has a more accurate one.
+        model = (
+            self
+            if is_traced(self.strength) or self.strength
+            else evolve(self, has_l1=False, l1_ratio=0.0)
+        )
+        batch = model._fit_many(data, Split.whole(len(data.y)), {}, key)
+        return batch.extract(data, 0, np.zeros(1, np.int32))
+
+    def _fit_many(
+        self, data: Data, split: Split, candidates: Grid, key: Array | None
+    ) -> LinearBatch:
+        values = [as_float(candidates.get(name, getattr(self, name))) for name in self._batched()]
+        xp = namespace(values)
+        strength, ratio = xp.broadcast_arrays(*map(xp.atleast_2d, values))
+        objective = self._objective(data)
+        valid = (
+            inputs.in_range(strength, "strength")
+            & inputs.in_range(ratio, "l1_ratio", 1)
+            & (self.has_l1 | (ratio == 0))
+        )
+        valid = (
+            valid.all(axis=1)
+            & data.valid
+            & inputs.in_range(objective.penalty_factor, "penalty_factor").all()
+        )
+        if self.unpenalised is not None:
+            valid &= (objective.penalty_factor == 0).sum() <= self.unpenalised
+        strengths = Strengths(strength * ratio, strength * (1 - ratio))
+        solutions = invalidate(_routes.solve(objective, data, split, strengths), valid)
+        flat = data.y.ndim == 1 and objective.outputs == 1
+        return LinearBatch(solutions, self._readout(data), flat)
+
+    def _footprint(self, data: Data) -> tuple[int, int]:
+        return _routes.footprint(self._objective(data), data)
+
+    def _batched(self) -> tuple[str, ...]:
+        return "strength", "l1_ratio"
+
+    def _with(self, **values: Any) -> "Linear":
+        changed = dataclasses.replace(self, **values)
+        described = {"l1_ratio": "has_l1", "penalty_factor": "unpenalised"}
+        kept = {flag: getattr(self, flag) for name, flag in described.items() if name not in values}
+        return evolve(changed, **kept)
+
+    def _covering(self, grid: Grid) -> "Linear":
+        if "strength" in grid:
+            inputs.in_range(grid["strength"], "strength")
+        if "l1_ratio" not in grid:
+            return self
+        ratios = grid["l1_ratio"]
+        inputs.in_range(ratios, "l1_ratio", 1)
+        return evolve(self, has_l1=is_traced(ratios) or bool(ratios.any()))
+
+    def _path(self, data: Data, grid: Grid) -> StrengthPath | None:
+        if self.strength is not None or "strength" in grid:
+            return None
+        ratios = as_float(grid.get("l1_ratio", self.l1_ratio)).reshape(-1)
+        return strength_path(self._objective(data), data, ratios, "l1_ratio" in grid)
+
+
+def _as_class_weight(value: Any) -> Any:
+    """A form that can be hashed."""
+    if value is None or (isinstance(value, str) and value == "balanced"):
+        return value
+    if not isinstance(value, Mapping | tuple):
+        raise ValueError(f'class_weight must be "balanced" or a dict of labels, not {value!r}.')
+    pairs = tuple((label, float(weight)) for label, weight in dict(value).items())
+    if not all(0 < weight < np.inf for _, weight in pairs):
+        raise ValueError(f"class_weight must be positive and finite, but it is {dict(pairs)}.")
+    return pairs

@@ -1,0 +1,163 @@
+"""Which solver a linear model gets, and what it costs in memory."""
+
+import enum
+from functools import partial
+
+import jax
+import numpy as np
+from jax import Array, lax
+
+from jaxml import losses
+from jaxml._core import loop
+from jaxml._core.arrays import AnyArray, divide, float_dtype, namespace, readable
+from jaxml._core.data import Data
+from jaxml._core.design import Dense, Design
+from jaxml._core.pytree import evolve
+from jaxml._core.split import Split
+from jaxml._core.status import Code
+from jaxml.linear import _lasso, _ridge, _row_space, _smooth, _working_set
+from jaxml.linear._objective import Objective, Strengths
+from jaxml.linear._problem import Problem, null_model, prepare
+from jaxml.linear._solutions import Solutions, status_of, unscale
+
+_LARGEST_GRAM = 4096
+ABSENT_GAP = 20.0  # How far below the others a class scores if its fold never trained on it.
+
+
+class Route(enum.Enum):
+    RIDGE = enum.auto()
+    LASSO = enum.auto()
+    GRAM = enum.auto()  # L-BFGS with a Gram matrix as preconditioner
+    DIAGONAL = enum.auto()  # L-BFGS without
+    WORKING_SET = enum.auto()
+    ROW_SPACE = enum.auto()
+
+
+def route(objective: Objective, data: Data) -> Route:
+    (n, p), squared = data.X.shape, objective.loss == losses.squared
+    if objective.has_l1:
+        if p > max(min(n, _LARGEST_GRAM // 2), 256):
+            return Route.WORKING_SET
+        return Route.LASSO if squared else Route.GRAM
+    rotated = n + _row_space.free_columns(objective)
+    if p > max(rotated, 256) and rotated <= _LARGEST_GRAM and objective.unpenalised is not None:
+        return Route.ROW_SPACE
+    if p > _LARGEST_GRAM:
+        return Route.DIAGONAL
+    return Route.RIDGE if squared else Route.GRAM
+
+
+def footprint(objective: Objective, data: Data) -> tuple[int, int]:
+    """Bytes for each fold, and for each candidate of each fold."""
+    (n, p), chosen = data.X.shape, route(objective, data)
+    outputs = data.y.shape[1] if data.y.ndim == 2 else objective.outputs
+    each = 4 * outputs * p
+    search = (2 * _smooth.history(p) + 10) * objective.outputs * p
+    fold = {
+        Route.RIDGE: 4 * p * (p + outputs),
+        Route.LASSO: 4 * p * (p + outputs),
+        Route.GRAM: 8 * p * p + 3 * n + search,
+        Route.DIAGONAL: 3 * n + search,
+        Route.WORKING_SET: 3 * n,
+        Route.ROW_SPACE: 3 * n + 2 * n * (p + outputs) * _ridge.stays_factored(data),
+    }[chosen]
+    ridge = chosen in (Route.RIDGE, Route.ROW_SPACE) and objective.loss == losses.squared
+    if ridge and _ridge.stays_factored(data):
+        each = 4 * (p + outputs)
+    return fold * float_dtype().itemsize, each * float_dtype().itemsize
+
+
+def solve(objective: Objective, data: Data, split: Split, strengths: Strengths) -> Solutions:
+    """`strengths` is (candidates, 1 or targets)."""
+    chosen = route(objective, data)
+    if objective.unpenalised == data.X.shape[1]:
+        strengths = Strengths(0 * strengths.l1, 0 * strengths.l2)
+    if chosen is Route.ROW_SPACE:
+        solve_tall = jax.tree_util.Partial(solve, strengths=strengths)
+        return _row_space.solve(objective, data, split, solve_tall)
+    if chosen is Route.RIDGE:
+        return _ridge.solve(objective, data, split, strengths.l2)
+
+    # Each solve starts from the one before it, so go from the simplest model to the richest.
+    xp = namespace(strengths)
+    total = (strengths.l1 + strengths.l2)[:, 0]
+    mix = xp.round(strengths.l1[:, 0] / xp.maximum(total, 1e-30), 4)
+    order = xp.lexsort((-total, xp.where(total > 0, -mix, 1)))
+    targets = data.y.shape[1] if data.y.ndim == 2 else 1
+    path = jax.tree.map(lambda s: xp.broadcast_to(s[order].T, (targets, len(order))), strengths)
+    if chosen is Route.LASSO:
+        found = _lasso.solve(objective, data, split, path)
+    else:
+        found = _by_descent(objective, data, split, path, chosen)
+    return loop.take(found, (slice(None), xp.argsort(order)))
+
+
+def _by_descent(
+    objective: Objective, data: Data, split: Split, path: Strengths, chosen: Route
+) -> Solutions:
+    """`path` is (targets, candidates). Targets are solved in turn."""
+    folds, gram = prepare(objective, data, split, with_gram=chosen is Route.GRAM)
+    limits = objective.limits
+
+    def one_target(items: tuple[Array, Strengths]) -> Solutions:
+        problem, strengths = Problem.of(objective, data.X, items[0], folds), items[1]
+        null = null_model(problem)
+        if chosen is Route.WORKING_SET:
+            progress, separable = _working_set.solve_path(problem, null, strengths, limits), False
+        else:
+            progress, separable = _smooth.solve_path(problem, gram, null, strengths, limits)
+        u, xp = progress.point.u, namespace(progress)
+        slopes, level = unscale(u[..., :-1], u[..., -1], problem.folds.scale)
+        status = status_of(progress.residual, limits.tol)
+        status = xp.where(separable, np.int32(Code.SEPARABLE), status)
+        return Solutions(slopes, level, status, progress.residual, progress.iterations)
+
+    targets = readable(data.y).reshape(len(data.y), -1).T
+    each = loop.each(one_target, (targets, path), given=(folds, limits))
+    xp = namespace(each)
+    slopes, level = (xp.concatenate(list(part), axis=2) for part in (each.slopes, each.level))
+    found = Solutions(
+        slopes, level, *(a.max(0) for a in (each.status, each.residual, each.iterations))
+    )
+    if objective.loss.separable and 0 < (objective.unpenalised or 0) < data.X.shape[1]:
+        found = _check_unpenalised(objective, data, split, found)
+    return found if data.classes is None else _place_classes(objective, found, folds.lacking)
+
+
+def _check_unpenalised(
+    objective: Objective, data: Data, split: Split, found: Solutions
+) -> Solutions:
+    """A fold is separable at every strength if its unpenalised columns alone separate it."""
+    count = objective.unpenalised or 0
+    alone = evolve(objective, penalty_factor=np.zeros(count, float_dtype()), has_l1=False)
+    columns = _least_penalised(data.X, objective.penalty_factor, count)
+    zero = np.zeros((1, 1), float_dtype())
+    status = readable(solve(alone, evolve(data, X=columns), split, Strengths(zero, zero)).status)
+    xp = namespace(status, found)
+    return evolve(found, status=xp.where(status == Code.SEPARABLE.value, status, found.status))
+
+
+@partial(jax.jit, static_argnames="count")
+def _least_penalised(X: Design, penalty_factor: Array, count: int) -> Dense:
+    return Dense.of(X.columns(lax.top_k(-penalty_factor, count)[1]))
+
+
+def _place_classes(objective: Objective, found: Solutions, lacking: AnyArray) -> Solutions:
+    """Score the classes that a fold lacks `ABSENT_GAP` below the mean of the rest."""
+    xp = namespace(found, lacking)
+    lacking, slopes, level = xp.asarray(lacking)[:, None], found.slopes, found.level
+    if objective.outputs == 1:
+        level = xp.where(
+            lacking[..., :1], ABSENT_GAP, xp.where(lacking[..., 1:], -ABSENT_GAP, level)
+        )
+        return evolve(found, level=level)
+    share = (~lacking).astype(level.dtype)
+    share = divide(share, share.sum(axis=2, keepdims=True))
+    mean = (share * level).sum(axis=2, keepdims=True)
+    level = xp.where(lacking, mean - ABSENT_GAP, level)
+    if objective.loss == losses.softmax_cross_entropy:
+        level = level - mean  # Any constant gives the same probabilities.
+    if xp is not np or lacking.any():
+        typical = (share[..., None] * slopes).sum(axis=2, keepdims=True)
+        slopes = xp.where(lacking[..., None], typical, slopes)
+    return evolve(found, slopes=slopes, level=level)

@@ -1,0 +1,112 @@
+"""L2 penalties on wide dense X.
+
+The penalised coefficients lie in the span of the n training rows, so each fold is the same problem
+on n rotated columns, beside any columns that are not penalised.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxml._core import loop
+from jaxml._core.arrays import AnyArray, divide, float_dtype
+from jaxml._core.data import Data
+from jaxml._core.design import Dense
+from jaxml._core.linalg import einsum, matmul
+from jaxml._core.pytree import evolve, frozen
+from jaxml._core.split import Split
+from jaxml.linear._objective import Objective
+from jaxml.linear._problem import Folded, prepare
+from jaxml.linear._solutions import Factors, Solutions
+from jaxml.optimize._optimality import epsilon
+
+
+@frozen
+class _Rotation:
+    X: Dense  # (n, r) the centred columns of the small problem
+    basis: Array  # (p, r) from its slopes to the design's
+
+
+def free_columns(objective: Objective) -> int:
+    """Without an intercept, a constant column is one more: its standard deviation is zero."""
+    return (objective.unpenalised or 0) + (objective.standardize and not objective.intercept)
+
+
+def solve(
+    objective: Objective,
+    data: Data,
+    split: Split,
+    solve_tall: Callable[[Objective, Data, Split], Solutions],
+) -> Solutions:
+    n, free = data.X.shape[0], free_columns(objective)
+    factors = np.r_[np.ones(n), np.zeros(free)].astype(float_dtype())
+    small = evolve(
+        objective,
+        penalty_factor=factors,
+        class_weight=None,
+        balanced=False,
+        standardize=False,
+        unpenalised=free,
+        common_scale=True,
+    )
+
+    def one_fold(items: tuple[Folded, Array]) -> Solutions:
+        fold, weights = items
+        rotate = partial(_rotate, objective, data.X, fold, weights)
+        rotation, doubtful = rotate(by_qr=False)
+        rotation = loop.when(doubtful, lambda _: rotate(by_qr=True)[0], rotation)
+        found = solve_tall(small, evolve(data, X=rotation.X, weights=weights), Split.whole(n))
+        return _unrotate(loop.take(found, 0), rotation.basis, fold.scale.centre)
+
+    folds = prepare(objective, data, split, with_gram=False)[0]
+    weights = _training_weights(objective, data, split)
+    return loop.each(one_fold, (folds, weights), given=(objective, data, solve_tall))
+
+
+_training_weights = jax.jit(Objective.training_weights)
+
+
+@partial(jax.jit, static_argnames="by_qr")
+def _rotate(
+    objective: Objective, X: Dense, fold: Folded, weights: Array, by_qr: bool
+) -> tuple[_Rotation, AnyArray]:
+    """The rotation, and whether the quick way to it has lost too much to rounding."""
+    scale, training = fold.scale, weights > 0
+    centred = jnp.where(training[:, None], X.columns() - scale.centre[None], 0)
+    units = divide(scale.inverse, jnp.sqrt(scale.l2))  # In these, the penalty is uniform.
+    Z = centred * units[None]
+    if by_qr:
+        # Householder reflections stay accurate for columns of any size if the largest go first.
+        order = jnp.argsort(-jnp.sum(Z**2, axis=0))
+        Q, R = jnp.linalg.qr(Z[:, order].T)
+        columns, basis, doubtful = R.T, Q[jnp.argsort(order)], False
+    else:
+        values, vectors = jnp.linalg.eigh(einsum("ip,jp->ij", Z, Z))
+        kept = jnp.arange(len(Z))[::-1] < training.sum() - objective.intercept
+        lengths = jnp.sqrt(jnp.where(kept, values, 0))[None]
+        columns, basis = vectors * lengths, einsum("ip,ir->pr", Z, divide(vectors, lengths))
+        least = jnp.where(kept, values, jnp.inf).min()
+        doubtful = ~(epsilon() * values[-1] < 100 * objective.limits.tol * least)
+    basis *= units[:, None]
+    if count := free_columns(objective):
+        free = lax.top_k(-scale.l2, count)[1]
+        size = jnp.where(scale.l2[free] == 0, scale.inverse[free] * jnp.abs(columns).max(), 0)
+        columns = jnp.hstack([columns, centred[:, free] * size[None]])
+        basis = jnp.hstack([basis, (jnp.arange(len(basis))[:, None] == free[None]) * size[None]])
+    return _Rotation(Dense.of(columns), basis), doubtful
+
+
+@jax.jit
+def _unrotate(found: Solutions, basis: Array, centre: Array) -> Solutions:
+    slopes = found.slopes
+    if isinstance(slopes, Factors):
+        # The small problem's columns were centred already, so its own centre is zero.
+        return evolve(
+            found, slopes=evolve(slopes, basis=matmul(basis, slopes.basis), centre=centre)
+        )
+    slopes = einsum("ckr,pr->ckp", slopes, basis)
+    return evolve(found, slopes=slopes, level=found.level - einsum("ckp,p->ck", slopes, centre))

@@ -1,0 +1,139 @@
+"""The fits of a linear model for every fold and candidate."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxml._core.arrays import AnyArray, namespace, readable
+from jaxml._core.data import Data
+from jaxml._core.linalg import einsum
+from jaxml._core.pytree import evolve, frozen, static
+from jaxml._core.status import Code, Status
+from jaxml._model import Readout
+from jaxml.linear._fit import LinearFit
+from jaxml.linear._objective import Scaling
+
+
+@frozen
+class Factors:
+    """Ridge slopes left as (gains * projections) @ basis.T.
+
+    With many targets, multiplying them out would cost more than all the rest.
+    """
+
+    basis: Array  # (fits, p, r)
+    gains: Array  # (fits, candidates, 1 or targets, r)
+    projections: Array  # (fits, targets, r)
+    centre: Array  # (fits, p) where the scores equal the level
+
+
+@frozen
+class Solutions:
+    """scores = design @ slopes + level. Every array leads with (fits, candidates)."""
+
+    slopes: AnyArray | Factors  # (fits, candidates, outputs, p)
+    level: AnyArray  # (fits, candidates, outputs)
+    status: AnyArray
+    residual: AnyArray
+    iterations: AnyArray
+
+
+def status_of(residual: AnyArray, tol: AnyArray) -> AnyArray:
+    xp = namespace(residual, tol)
+    failure = xp.where(xp.isnan(residual), int(Code.DIVERGED), int(Code.NOT_CONVERGED))
+    return xp.where(residual <= tol, int(Code.CONVERGED), failure).astype(np.int32)
+
+
+def unscale(u: AnyArray, level: AnyArray, scale: Scaling) -> tuple[AnyArray, AnyArray]:
+    """Slopes and level on the design, from solver coordinates u (fits, candidates, outputs, p)."""
+    u, level, scale = readable((u, level, scale))
+    slopes = u * scale.inverse[:, None, None]
+    return slopes, level - (slopes * scale.centre[:, None, None]).sum(axis=-1)
+
+
+def _chosen(array: AnyArray, choices: AnyArray) -> AnyArray:
+    """array[choices[..., k], k] for an array (candidates, outputs, ...)."""
+    if choices.shape[-1] == 1:
+        return array[choices[..., 0]]
+    outputs = np.minimum(np.arange(choices.shape[-1]), array.shape[1] - 1)
+    return array[choices, np.broadcast_to(outputs, choices.shape)]
+
+
+@jax.jit
+def _multiply_out(factors: Factors, fit: Array, choice: Array) -> tuple[Array, Array]:
+    """One fit's slopes, and their product with the centre."""
+    weights = _chosen(factors.gains[fit], choice) * factors.projections[fit]
+    slopes = einsum("tr,pr->tp", weights, factors.basis[fit])
+    return slopes, einsum("tp,p->t", slopes, factors.centre[fit])
+
+
+@frozen
+class LinearBatch:
+    solutions: Solutions
+    readout: Readout = static()
+    flat: bool = static()  # there is one output, and it has no axis
+
+    @property
+    def status(self) -> AnyArray:
+        return self.solutions.status
+
+    def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
+        slopes, levels = self.solutions.slopes, self.solutions.level[fit]
+        if isinstance(slopes, Factors):
+            basis = slopes.basis[fit]
+            rotated = (
+                data.X.times(basis.T, rows) - einsum("p,pr->r", slopes.centre[fit], basis)[None]
+            )
+
+        def scores(choices: Array) -> Array:
+            if isinstance(slopes, Factors):
+                weights = _chosen(slopes.gains[fit], choices) * slopes.projections[fit][None]
+                products = einsum("mr,ckr->mck", rotated, weights)
+            else:
+                weights = _chosen(slopes[fit], choices)
+                products = data.X.times(weights.reshape(-1, weights.shape[-1]), rows)
+            values = (
+                products.reshape(len(rows), *weights.shape[:2]) + _chosen(levels, choices)[None]
+            )
+            return values[..., 0] if self.flat else values
+
+        return scores
+
+    def extract(self, data: Data, fit: int, choice: AnyArray) -> LinearFit:
+        found, choice, origin, gain, y_offset = readable(
+            (self.solutions, choice, data.X.origin, data.X.gain, data.y_offset)
+        )
+        level = _chosen(found.level[fit], choice) + y_offset
+        if isinstance(found.slopes, Factors):
+            slopes, at_centre = readable(_multiply_out(self.solutions.slopes, fit, choice))
+            level = level - at_centre
+        else:
+            slopes = _chosen(found.slopes[fit], choice)
+        coef = (slopes * gain[None]).T
+        intercept = level - (origin[:, :, None] * coef[None]).sum(axis=(0, 1))
+        if self.flat:
+            coef, intercept, level = coef[:, 0], intercept[0], level[0]
+        status, residual, iterations = (
+            array[fit][choice].max() for array in (found.status, found.residual, found.iterations)
+        )
+        return LinearFit(
+            coef, intercept, Status(status), iterations, residual, origin, level,
+            self.readout, data.X.names,
+        )  # fmt: skip
+
+
+def invalidate(solutions: Solutions, valid: AnyArray) -> Solutions:
+    """A failed status and NaN for the candidates (candidates,) whose traced input broke a rule."""
+    if namespace(valid) is np:
+        return solutions
+    valid = valid[None, :]
+    return evolve(
+        solutions,
+        slopes=jnp.where(valid[..., None, None], solutions.slopes, jnp.nan),
+        level=jnp.where(valid[..., None], solutions.level, jnp.nan),
+        residual=jnp.where(valid, solutions.residual, jnp.nan),
+        status=jnp.where(valid, solutions.status, int(Code.INVALID_INPUT)),
+    )

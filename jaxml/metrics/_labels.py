@@ -1,0 +1,215 @@
+"""Metrics of predicted labels."""
+
+from typing import Any, Literal, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxml._core import inputs, labels
+from jaxml._core.arrays import AnyArray, as_float, divide, is_traced, namespace
+from jaxml.metrics import _coding
+from jaxml.metrics._metric import finish, metric, shares
+
+Average = Literal["binary", "macro", "micro", "weighted"] | None
+
+
+class _Tally(NamedTuple):
+    """True positives, false negatives and false positives of each class, as shares of weight."""
+
+    hits: AnyArray
+    misses: AnyArray
+    false_alarms: AnyArray
+    classes: labels.Classes
+    valid: AnyArray
+
+
+def _pair(y_true: Any, prediction: Any) -> dict[str, AnyArray]:
+    y, predicted = labels.as_labels(y_true, "y_true"), labels.as_labels(prediction, "prediction")
+    inputs.require_rows(predicted, len(y), "prediction")
+    return {"y_true": y, "prediction": predicted}
+
+
+def _totals(codes: AnyArray, weights: AnyArray, count: int) -> AnyArray:
+    """The weight in each code."""
+    if not is_traced(codes, weights):
+        return np.bincount(codes, weights, count)
+    # A scatter would add one row at a time, which is slow and drifts in float32.
+    return jnp.where(codes[None] == jnp.arange(count)[:, None], weights[None], 0).sum(axis=1)
+
+
+def _tally(y_true: Any, prediction: Any, sample_weight: Any, classes: Any) -> _Tally:
+    named = _pair(y_true, prediction)
+    weights, valid = shares(named["y_true"], sample_weight)
+    (y, predicted), found, known = _coding.code(named, classes)
+    right = namespace(y, predicted, weights).where(y == predicted, weights, 0)
+    parts = (y, right), (y, weights - right), (predicted, weights - right)
+    hits, misses, false_alarms = (_totals(codes, part, len(found)) for codes, part in parts)
+    return _Tally(hits, misses, false_alarms, found, valid & known)
+
+
+def _positive(classes: labels.Classes, positive: Any) -> int:
+    if positive is not None:
+        if positive not in classes:
+            raise ValueError(f"positive must be one of the classes {classes}, not {positive!r}.")
+        return classes.index(positive)
+    if len(classes) != 2:
+        raise ValueError(f"The classes are {classes}. Name the positive one with positive=.")
+    return 1
+
+
+def _hit_rate(tally: _Tally, errors: AnyArray, average: Average, positive: Any, why: str) -> Array:
+    """hits / (hits + errors), for the positive class or averaged over the classes."""
+    hits, tries = tally.hits, tally.hits + errors
+    if average is None:
+        average = "binary" if len(tally.classes) <= 2 or positive is not None else "macro"
+    if average == "binary":
+        index = _positive(tally.classes, positive)
+        return finish(divide(hits[index], tries[index], np.nan), tally.valid, why)
+    seen = hits + tally.misses + tally.false_alarms > 0
+    weights = {"macro": seen, "micro": tries, "weighted": hits + tally.misses}.get(average)
+    if weights is None:
+        raise ValueError(
+            f'average must be "binary", "macro", "micro" or "weighted", not {average!r}.'
+        )
+    weights = weights.astype(hits.dtype)
+    return finish((weights * divide(hits, tries)).sum() / weights.sum(), tally.valid)
+
+
+@metric("labels", greater=True)
+def accuracy(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Array:
+    """The weighted share of rows whose label is right."""
+    named = _pair(y_true, prediction)
+    _coding.require_same_kind(named)
+    weights, valid = shares(named["y_true"], sample_weight)
+    for name, y in named.items():
+        if y.dtype.kind == "f":
+            valid &= inputs.require(y % 1 == 0, y, name, "hold class labels, not scores")
+    right = named["y_true"] == named["prediction"]
+    return finish(namespace(right, weights).where(right, weights, 0).sum(), valid)
+
+
+def confusion_matrix(
+    y_true: Any, prediction: Any, *, sample_weight: Any = None, classes: Any = None
+) -> Array:
+    """The total weight of each true class (rows) and predicted class (columns), both sorted."""
+    named = _pair(y_true, prediction)
+    weights, valid = shares(named["y_true"], sample_weight)
+    given = np.ones(len(weights)) if sample_weight is None else sample_weight
+    weights = inputs.as_wide(given, "sample_weight").reshape(-1)
+    (y, predicted), found, known = _coding.code(named, classes)
+    count = len(found)
+    cells = y * count + predicted
+    if is_traced(cells, weights):
+        totals = jnp.bincount(cells, as_float(weights), length=count**2)
+    else:
+        totals = np.bincount(cells, weights, count**2)
+    return finish(totals.reshape(count, count), valid & known)
+
+
+@metric("labels", greater=True)
+def balanced_accuracy(
+    y_true: Any, prediction: Any, *, sample_weight: Any = None, classes: Any = None
+) -> Array:
+    """The mean recall of the classes that occur in y_true."""
+    tally = _tally(y_true, prediction, sample_weight, classes)
+    actual = tally.hits + tally.misses
+    present = (actual > 0).astype(actual.dtype)
+    return finish(divide(tally.hits, actual).sum() / present.sum(), tally.valid)
+
+
+@metric("labels", greater=True)
+def precision(
+    y_true: Any,
+    prediction: Any,
+    *,
+    sample_weight: Any = None,
+    classes: Any = None,
+    positive: Any = None,
+    average: Average = None,
+) -> Array:
+    """TP / (TP + FP)."""
+    tally = _tally(y_true, prediction, sample_weight, classes)
+    return _hit_rate(tally, tally.false_alarms, average, positive, "No row is predicted positive")
+
+
+@metric("labels", greater=True)
+def recall(
+    y_true: Any,
+    prediction: Any,
+    *,
+    sample_weight: Any = None,
+    classes: Any = None,
+    positive: Any = None,
+    average: Average = None,
+) -> Array:
+    """TP / (TP + FN)."""
+    tally = _tally(y_true, prediction, sample_weight, classes)
+    return _hit_rate(tally, tally.misses, average, positive, "No row is positive")
+
+
+@metric("labels", greater=True)
+def f1(
+    y_true: Any,
+    prediction: Any,
+    *,
+    sample_weight: Any = None,
+    classes: Any = None,
+    positive: Any = None,
+    average: Average = None,
+) -> Array:
+    """TP / (TP + (FP + FN) / 2), the harmonic mean of precision and recall."""
+    tally = _tally(y_true, prediction, sample_weight, classes)
+    errors = (tally.misses + tally.false_alarms) / 2
+    return _hit_rate(tally, errors, average, positive, "No row is positive or predicted positive")
+
+
+@metric("labels", greater=False)
+def false_positive_rate(
+    y_true: Any,
+    prediction: Any,
+    *,
+    sample_weight: Any = None,
+    classes: Any = None,
+    positive: Any = None,
+) -> Array:
+    """FP / (FP + TN)."""
+    tally = _tally(y_true, prediction, sample_weight, classes)
+    index = _positive(tally.classes, positive)
+    negatives = _others(tally.hits + tally.misses)[index]
+    rate = divide(tally.false_alarms[index], negatives, np.nan)
+    return finish(rate, tally.valid, "No row is negative")
+
+
+@metric("labels", greater=False)
+def false_negative_rate(
+    y_true: Any,
+    prediction: Any,
+    *,
+    sample_weight: Any = None,
+    classes: Any = None,
+    positive: Any = None,
+) -> Array:
+    """FN / (FN + TP)."""
+    tally = _tally(y_true, prediction, sample_weight, classes)
+    index = _positive(tally.classes, positive)
+    rate = divide(tally.misses, tally.hits + tally.misses, np.nan)[index]
+    return finish(rate, tally.valid, "No row is positive")
+
+
+def _others(totals: AnyArray) -> AnyArray:
+    """For each class the sum over the rest, without the cancellation of `sum - own`."""
+    return namespace(totals).where(np.eye(len(totals), dtype=bool), 0, totals[None]).sum(axis=1)
+
+
+@metric("labels", greater=True)
+def matthews(
+    y_true: Any, prediction: Any, *, sample_weight: Any = None, classes: Any = None
+) -> Array:
+    """The correlation of true and predicted labels. A constant prediction scores 0."""
+    tally = _tally(y_true, prediction, sample_weight, classes)
+    actual, predicted = tally.hits + tally.misses, tally.hits + tally.false_alarms
+    covariance = (tally.hits * _others(actual) - actual * tally.false_alarms).sum()
+    actual_spread, spread = ((side * _others(side)).sum() ** 0.5 for side in (actual, predicted))
+    value = divide(divide(covariance, spread), actual_spread, np.nan)
+    return finish(value, tally.valid, "y_true has only one class")

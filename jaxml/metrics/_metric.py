@@ -1,0 +1,76 @@
+"""What a metric knows about itself, and the checks that all metrics share."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxml._core import inputs
+from jaxml._core.arrays import AnyArray, as_float, is_traced
+from jaxml._core.options import Described
+from jaxml._core.status import warn
+
+Needs = Literal["values", "labels", "scores", "probabilities"]
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Metric(Described):
+    """A function `metric(y_true, prediction, *, sample_weight)` that `cross_validate` can use.
+
+    The function must be traceable and must ignore rows of weight zero. In `cross_validate`,
+    classes reach it as the indices 0, 1, ... of the sorted labels.
+
+    Attributes:
+        greater_is_better: Its direction.
+        needs: What `prediction` is: regression "values", class "labels", raw "scores" or
+            "probabilities".
+        location: Whether adding one constant to both arguments leaves it unchanged. It is then
+            computed on centred targets, which keeps their digits.
+    """
+
+    _: dataclasses.KW_ONLY
+    greater_is_better: bool
+    needs: Needs = "values"
+    location: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.needs not in ("values", "labels", "scores", "probabilities"):
+            raise ValueError(
+                'needs must be "values", "labels", "scores" or "probabilities", not '
+                f"{self.needs!r}."
+            )
+
+
+BUILT_IN: dict[str, Metric] = {}
+
+
+def metric(needs: Needs, *, greater: bool, location: bool = False) -> Callable[[Any], Metric]:
+    def register(function: Callable[..., Array]) -> Metric:
+        # The function's name will refer to the metric, so tell pickle where the function is.
+        function.__qualname__ += ".function"
+        described = Metric(function, greater_is_better=greater, needs=needs, location=location)
+        return BUILT_IN.setdefault(function.__name__, described)
+
+    return register
+
+
+def shares(y_true: AnyArray, sample_weight: Any) -> tuple[AnyArray, AnyArray]:
+    """Weights that add up to one, and whether they are valid."""
+    if y_true.ndim == 0 or len(y_true) == 0:
+        raise ValueError(f"y_true must have at least one row, but its shape is {y_true.shape}.")
+    weights, valid = inputs.as_weights(sample_weight, len(y_true))
+    return weights / weights.sum(), valid
+
+
+def finish(value: AnyArray, valid: AnyArray, undefined: str = "") -> Array:
+    """The result as a JAX array. `undefined` says what a NaN from valid input means."""
+    if is_traced(value, valid):
+        return jnp.where(valid, as_float(value), jnp.nan)
+    if undefined and np.isnan(value).any():
+        warn(f"{undefined}, so the result is NaN.")
+    return jax.device_put(as_float(value))

@@ -1,0 +1,68 @@
+"""Metrics of predicted values. With several targets, each is the mean over the targets."""
+
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from jaxml._core import inputs
+from jaxml._core.arrays import AnyArray, divide, namespace
+from jaxml.metrics._metric import finish, metric, shares
+
+
+def _columns(y_true: Any, prediction: Any, sample_weight: Any) -> tuple[AnyArray, ...]:
+    """Both as (n, targets), weights (n, 1) that add up to one, and whether all is valid."""
+    y, predicted = inputs.as_wide(y_true, "y_true"), inputs.as_wide(prediction, "prediction")
+    weights, valid = shares(y, sample_weight)
+    xp = namespace(y, predicted, weights)
+    if xp is np:  # Traced NaN reaches the result by itself.
+        inputs.require_finite(y, "y_true")
+        inputs.require_finite(predicted, "prediction")
+    if y.ndim > 2 or predicted.shape[:1] != y.shape[:1] or predicted.size != y.size:
+        raise ValueError(
+            f"y_true and prediction must share a shape (rows,) or (rows, targets), but they have "
+            f"{y.shape} and {predicted.shape}."
+        )
+    weights = weights[:, None]
+    y, predicted = (xp.where(weights > 0, a.reshape(len(a), -1), 0) for a in (y, predicted))
+    return y, predicted, weights, valid
+
+
+def _centred(values: AnyArray, weights: AnyArray) -> AnyArray:
+    # Starting from a real row keeps the deviations of a constant exactly zero.
+    xp = namespace(values, weights)
+    offsets = values - xp.asarray(values)[weights.argmax()][None]
+    return offsets - (weights * offsets).sum(axis=0, keepdims=True)
+
+
+@metric("values", greater=False, location=True)
+def mean_squared_error(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Array:
+    """The weighted mean of (y_true - prediction)^2."""
+    y, predicted, weights, valid = _columns(y_true, prediction, sample_weight)
+    return finish((weights * (y - predicted) ** 2).sum(axis=0).mean(), valid)
+
+
+@metric("values", greater=False, location=True)
+def mean_absolute_error(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Array:
+    """The weighted mean of |y_true - prediction|."""
+    y, predicted, weights, valid = _columns(y_true, prediction, sample_weight)
+    return finish((weights * abs(y - predicted)).sum(axis=0).mean(), valid)
+
+
+@metric("values", greater=True, location=True)
+def r2(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Array:
+    """1 - mean squared error / variance of y_true. NaN if y_true is constant."""
+    y, predicted, weights, valid = _columns(y_true, prediction, sample_weight)
+    error = (weights * (y - predicted) ** 2).sum(axis=0)
+    variance = (weights * _centred(y, weights) ** 2).sum(axis=0)
+    return finish(1 - divide(error, variance, np.nan).mean(), valid, "y_true is constant")
+
+
+@metric("values", greater=True, location=True)
+def correlation(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Array:
+    """Pearson's correlation. NaN if either argument is constant."""
+    y, predicted, weights, valid = _columns(y_true, prediction, sample_weight)
+    a, b = _centred(y, weights), _centred(predicted, weights)
+    ab, aa, bb = ((weights * product).sum(axis=0) for product in (a * b, a * a, b * b))
+    value = divide(ab, aa**0.5 * bb**0.5, np.nan).clip(-1, 1).mean()
+    return finish(value, valid, "y_true or prediction is constant")

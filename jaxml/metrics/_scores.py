@@ -1,0 +1,93 @@
+"""Metrics of scores and probabilities."""
+
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from jaxml._core import inputs, labels
+from jaxml._core.arrays import AnyArray, namespace
+from jaxml.metrics import _coding
+from jaxml.metrics._metric import finish, metric, shares
+
+
+def scored(
+    y_true: Any, prediction: Any, name: str, sample_weight: Any, classes: Any
+) -> tuple[AnyArray, ...]:
+    """Class codes (n,), the prediction (n,) or (n, classes), weights, and their validity."""
+    y, values = labels.as_labels(y_true, "y_true"), inputs.as_wide(prediction, name)
+    weights, valid = shares(y, sample_weight)
+    inputs.require_rows(values, len(y), name)
+    if values.ndim != 2 or values.shape[1] == 1:
+        values = inputs.as_vector(values, name)
+    (codes,), _, known = _coding.code({"y_true": y}, classes, (*values.shape, 2)[1])
+    valid &= known & inputs.require(values == values, values, name, "not be NaN")
+    return codes, values, weights, valid
+
+
+def _chosen(values: AnyArray, codes: AnyArray) -> AnyArray:
+    """values[i, codes[i]], as (n, 1)."""
+    own = codes[:, None] == np.arange(values.shape[1], dtype=np.int32)[None]
+    return namespace(values, codes).where(own, values, 0).sum(axis=1, keepdims=True)
+
+
+def _mean(values: AnyArray, weights: AnyArray) -> AnyArray:
+    return (namespace(values, weights).where(weights > 0, values, 0) * weights).sum()
+
+
+@metric("scores", greater=False)
+def log_loss(
+    y_true: Any,
+    prediction: Any = None,
+    *,
+    scores: Any = None,
+    sample_weight: Any = None,
+    classes: Any = None,
+) -> Array:
+    """The weighted mean of -log(probability of the true class).
+
+    Give either probabilities, (n, classes) or (n,) for the second of two classes, or raw
+    `scores=`, which stay exact where probabilities round to 0 or 1. As in scikit-learn, a
+    probability is clipped at its dtype's epsilon.
+    """
+    if (prediction is None) == (scores is None):
+        raise TypeError("log_loss takes either probabilities or scores=, and not both.")
+    if scores is not None:
+        codes, values, weights, valid = scored(y_true, scores, "scores", sample_weight, classes)
+        xp = namespace(codes, values)
+        if values.ndim == 1:
+            losses = xp.logaddexp(0, xp.where(codes == 1, -values, values))
+        else:
+            shifted = values - values.max(axis=1, keepdims=True)
+            losses = xp.log(xp.exp(shifted).sum(axis=1)) - _chosen(shifted, codes)[:, 0]
+        return finish(_mean(losses, weights), valid)
+
+    dtype = inputs.as_numbers(prediction, "prediction").dtype
+    codes, values, weights, valid = scored(y_true, prediction, "prediction", sample_weight, classes)
+    xp, rule = namespace(codes, values), "hold probabilities (pass raw scores as scores=)"
+    valid &= inputs.require((values >= 0) & (values <= 1), values, "prediction", rule)
+    if values.ndim == 1:
+        values = xp.stack([1 - values, values], axis=1)
+    totals = values.sum(axis=1)
+    valid &= inputs.require(abs(totals - 1) < 0.02, totals, "row sums of prediction", "be 1")
+    floor = float(np.finfo(dtype if dtype.kind == "f" else values.dtype).eps)
+    return finish(_mean(-xp.log(xp.maximum(_chosen(values, codes)[:, 0], floor)), weights), valid)
+
+
+@metric("scores", greater=True)
+def top_k_accuracy(
+    y_true: Any, prediction: Any, *, k: int = 2, sample_weight: Any = None, classes: Any = None
+) -> Array:
+    """The weighted share of rows whose class is among the k highest of scores (n, classes).
+
+    Ties are broken at random, in expectation, so that the order of the classes does not matter.
+    """
+    k = inputs.as_count(k, "k")
+    codes, values, weights, valid = scored(y_true, prediction, "prediction", sample_weight, classes)
+    if values.ndim == 1:
+        values = namespace(values).stack([-values, values], axis=1)
+    own = _chosen(values, codes)
+    above, level = (
+        (side).sum(axis=1, dtype=values.dtype) for side in (values > own, values == own)
+    )
+    return finish(_mean(((k - above) / level).clip(0, 1), weights), valid)

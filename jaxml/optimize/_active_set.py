@@ -1,0 +1,65 @@
+"""An exact method for one quadratic with an L1 term. Its steps are dear, but do not multiply as
+the conditioning worsens, so it finishes what the batched solvers leave."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.linalg import cho_solve
+
+from jaxml._core.linalg import add_diagonal, cholesky, matmul
+from jaxml.optimize import _optimality
+from jaxml.optimize._quadratic import Outcome, Quadratic
+
+
+def active_set(
+    hessian: Array, gradient: Array, l1: Array, start: Array, slack: Array, most: Array
+) -> tuple[Array, Array]:
+    """Minimise g . (u - start) + (u - start)' H (u - start) / 2 + l1 . |u|, and count the steps.
+
+    Each step is Newton's for the current signs, cut short where a coordinate reaches zero. It stops
+    when no subgradient exceeds `slack`.
+    """
+    p = len(start)
+    # With dependent columns, damping sends the step along the null direction to the nearest zero.
+    damping = (10 + p / 4) * _optimality.epsilon() * hessian.diagonal()
+
+    def slope(u: Array) -> Array:
+        return _optimality.steepest(u, gradient + matmul(hessian, u - start), l1)
+
+    def step(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
+        u, steepest, settled, steps = state
+        active = (u != 0) | (l1 == 0)
+        outside = jnp.where(active, 0, jnp.abs(steepest))
+        enters = settled & (jnp.arange(p) == outside.argmax()) & (outside > slack)
+        free = active | enters
+        face = jnp.where(free[:, None] & free[None, :], hessian, 0)
+        factor = cholesky(add_diagonal(face, jnp.where(free & (damping > 0), damping, 1)))
+        direction = -cho_solve((factor, True), jnp.where(free, steepest, 0))
+        sign = jnp.where(enters, -jnp.sign(steepest), jnp.sign(u))
+        reach = jnp.where((l1 > 0) & (sign * direction < 0), -u / direction, jnp.inf)
+        length = jnp.minimum(reach.min(), 1)
+        moved = jnp.where(reach <= length, 0, u + length * direction)
+        sound = jnp.isfinite(moved).all()
+        u = jnp.where(sound, moved, u)
+        return u, jnp.where(sound, slope(u), 0), length == 1, steps + 1
+
+    def going(state: tuple[Array, Array, Array, Array]) -> Array:
+        return (jnp.abs(state[1]).max() > slack) & (state[3] < jnp.minimum(most, 10 * p + 100))
+
+    u, _, _, steps = lax.while_loop(going, step, (start, slope(start), False, jnp.int32(0)))
+    return u, steps
+
+
+def finish(problem: Quadratic, outcome: Outcome, limits: _optimality.Limits) -> Outcome:
+    """Bring each unconverged candidate of `outcome` to its optimum."""
+    gradient, yardstick, _ = problem.measure(outcome.u)
+    slack = jnp.where(outcome.residual > limits.tol, limits.tol * yardstick / 2, jnp.inf)
+
+    def one(items: tuple[Array, ...]) -> tuple[Array, Array]:
+        u, gradient, l1, l2, slack, spent = items
+        hessian = add_diagonal(problem.gram, l2)
+        return active_set(hessian, gradient + l2 * u, l1, u, slack, limits.max_iter - spent)
+
+    items = outcome.u, gradient, problem.l1, problem.l2, slack, outcome.iterations
+    u, steps = lax.map(one, items)
+    residual = jnp.where(steps > 0, problem.measure(u)[2], outcome.residual)
+    return Outcome(u, residual, outcome.iterations + steps)

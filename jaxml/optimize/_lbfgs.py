@@ -1,0 +1,202 @@
+"""Preconditioned L-BFGS on a batch of convex problems, orthant-wise where there is an L1 term.
+
+The batch is (folds, candidates), and each problem's unknowns are (outputs, p). An iteration is
+one evaluation of the whole batch. A problem that rejects its step tries a shorter one in the next
+iteration, so that no problem waits for another's line search.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxml._core.arrays import divide
+from jaxml._core.linalg import einsum
+from jaxml._core.pytree import evolve, frozen
+from jaxml.optimize import _optimality
+from jaxml.optimize._spectrum import Spectrum
+
+
+@frozen
+class Point:
+    """An iterate and the loss there, without the penalty."""
+
+    u: Array  # (f, c, k, p)
+    loss: Array  # (f, c)
+    gradient: Array  # (f, c, k, p)
+    spread: Array  # (f, c) the root mean square of the loss's derivative
+
+
+@frozen
+class Progress:
+    point: Point
+    curvature: Array  # (f, c) the Hessian of the loss is about this times the Gram matrix
+    residual: Array  # (f, c)
+    iterations: Array  # (f, c)
+
+
+@frozen
+class Penalty:
+    l1: Array | None  # (f, c, 1, p)
+    l2: Array  # (f, c, 1, p)
+    strength: Array  # (1, c) the multiple of the preconditioner's penalty that `l2` is
+
+    def change(self, u: Array, moved: Array) -> Array:
+        """penalty(moved) - penalty(u), without cancellation."""
+        terms = self.l2 * (moved - u) * (moved + u) / 2
+        if self.l1 is not None:
+            terms += self.l1 * (jnp.abs(moved) - jnp.abs(u))
+        return terms.sum(axis=(-2, -1))
+
+    def steepest(self, point: Point) -> Array:
+        return _optimality.steepest(point.u, point.gradient + self.l2 * point.u, self.l1)
+
+    def residual(self, point: Point, curvature: Array) -> Array:
+        yardstick = _optimality.yardstick(point.spread, curvature, point.u)
+        return _optimality.residual(self.steepest(point), yardstick)
+
+    def accepts(self, point: Point, trial: Point) -> Array:
+        """Armijo's rule, or its form in slopes once rounding hides the change in the loss."""
+        step = trial.u - point.u
+        before, after = _dot(self.steepest(point), step), _dot(self.steepest(trial), step)
+        change = trial.loss - point.loss + self.change(point.u, trial.u)
+        size = jnp.abs(point.loss) + point.spread * jnp.sqrt(_dot(point.u, point.u)) / 10
+        hidden = (change <= 8 * _optimality.epsilon() * size) & (after <= -0.9 * before)
+        return jnp.isfinite(change + after) & (before < 0) & ((change <= 1e-4 * before) | hidden)
+
+
+@frozen
+class Preconditioner:
+    """Each fold's Gram matrix and its spectrum. Without a matrix, both are diagonal."""
+
+    gram: Array | None  # (f, p, p)
+    spectrum: Spectrum  # with a leading axis of folds
+
+    def solve(self, v: Array, curvature: Array, strength: Array) -> Array:
+        """(curvature * gram + strength * penalty)^-1 v."""
+        data, penalty = self.spectrum.data[:, None, None], self.spectrum.penalty[:, None, None]
+        diagonal = _each(curvature) * data + _each(strength) * penalty
+        if self.gram is None:
+            return v / diagonal
+        basis = self.spectrum.basis
+        return einsum("fckj,fij->fcki", einsum("fcki,fij->fckj", v, basis) / diagonal, basis)
+
+    def energy(self, v: Array) -> Array:
+        """v' gram v."""
+        if self.gram is None:
+            return _dot(v, v * self.spectrum.data[:, None, None])
+        return _dot(v, einsum("fcki,fij->fckj", v, self.gram))
+
+
+@frozen
+class _State:
+    progress: Progress
+    moves: Array  # (memory, f, c, k, p) recent steps, in a ring
+    changes: Array  # the same for the change in the gradient
+    length: Array  # (f, c) of the next step
+    count: Array
+
+
+def _dot(a: Array, b: Array) -> Array:
+    return jnp.sum(a * b, axis=(-2, -1))
+
+
+def _each(value: Array) -> Array:
+    return value[..., None, None]
+
+
+def choose(condition: Array, a: Any, b: Any) -> Any:
+    """For each problem, its part of the tree `a` or of the tree `b`."""
+
+    def pick(a: Array, b: Array) -> Array:
+        return jnp.where(jnp.expand_dims(condition, range(condition.ndim, a.ndim)), a, b)
+
+    return jax.tree.map(pick, a, b)
+
+
+def _direction(state: _State, penalty: Penalty, preconditioner: Preconditioner) -> Array:
+    """The two-loop recursion, over the coordinates that are free to move."""
+    point, memory = state.progress.point, len(state.moves)
+    steepest = penalty.steepest(point)
+    stored = jnp.minimum(state.count, memory)
+
+    def free(v: Array) -> Array:
+        return v if penalty.l1 is None else jnp.where((point.u != 0) | (steepest != 0), v, 0)
+
+    def pair(age: Array) -> tuple[Array, Array]:
+        slot = (state.count - 1 - age) % memory
+        return free(state.moves[slot]), free(state.changes[slot])
+
+    def backward(age: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        (q, notes), (s, y) = carry, pair(age)
+        sy = _dot(s, y)
+        weight = jnp.where(sy > 1e-30, 1 / sy, 0)
+        alpha = weight * _dot(s, q)
+        return q - _each(alpha) * y, notes.at[age].set(jnp.stack([alpha, weight]))
+
+    def forward(done: Array, r: Array) -> Array:
+        age = stored - 1 - done
+        (s, y), (alpha, weight) = pair(age), notes[age]
+        return r + _each(alpha - weight * _dot(y, r)) * s
+
+    notes = jnp.zeros((memory, 2, *point.loss.shape), point.u.dtype)
+    q, notes = lax.fori_loop(0, stored, backward, (steepest, notes))
+    r = free(preconditioner.solve(q, state.progress.curvature, penalty.strength))
+    return -lax.fori_loop(0, stored, forward, r)
+
+
+def move(point: Point, step: Array, penalty: Penalty) -> Array:
+    """u + step, with each penalised coordinate stopped at zero rather than crossing it."""
+    moved = point.u + step
+    if penalty.l1 is None:
+        return moved
+    side = jnp.where(point.u == 0, -penalty.steepest(point), point.u)
+    return jnp.where((penalty.l1 > 0) & (jnp.sign(side) * moved <= 0), 0, moved)
+
+
+def lbfgs(
+    evaluate: Callable[[Array], Point],
+    start: Progress,
+    penalty: Penalty,
+    preconditioner: Preconditioner,
+    limits: _optimality.Limits,
+    enough: Array,
+    memory: int,
+) -> Progress:
+    """Take up to `limits.max_iter` steps. A problem also stops once its loss is below `enough`."""
+
+    def open_(state: _State) -> Array:
+        unfinished = (state.progress.residual > limits.tol) & (state.progress.point.loss > enough)
+        return unfinished & (state.length > 1e-12)
+
+    def iterate(state: _State) -> _State:
+        point, curvature, active = state.progress.point, state.progress.curvature, open_(state)
+        step = _each(state.length) * _direction(state, penalty, preconditioner)
+        trial = evaluate(choose(active, move(point, step, penalty), point.u))
+        accepted = active & penalty.accepts(point, trial)
+
+        s, y = trial.u - point.u, trial.gradient - point.gradient
+        secant = divide(_dot(s, y), preconditioner.energy(s))
+        curvature = jnp.where(accepted, jnp.clip(secant, curvature / 10, curvature * 10), curvature)
+        # A rejected step still tells the curvature, unless it went far out.
+        useful = accepted | (_dot(s, y) < -10 * _dot(s, penalty.steepest(point)))
+        slot = state.count % memory
+        point = choose(accepted, trial, point)
+        iterations = state.progress.iterations + active.astype(jnp.int32)
+        return _State(
+            Progress(point, curvature, penalty.residual(point, curvature), iterations),
+            state.moves.at[slot].set(jnp.where(_each(useful), s, 0)),
+            state.changes.at[slot].set(jnp.where(_each(useful), y + penalty.l2 * s, 0)),
+            jnp.where(accepted, 1, state.length * jnp.where(useful, 0.6, 0.2)),
+            state.count + 1,
+        )
+
+    def going(state: _State) -> Array:
+        return open_(state).any() & (state.count < limits.max_iter)
+
+    start = evolve(start, residual=penalty.residual(start.point, start.curvature))
+    history = jnp.zeros((memory, *start.point.u.shape), start.point.u.dtype)
+    state = _State(start, history, history, jnp.ones_like(start.residual), jnp.int32(0))
+    return lax.while_loop(going, iterate, state).progress

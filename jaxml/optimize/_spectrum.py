@@ -1,0 +1,59 @@
+"""One basis in which a Gram matrix and a diagonal penalty are both diagonal.
+
+In it, curvature * gram + strength * penalty is inverted for any two numbers at no cost.
+"""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxml._core.arrays import divide
+from jaxml._core.linalg import add_diagonal, einsum, inverse_root, matmul
+from jaxml._core.pytree import frozen
+from jaxml.optimize._optimality import epsilon
+
+
+@frozen
+class Spectrum:
+    basis: Array  # (p, p) B
+    data: Array  # (p,) the diagonal of B' gram B
+    penalty: Array  # (p,) the diagonal of B' diag(penalty) B
+
+
+def _spectrum(basis: Array, data: Array, penalty: Array) -> Spectrum:
+    return Spectrum(basis, data, jnp.sum(penalty[:, None] * basis**2, axis=0))
+
+
+def from_gram(gram: Array, penalty: Array, pivot: Array) -> Spectrum:
+    """Most accurate for strengths near `pivot`. NaN if the matrix is singular at that strength."""
+    whiten = inverse_root(add_diagonal(gram, pivot * penalty))
+    data, rotation = jnp.linalg.eigh(einsum("ik,jk->ij", matmul(whiten, gram), whiten))
+    return _spectrum(einsum("ki,kj->ij", whiten, rotation), jnp.maximum(data, 0), penalty)
+
+
+def from_root(root: Array, penalty: Array, pivot: Array, noise: float) -> tuple[Spectrum, Array]:
+    """From R with gram = R'R, which does not square the condition number. Also returns R B.
+
+    Directions in which R is below `noise` times its norm count as exactly null.
+    """
+    p = root.shape[1]
+    # The larger rows go first, which keeps Householder reflections accurate for the smaller.
+    stacked = jnp.vstack([jnp.diag(jnp.sqrt(pivot * penalty)), root])
+    lengths = jnp.sqrt(1 + pivot * penalty)
+    left, values, right = jnp.linalg.svd(stacked / lengths[None, :], full_matrices=False)
+    kept = values > noise * values[0]
+    whiten = right.T * jnp.where(kept, 1 / values, 0)[None, :] / lengths[:, None]
+    images, cosines, rotation = jnp.linalg.svd(
+        jnp.where(kept[None, :], left[p:], 0), full_matrices=False
+    )
+    basis = einsum("ik,jk->ij", whiten, rotation)
+    sizes = jnp.linalg.norm(basis, axis=0)
+    real = (cosines > 8 * epsilon() * cosines[0]) & (cosines > noise * sizes)
+    cosines = jnp.where(real, cosines, 0)
+    return _spectrum(basis, cosines**2, penalty), images * cosines[None, :]
+
+
+def gains(spectrum: Spectrum, strengths: Array) -> Array:
+    """1 / (data + strength * penalty) as (..., p), and zero in null directions."""
+    shape = (1,) * strengths.ndim + (-1,)
+    data, penalty = spectrum.data.reshape(shape), spectrum.penalty.reshape(shape)
+    return jnp.where(data == 0, 0, divide(1, data + strengths[..., None] * penalty))
