@@ -83,7 +83,7 @@ class Batch(Protocol):
         """(fits, candidates) status codes."""
 
     def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
-        """A function from several choices to the scores of `rows`, as (rows, choices, ...).
+        """A function from several choices to the scores of `rows`, as (choices, rows, ...).
 
         Like `data.y`, the scores lack `data.y_offset`.
         """

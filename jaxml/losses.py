@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxml._core.arrays import float_dtype
+from jaxml._core.arrays import float_dtype, namespace
 from jaxml._core.options import Described
 
 __all__ = [
@@ -98,7 +98,7 @@ def _exp(score: Array) -> Array:
 
 
 def _log(mean: Array) -> Array:
-    return jnp.log(mean)
+    return namespace(mean).log(mean)
 
 
 def _sigmoid(score: Array) -> Array:
@@ -106,7 +106,7 @@ def _sigmoid(score: Array) -> Array:
 
 
 def _logit(mean: Array) -> Array:
-    return jnp.log(mean) - jnp.log1p(-mean)
+    return _log(mean) - _log(1 - mean)
 
 
 def _softmax(scores: Array) -> Array:

@@ -52,3 +52,17 @@ def divide(numerator: AnyArray, denominator: AnyArray, otherwise: float = 0.0) -
     xp = namespace(numerator, denominator)
     empty = denominator == 0
     return xp.where(empty, otherwise, numerator / xp.where(empty, 1, denominator))
+
+
+def gather(array: AnyArray, index: AnyArray) -> jax.Array:
+    """`array[index]` for indices that are not negative, which compiles to less."""
+    return jnp.asarray(array).at[index].get(mode="clip", wrap_negative_indices=False)
+
+
+def inverse_order(order: AnyArray) -> AnyArray:
+    """The inverse of a permutation, without a sort."""
+    if is_traced(order):
+        return jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=order.dtype))
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return places

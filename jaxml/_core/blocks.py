@@ -21,7 +21,7 @@ def count(total: int, size: int) -> int:
 
 def rows(total: int, width: int) -> int:
     """Rows in a block whose temporaries are `width` wide. On CPU a block stays in the cache."""
-    cells, most = (1 << 20, 4096) if on_cpu() else (WORKING_BYTES // 32, 1 << 20)
+    cells, most = (1 << 20, 8192) if on_cpu() else (WORKING_BYTES // 32, 1 << 20)
     return even(total, min(max(cells // width, 128), most))
 
 

@@ -1,16 +1,18 @@
 """The design operator: the only code that touches the storage of X."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxml._core import blocks
+from jaxml._core.arrays import gather
 from jaxml._core.linalg import einsum
 from jaxml._core.pytree import frozen, static
 
 State = TypeVar("State")
+_GATHERED_CELLS = 1 << 22
 
 
 @frozen
@@ -43,14 +45,14 @@ class Block:
 
 @frozen
 class Dense:
-    """The matrix (X - origin) * gain, formed from the stored values one block at a time.
+    """The matrix (X - origin) * gain.
 
     `origin` lies among the data and `gain` is a power of two, so that neither a large offset nor
     an extreme unit costs precision. A fit undoes both.
     """
 
-    values: Array  # (n, p) X, or X - origin where the boundary has had to narrow it
-    shift: Array  # (p,) what remains to be subtracted from `values`
+    values: Array  # (n, p) that matrix or, if there is a `shift`, X as the user stored it
+    shift: Array | None  # (p,) to subtract from each block of `values`, before the gain
     gain: Array  # (p,)
     origin: Array  # (2, p) a high and a low part, whose sum holds a float64 offset
     names: tuple[str, ...] | None = static(default=None)
@@ -58,20 +60,22 @@ class Dense:
     @classmethod
     def of(cls, values: Array) -> "Dense":
         """Values that are already centred and scaled."""
-        zeros = jnp.zeros(values.shape[1], values.dtype)
-        return cls(values, zeros, zeros + 1, jnp.stack([zeros, zeros]))
+        p = values.shape[1]
+        return cls(values, None, jnp.ones(p, values.dtype), jnp.zeros((2, p), values.dtype))
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.values.shape
 
     def _widen(self, values: Array, columns: Array | slice = slice(None)) -> Array:
+        if self.shift is None:
+            return values
         shift, gain = self.shift[None, columns], self.gain[None, columns]
         return (values.astype(shift.dtype) - shift) * gain
 
     def rows(self, index: Array) -> Array:
         """(len(index), p)."""
-        return self._widen(self.values.at[index].get(mode="clip", wrap_negative_indices=False))
+        return self._widen(gather(self.values, index))
 
     def columns(self, index: Array | slice = slice(None)) -> Array:
         """(n, len(index))."""
@@ -81,22 +85,28 @@ class Dense:
         """Fold `step` over row blocks. `width` is the size of its temporaries for each row."""
         n, p = self.shape
         size = blocks.rows(n, max(width, p))
+        if self.shift is None and blocks.rows(n, width) == n:  # One block needs no copy.
+            size = n
 
-        def visit(number: Array, state: State) -> State:
+        def visit(number: Any, state: State) -> State:
             start = jnp.minimum(number * size, n - size)
             values = self._widen(lax.dynamic_slice_in_dim(self.values, start, size))
             return step(state, Block(values, start, start + jnp.arange(size) >= number * size))
 
-        return lax.fori_loop(0, blocks.count(n, size), visit, state)
+        return (
+            visit(0, state) if size == n else lax.fori_loop(0, blocks.count(n, size), visit, state)
+        )
 
     def times(self, W: Array, index: Array | None = None) -> Array:
-        """X[index] @ W.T: (k, p) to (len(index), k). All rows by default."""
-        index = jnp.arange(self.shape[0]) if index is None else index
-        total = len(index)
-        size = blocks.rows(total, self.shape[1])
-        padded = jnp.pad(index, (0, -total % size)).reshape(-1, size)
-        products = lax.map(lambda rows: einsum("bp,kp->bk", self.rows(rows), W), padded)
-        return products.reshape(-1, len(W))[:total]
+        """W @ X[index].T: (k, p) to (k, len(index)). All rows by default."""
+        n, p = self.shape
+        if index is None and self.shift is None:
+            return einsum("kp,bp->kb", W, self.values)
+        index = jnp.arange(n) if index is None else index
+        size = blocks.even(len(index), max(_GATHERED_CELLS // p, 1))
+        padded = jnp.pad(index, (0, -len(index) % size)).reshape(-1, size)
+        products = lax.map(lambda rows: einsum("kp,bp->kb", W, self.rows(rows)), padded)
+        return products.swapaxes(0, 1).reshape(len(W), -1)[:, : len(index)]
 
 
 Design = Dense

@@ -10,6 +10,7 @@ from jax import lax
 from jaxml._core import inputs
 from jaxml._core.arrays import AnyArray, aligned_empty, float_dtype, is_traced, namespace
 from jaxml._core.design import Dense, Design
+from jaxml._core.pytree import evolve
 
 _SAMPLE_ROWS = 64
 _CACHED_CELLS = 1 << 17
@@ -23,9 +24,7 @@ def as_design(
     sample = sample_rows(values, weights)
     xp = namespace(sample)
     offset = typical_offset(sample) if centre else xp.zeros_like(sample[0])
-    high = offset.astype(float_dtype())
-    origin = xp.stack([high, (offset - high).astype(float_dtype())])
-    return _place(values, origin, _gain(sample - offset[None]), names)
+    return _place(values, _origin(offset), _gain(sample - offset[None]), names)
 
 
 def as_design_like(X: Any, origin: AnyArray, names: tuple[str, ...] | None) -> Design:
@@ -53,7 +52,8 @@ def sample_rows(values: AnyArray, weights: AnyArray | None) -> AnyArray:
     sample = values[rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE_ROWS)).astype(int)]]
     if is_traced(sample):
         return lax.stop_gradient(sample).astype(float_dtype())
-    return np.nan_to_num(np.asarray(sample, np.float64), posinf=0, neginf=0)
+    sample = np.asarray(sample, np.float64)
+    return np.where(abs(sample) <= np.finfo(float_dtype()).max, sample, 0)  # The rest is refused.
 
 
 def typical_offset(sample: AnyArray) -> AnyArray:
@@ -67,10 +67,11 @@ def typical_offset(sample: AnyArray) -> AnyArray:
 
 
 def _gain(deviations: AnyArray) -> AnyArray:
-    """The power of two that brings the typical non-zero deviation near one."""
+    """The power of two that brings the typical non-zero deviation near one, if it is far off."""
     xp = namespace(deviations)
     exponents = xp.frexp(deviations)[1].sum(axis=0)
     typical = exponents // xp.maximum((deviations != 0).sum(axis=0), 1)
+    typical = xp.where(abs(typical) < 16, 0, typical)
     limit = np.finfo(float_dtype()).maxexp - 4
     return xp.ldexp(xp.ones(typical.shape, float_dtype()), xp.clip(-typical, -limit, limit))
 
@@ -101,22 +102,31 @@ def _loses_digits(values: AnyArray) -> bool:
 def _place(
     values: AnyArray, origin: AnyArray, gain: AnyArray, names: tuple[str, ...] | None
 ) -> tuple[Design, AnyArray]:
+    """Narrow types stay as they are, and are widened a block at a time."""
+    narrow = values.dtype.itemsize <= 2
     if isinstance(values, jax.Array):
         valid = _all_finite(values)
         if not is_traced(valid) and not valid:
             inputs.require_finite(np.asarray(values), "X")
-        return Dense(values, _total(origin), gain, origin, names), valid
-    if not _loses_digits(values):
-        stored, shift = _copy(values, values.dtype.newbyteorder("="), None), _total(origin)
-    elif is_traced(origin):
+        design = Dense(values, _total(origin), gain, origin, names)
+        return design if narrow else evolve(design, values=_formed(design), shift=None), valid
+    if narrow or (is_traced(origin) and not _loses_digits(values)):
+        stored = _copy(values, values.dtype.newbyteorder("="), None, None)
+        return Dense(stored, _total(origin), gain, origin, names), np.True_
+    if is_traced(origin):
         # The fit's origin is out of reach, so narrow about one of our own and bridge the two.
-        own = as_design(values)[0]
-        return Dense(own.values, _total(origin - own.origin), gain, origin, names), np.True_
-    else:
-        offset = np.asarray(origin, np.float64).sum(axis=0)
-        stored = _copy(values, float_dtype(), offset if offset.any() else None)
-        shift = np.zeros_like(gain)
-    return Dense(jax.device_put(stored), shift, gain, origin, names), np.True_
+        own = _origin(typical_offset(sample_rows(values, None)))
+        stored = _copy(values, float_dtype(), own, None)
+        return Dense(stored, _total(origin - own), gain, origin, names), np.True_
+    return Dense(_copy(values, float_dtype(), origin, gain), None, gain, origin, names), np.True_
+
+
+_formed = jax.jit(Dense.columns)
+
+
+def _origin(offset: AnyArray) -> AnyArray:
+    high = offset.astype(float_dtype())
+    return namespace(offset).stack([high, (offset - high).astype(float_dtype())])
 
 
 def _total(origin: AnyArray) -> AnyArray:
@@ -129,15 +139,19 @@ def _all_finite(values: jax.Array) -> jax.Array:
     return jnp.isfinite(values).all()
 
 
-def _copy(values: np.ndarray, dtype: np.dtype, offset: np.ndarray | None) -> np.ndarray:
-    """values - offset as `dtype`, checked block by block while it is in the cache."""
+def _copy(values: np.ndarray, dtype: np.dtype, origin: Any, gain: Any) -> jax.Array:
+    """(values - origin) * gain on the device, checked block by block while it is in the cache."""
     stored = aligned_empty(values.shape, dtype)
+    shifts = [] if origin is None else [part for part in np.asarray(origin) if part.any()]
+    scales = gain is not None and (gain != 1).any()
     size = max(_CACHED_CELLS // values.shape[1], 1)
-    for start in range(0, len(values), size):
-        block, out = values[start : start + size], stored[start : start + size]
-        with np.errstate(over="ignore", invalid="ignore"):
-            out[...] = block if offset is None else block - offset
-        if not np.isfinite(out).all():
-            inputs.require_finite(values, "X")
-            raise ValueError(f"X has values too large for {dtype}. Rescale it or enable x64.")
-    return stored
+    with np.errstate(over="ignore", invalid="ignore"):
+        for start in range(0, len(values), size):
+            block, out = values[start : start + size], stored[start : start + size]
+            for shift in shifts:
+                block = block - shift
+            out[...] = block * gain if scales else block
+            if not np.isfinite(out).all():
+                inputs.require_finite(values, "X")
+                raise ValueError(f"X has values too large for {dtype}. Rescale it or enable x64.")
+    return jax.device_put(stored)

@@ -1,11 +1,16 @@
 """Products at full precision. JAX's float32 default is TF32 on GPU and bfloat16 on TPU."""
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from jaxml._core.arrays import AnyArray
 
-def einsum(subscripts: str, *operands: Array) -> Array:
+
+def einsum(subscripts: str, *operands: AnyArray) -> AnyArray:
+    if all(isinstance(operand, np.ndarray) for operand in operands):
+        # This calls no BLAS, whose threads would go on spinning and starve XLA's.
+        return np.einsum(subscripts, *operands)
     return jnp.einsum(subscripts, *operands, precision=lax.Precision.HIGHEST)
 
 
@@ -20,10 +25,15 @@ def cholesky(matrix: Array) -> Array:
 
 def inverse_root(matrix: Array) -> Array:
     """L^-1 for `matrix` = L L', so that the inverse of `matrix` is L^-T L^-1."""
-    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
-    return jax.scipy.linalg.solve_triangular(cholesky(matrix), identity, lower=True)
+    identity = jnp.broadcast_to(jnp.eye(matrix.shape[-1], dtype=matrix.dtype), matrix.shape)
+    return lax.linalg.triangular_solve(cholesky(matrix), identity, left_side=True, lower=True)
 
 
-def add_diagonal(matrix: Array, diagonal: Array) -> Array:
-    on_diagonal = jnp.eye(len(matrix), dtype=bool)
-    return jnp.where(on_diagonal, matrix + diagonal[None, :], matrix)
+def add_diagonal(matrix: AnyArray, diagonal: AnyArray) -> AnyArray:
+    """For matrices (..., p, p) and diagonals (..., p)."""
+    if isinstance(matrix, np.ndarray) and isinstance(diagonal, np.ndarray):
+        total = matrix.copy()
+        np.einsum("...ii->...i", total)[...] += diagonal
+        return total
+    row, column = (lax.broadcasted_iota(int, matrix.shape, matrix.ndim - axis) for axis in (2, 1))
+    return jnp.where(row == column, matrix + diagonal[..., None, :], matrix)

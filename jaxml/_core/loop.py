@@ -5,8 +5,10 @@ compiled, and Ctrl-C is answered between stages. With traced inputs they are the
 counterparts. `given` names whatever the body closes over, which is how they tell.
 """
 
+import functools
+import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +20,25 @@ from jaxml._core.arrays import AnyArray, is_traced, namespace, readable
 
 State = TypeVar("State")
 Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def staged(function: Function) -> Function:
+    """For a function that runs compiled kernels with coefficient-sized bookkeeping between them.
+
+    On CPU, NumPy does the bookkeeping sooner than XLA could compile it. On an accelerator the
+    whole is compiled, so that nothing travels to the host. Keyword-only arguments are static.
+    """
+    compiled = jax.jit(function, static_argnames=inspect.getfullargspec(function).kwonlyargs)
+
+    @functools.wraps(function)
+    def run(*arguments: Any, **options: Any) -> Any:
+        if is_traced(arguments) or not blocks.on_cpu():
+            return compiled(*arguments, **options)
+        with np.errstate(all="ignore"):  # As in XLA, overflow shows in the result.
+            return function(*arguments, **options)
+
+    return cast(Function, run)
 
 
 def when(needed: AnyArray, mend: Callable[[State], State], state: State) -> State:
@@ -58,9 +79,9 @@ def scan(
     """`lax.scan`."""
     if is_traced(state, items, given):
         return lax.scan(step, state, items)
-    items, results = readable(items), []
-    for index in range(len(jax.tree.leaves(items)[0])):
-        state, result = step(state, take(items, index))
+    (leaves, structure), results = jax.tree.flatten(readable(items)), []
+    for item in zip(*leaves, strict=True):
+        state, result = step(state, structure.unflatten(item))
         results.append(result)
     return state, stack(results)
 
@@ -89,7 +110,7 @@ def take(tree: Result, index: Any) -> Result:
 
 def stack(trees: Sequence[Result]) -> Result:
     xp = namespace(trees)
-    return jax.tree.map(lambda *leaves: xp.stack(leaves), *trees)
+    return jax.tree.map(lambda *leaves: xp.asarray([xp.asarray(leaf) for leaf in leaves]), *trees)
 
 
 def in_chunks(tree: Result, size: int) -> Result:

@@ -4,15 +4,18 @@ Each part of the data is centred on its own mean, and a fold merges the parts th
 Nothing is subtracted from a total, so a held-out outlier cannot reach a fold through rounding.
 """
 
+from functools import partial
 from typing import Literal
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxml._core import blocks, loop
-from jaxml._core.arrays import divide
+from jaxml._core.arrays import AnyArray, divide, gather, namespace
 from jaxml._core.design import Design
-from jaxml._core.linalg import einsum, matmul
+from jaxml._core.linalg import einsum
 from jaxml._core.pytree import frozen
 from jaxml._core.split import Split
 
@@ -32,58 +35,79 @@ class Moments:
 
 def fold_moments(X: Design, y: Array | None, weights: Array, split: Split, form: Form) -> Moments:
     """`y` is (n, targets). `weights` is (n,), or (fits, n) where they differ between folds."""
-    n, p = X.shape
+    given = X, y, weights, split
     if weights.ndim == 2:
-        apart = lax.map(lambda own: fold_moments(X, y, own, Split.whole(n), form), weights)
+        whole = Split.whole(X.shape[0])
+        apart = loop.each(lambda own: fold_moments(X, y, own, whole, form), weights, given=given)
         return loop.take(apart, (slice(None), 0))
 
+    y, weights, placed = jax.device_put((y, weights, split))
+    ends = split.bounds[:-1], split.bounds[1:]
+    parts = loop.each(lambda part: _measure(X, y, weights, placed, *part, form), ends, given=given)
+    xp, numbers = namespace(parts), np.arange(split.count + 2, dtype=np.int32)
+    used = split.trains(numbers[:-1, None], numbers[None, :])
+    totals = xp.where(used, parts.total[None], 0)
+    _, mean, between = _centre(0, parts.mean[totals.argmax(axis=1)], parts.mean[None], totals)
+
+    def within(values: AnyArray) -> AnyArray:
+        """The sum over each fit's parts. It selects, since a held-out part may have overflowed."""
+        values = xp.broadcast_to(values[None], (len(used), *values.shape))
+        return values.sum(axis=1, where=used.reshape(used.shape + (1,) * (values.ndim - 2)))
+
+    p, q = parts.matrix.shape[1:]
+    if form == "root":
+        roots = xp.where(used[..., None, None], parts.matrix[None], 0).reshape(len(used), -1, q)
+        matrix = _triangle(xp.concatenate([between, roots], axis=1), p)
+    else:
+        matrix = within(parts.matrix) + einsum("fki,fkj->fij", between[..., :p], between)
+    return Moments(totals.sum(axis=1), mean, within(parts.squares) + (between**2).sum(1), matrix)
+
+
+@partial(jax.jit, static_argnames="form")
+def _measure(
+    X: Design, y: Array | None, weights: Array, split: Split, start: Array, end: Array, form: Form
+) -> Moments:
+    """The moments of one part, by Chan's update with a block of rows at a time."""
+    p = X.shape[1]
     q = p + (0 if y is None else y.shape[1])
-    zeros = jnp.zeros(q, weights.dtype)
-    empty = Moments(zeros[0], zeros, zeros, jnp.zeros((p * (form != "diagonal"), q), zeros.dtype))
     length = blocks.rows(split.capacity, min(q, 512))
 
-    def measure(part: Array) -> Moments:
-        def absorb(number: Array, moments: Moments) -> Moments:
-            rows, real = split.rows(part, length, number * length)
-            points = X.rows(rows) if y is None else jnp.hstack([X.rows(rows), y[rows]])
-            return _absorb(moments, points, jnp.where(real, weights[rows], 0), form)
+    def absorb(state: tuple[Array, Moments]) -> tuple[Array, Moments]:
+        (rows, real), moments = split.rows(state[0], end, length), state[1]
+        points = X.rows(rows) if y is None else jnp.hstack([X.rows(rows), gather(y, rows)])
+        own = jnp.where(real, gather(weights, rows), 0)
+        before = jnp.where(moments.total > 0, moments.mean, gather(points, own.argmax()))
+        total, mean, deviations = _centre(moments.total, before, points, own)
+        moved = jnp.sqrt(moments.total) * (mean - before)
+        squares = moments.squares + moved**2 + jnp.sum(deviations**2, axis=0)
+        matrix = moments.matrix
+        if form == "gram":
+            # A few spare rows cost less than a copy of the block without y.
+            left = deviations if q < 1.1 * p else deviations[:, :p]
+            matrix += einsum("bi,bj->ij", left, deviations)[:p] + jnp.outer(moved[:p], moved)
+        elif form == "root":
+            matrix = _triangle(jnp.vstack([matrix, moved, deviations]), p)
+        return state[0] + length, Moments(total, mean, squares, matrix)
 
-        return lax.fori_loop(0, (split.size(part) + length - 1) // length, absorb, empty)
-
-    numbers = jnp.arange(split.count + 2)
-    parts = lax.map(measure, numbers)
-
-    def merge(fit: Array) -> Moments:
-        used = split.trains(fit, numbers)
-        between = _absorb(empty, parts.mean, jnp.where(used, parts.total, 0), form)
-        squares = between.squares + jnp.where(used[:, None], parts.squares, 0).sum(axis=0)
-        within = jnp.where(used[:, None, None], parts.matrix, 0)
-        if form == "root":
-            matrix = _triangle(between.matrix, within.reshape(-1, q))
-        else:
-            matrix = between.matrix + within.sum(axis=0)
-        return Moments(between.total, between.mean, squares, matrix)
-
-    return loop.over(merge, numbers[:-1])
+    shapes = (), (q,), (q,), (p * (form != "diagonal"), q)
+    empty = Moments(*(jnp.zeros(shape, weights.dtype) for shape in shapes))
+    return lax.while_loop(lambda state: state[0] < end, absorb, (start, empty))[1]
 
 
-def _absorb(moments: Moments, points: Array, weights: Array, form: Form) -> Moments:
-    """Chan's update by a block of points (b, q)."""
-    # Starting from a real point keeps the deviations of a constant column exactly zero.
-    before = jnp.where(moments.total > 0, moments.mean, points[jnp.argmax(weights)])
-    total = moments.total + weights.sum()
-    offsets = points - before[None, :]
-    step = divide(matmul(weights, offsets), total)
-    deviations = (offsets - step[None, :]) * jnp.sqrt(weights)[:, None]
-    moved = jnp.sqrt(moments.total) * step
-    squares = moments.squares + moved**2 + jnp.sum(deviations**2, axis=0)
-    matrix, p = moments.matrix, len(moments.matrix)
-    if form == "gram":
-        matrix += einsum("bi,bj->ij", deviations[:, :p], deviations) + jnp.outer(moved[:p], moved)
-    elif form == "root":
-        matrix = _triangle(matrix, jnp.vstack([moved, deviations]))
-    return Moments(total, before + step, squares, matrix)
+def _centre(
+    total: AnyArray, before: AnyArray, points: AnyArray, weights: AnyArray
+) -> tuple[AnyArray, AnyArray, AnyArray]:
+    """Add points (..., b, q) to a `total` weight at the mean `before`: the new total and mean, and
+    the points' weighted deviations from it.
+
+    With no weight yet, `before` must be one of the points. Then a constant stays exactly constant.
+    """
+    total = total + weights.sum(axis=-1)
+    offsets = points - before[..., None, :]
+    step = divide(einsum("...b,...bq->...q", weights, offsets), total[..., None])
+    roots = namespace(weights).sqrt(weights)[..., None]
+    return total, before + step, (offsets - step[..., None, :]) * roots
 
 
-def _triangle(root: Array, rows: Array) -> Array:
-    return jnp.linalg.qr(jnp.vstack([root, rows]), mode="r")[: len(root)]
+def _triangle(rows: AnyArray, p: int) -> AnyArray:
+    return namespace(rows).linalg.qr(rows, mode="r")[..., :p, :]

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml._core.arrays import AnyArray, namespace
+from jaxml._core.arrays import AnyArray, gather, namespace
 from jaxml._core.pytree import frozen, static
 
 TRAIN_ONLY = -1
@@ -45,18 +45,12 @@ class Split:
         """Whether fit number `fit` trains on `parts`."""
         return (fit == self.count) | ((parts != fit) & (parts <= self.count))
 
-    def training_weights(self, weights: Array) -> Array:
+    def training_weights(self, weights: AnyArray) -> AnyArray:
         """(count + 1, n)."""
-        trains = self.trains(jnp.arange(self.count + 1)[:, None], self.parts[None, :])
-        return jnp.where(trains, weights[None, :], 0)
+        trains = self.trains(np.arange(self.count + 1, dtype=np.int32)[:, None], self.parts[None])
+        return namespace(trains, weights).where(trains, weights[None], 0)
 
-    def size(self, part: Array) -> Array:
-        bounds = jnp.asarray(self.bounds)
-        return bounds[part + 1] - bounds[part]
-
-    def rows(self, part: Array, length: int, skip: Array | int = 0) -> tuple[Array, Array]:
-        """`length` rows of a part, padded by repeating its last, and which are not padding."""
-        bounds = jnp.asarray(self.bounds)
-        places, end = bounds[part] + skip + jnp.arange(length), bounds[part + 1]
-        order = jnp.asarray(self.order).at[jnp.minimum(places, end - 1)]
-        return order.get(mode="clip", wrap_negative_indices=False), places < end
+    def rows(self, start: Array, end: Array, length: int) -> tuple[Array, Array]:
+        """order[start:end], cut to `length` or padded with its last, and which are not padding."""
+        places = start + jnp.arange(length)
+        return gather(self.order, jnp.minimum(places, end - 1)), places < end

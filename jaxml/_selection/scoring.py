@@ -7,10 +7,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxml import losses, metrics
 from jaxml._core import blocks, loop
+from jaxml._core.arrays import AnyArray, gather, inverse_order, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.split import Split
 from jaxml._core.status import Code
@@ -127,34 +129,42 @@ def score(
     """(folds, candidates, metrics, 1 or targets), on the held-out rows or on the training rows."""
     count = batch.status.shape[1]
 
-    def one_fold(fold: Array) -> Array:
-        rows, used = split.rows(fold, split.capacity)
+    def one_fold(part: tuple[Array, Array, Array]) -> Array:
+        fold, (rows, used) = part[0], split.rows(*part[1:], split.capacity)
         if training:
             rows, used = jnp.arange(len(data.y)), split.trains(fold, split.parts)
-        y, weights = data.y[rows], jnp.where(used, data.weights[rows], 0)
+        y, weights = gather(data.y, rows), jnp.where(used, gather(data.weights, rows), 0)
         scores = batch.scorer(data, fold, rows)
-        measure = jax.vmap(lambda own: scoring(data, y, own, weights), in_axes=1)
+        measure = jax.vmap(lambda own: scoring(data, y, own, weights))
         size = blocks.even(count, _CELLS // (y.size * max(len(data.classes or ()) - 1, 1)))
-        choices = loop.in_chunks(jnp.arange(count)[:, None], size)
+        choices = loop.in_chunks(np.arange(count, dtype=np.int32)[:, None], size)
         return loop.unchunk(lax.map(lambda chunk: measure(scores(chunk)), choices), count)
 
-    values = lax.map(one_fold, jnp.arange(split.count))
+    values = lax.map(one_fold, _held_out(split))
     failed = batch.status[: split.count, :, None, None] >= Code.DIVERGED.value
     return jnp.where(failed, jnp.nan, values)
 
 
-@jax.jit
-def held_out_scores(batch: Batch, data: Data, split: Split, choice: Array) -> Array:
-    """Each row's raw score from the fold that holds it out, and zero if none does."""
+def _held_out(split: Split) -> tuple[AnyArray, ...]:
+    count = split.count
+    return np.arange(count, dtype=np.int32), split.bounds[:count], split.bounds[1 : count + 1]
 
-    def one_fold(fold: Array) -> tuple[Array, Array]:
-        rows, real = split.rows(fold, split.capacity)
-        return jnp.where(real, rows, len(data.y)), batch.scorer(data, fold, rows)(choice[None])[
-            :, 0
+
+@jax.jit
+def _scores_by_fold(batch: Batch, data: Data, split: Split, choice: Array) -> Array:
+    def one_fold(part: tuple[Array, Array, Array]) -> Array:
+        return batch.scorer(data, part[0], split.rows(*part[1:], split.capacity)[0])(choice[None])[
+            0
         ]
 
-    rows, scores = loop.unchunk(
-        lax.map(one_fold, jnp.arange(split.count)), split.count * split.capacity
-    )
-    blank = jnp.zeros((len(data.y), *scores.shape[1:]), scores.dtype)
-    return blank.at[rows].set(scores, mode="drop", wrap_negative_indices=False)
+    return lax.map(one_fold, _held_out(split))
+
+
+@loop.staged
+def held_out_scores(batch: Batch, data: Data, split: Split, choice: Array) -> AnyArray:
+    """Each row's raw score from the fold that holds it out, and zero if none does."""
+    scores = readable(_scores_by_fold(batch, data, split, choice))
+    xp, parts = namespace(scores), split.parts
+    held, folds = parts < split.count, xp.minimum(parts, split.count - 1)
+    places = xp.where(held, inverse_order(split.order) - split.bounds[parts], 0)
+    return xp.where(held.reshape(-1, *[1] * (scores.ndim - 2)), scores[folds, places], 0)

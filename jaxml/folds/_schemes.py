@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxml._core import blocks, inputs, labels
-from jaxml._core.arrays import AnyArray, is_traced, namespace, readable
+from jaxml._core.arrays import AnyArray, inverse_order, is_traced, namespace, readable
 from jaxml._core.split import TRAIN_ONLY, UNUSED
 from jaxml.folds._folds import Folds, from_rounds
 
@@ -26,7 +26,7 @@ def _ranks(size: int, key: Any) -> AnyArray:
     """Values that sort into the given order, or into a random one with a key."""
     if key is None:
         return np.arange(size)
-    if not hasattr(key, "dtype") or (key.ndim == 0 and key.dtype.kind in ("i", "u")):
+    if not hasattr(key, "dtype") or (key.ndim == 0 and jax.numpy.issubdtype(key.dtype, np.number)):
         raise TypeError(f"key must be a JAX key, such as jax.random.key(0), not {key!r}.")
     return readable(jax.random.bits(key, (size,), np.uint32))
 
@@ -41,7 +41,7 @@ def _deal(strata: AnyArray, count: int, key: Any) -> Folds:
     # Dealing the sorted rows like cards gives each fold its share of each stratum. Sorting the
     # hands within a stratum then makes them contiguous.
     dealt = xp.arange(n, dtype=np.int32) % count
-    ids = dealt[xp.lexsort((dealt, xp.asarray(strata)[order]))][xp.argsort(order)]
+    ids = dealt[xp.lexsort((dealt, xp.asarray(strata)[order]))][inverse_order(order)]
     return Folds(ids[None], count, min(blocks.bucket(blocks.count(n, count)), n))
 
 

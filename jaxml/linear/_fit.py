@@ -55,5 +55,5 @@ class LinearFit(Fit):
 
 @jax.jit
 def _scores(X: Design, coef: Array, level: Array) -> Array:
-    products = X.times(coef.reshape(len(coef), -1).T)
+    products = X.times(coef.reshape(len(coef), -1).T).T
     return products.reshape(-1, *level.shape) + level[None]

@@ -1,20 +1,15 @@
 """The lasso and elastic net on tall dense X, from each fold's Gram matrix."""
 
-from functools import partial
-
 import jax
-import jax.numpy as jnp
-from jax import Array, lax
 
 from jaxml._core import blocks, loop
-from jaxml._core.arrays import divide, readable
+from jaxml._core.arrays import AnyArray, divide, namespace
 from jaxml._core.data import Data
-from jaxml._core.moments import Moments, fold_moments
-from jaxml._core.pytree import frozen
+from jaxml._core.linalg import einsum
+from jaxml._core.moments import fold_moments
 from jaxml._core.split import Split
 from jaxml.linear._objective import (
     Objective,
-    Scaling,
     Strengths,
     normal_equations,
     scaling,
@@ -22,85 +17,45 @@ from jaxml.linear._objective import (
     weigh,
 )
 from jaxml.linear._solutions import Solutions, status_of, unscale
-from jaxml.optimize._active_set import finish
-from jaxml.optimize._admm import admm
-from jaxml.optimize._optimality import Limits
+from jaxml.optimize._admm import minimise
 from jaxml.optimize._quadratic import Outcome, Quadratic
 
-_CHUNK = 20  # Neighbouring strengths solved together, from the solution of those before them.
+
+def _chunk_size(count: int, p: int) -> int:
+    """Neighbouring strengths to solve together, from the solution of those before them."""
+    return blocks.even(count, max(25, 1600 // p))
 
 
-@frozen
-class _Fold:
-    scale: Scaling
-    gram: Array  # (p, p)
-    products: Array  # (targets, p)
-    variance: Array  # (targets,)
-    level: Array  # (targets,)
-
-    def quadratic(self, target: Array, strengths: Strengths) -> Quadratic:
-        gradient = -self.products[target][None]
-        l1 = weigh(strengths.l1[:, None], self.scale.l1[None])
-        l2 = weigh(strengths.l2[:, None], self.scale.l2[None])
-        error = self.variance[target][None]
-        return Quadratic(self.gram, jnp.zeros_like(gradient), gradient, error, l1, l2)
-
-
+@loop.staged
 def solve(objective: Objective, data: Data, split: Split, strengths: Strengths) -> Solutions:
     """`strengths` is (targets, candidates), strongest first."""
-    limits = objective.limits
-    folds, outcome = _by_admm(objective, data, split, strengths)
-    unfinished = (readable(outcome.residual) > limits.tol).any()
-    outcome = readable(loop.when(unfinished, partial(_finish, folds, strengths, limits), outcome))
-    level = readable(folds.level)[:, None]
-    slopes, level = unscale(outcome.u.swapaxes(1, 2), level, folds.scale)
-    residual = outcome.residual.max(axis=1)
-    status = status_of(residual, limits.tol)
-    return Solutions(slopes, level, status, residual, outcome.iterations.max(axis=1))
-
-
-def depth(problem: Quadratic, null_gradient: Array) -> Array:
-    """The middle candidate's strength over the least at which every coefficient is zero."""
-    l1 = problem.l1[len(problem.l1) // 2]
-    return divide(1, divide(jnp.abs(null_gradient), l1).max())
-
-
-@jax.jit
-def _by_admm(
-    objective: Objective, data: Data, split: Split, strengths: Strengths
-) -> tuple[_Fold, Outcome]:
-    n, p = data.X.shape
-    targets, count = strengths.l1.shape
-    size = blocks.even(count, _CHUNK)
-
-    def one_fold(moments: Moments) -> tuple[_Fold, Outcome]:
-        scale, rest = scaling(objective, moments, data.X.gain), uncentred(objective, moments)
-        variance = (divide(moments.squares, moments.total) + rest**2)[p:]
-        gram, products = normal_equations(objective, moments, scale)
-        fold = _Fold(scale, gram, products, variance, (moments.mean - rest)[p:])
-
-        def one_target(items: tuple[Array, Strengths]) -> Outcome:
-            def one_chunk(start: Array, chunk: Strengths) -> tuple[Array, Outcome]:
-                problem = fold.quadratic(items[0], chunk)
-                start = jnp.broadcast_to(start, (size, p))
-                outcome = admm(
-                    problem, start, depth(problem, problem.gradient[0]), objective.limits
-                )
-                return outcome.u[-1], outcome
-
-            chunks = loop.in_chunks(items[1], size)
-            return loop.unchunk(lax.scan(one_chunk, jnp.zeros_like(gram[0]), chunks)[1], count)
-
-        return fold, loop.over(one_target, (jnp.arange(targets), strengths))
-
+    (n, p), count, limits = data.X.shape, strengths.l1.shape[1], objective.limits
     weights = objective.row_weights(data, split)
-    return loop.over(one_fold, fold_moments(data.X, data.y.reshape(n, -1), weights, split, "gram"))
+    moments = fold_moments(data.X, data.y.reshape(n, -1), weights, split, "gram")
+    scale, rest = scaling(objective, moments, data.X.gain), uncentred(objective, moments)
+    gram, products = normal_equations(objective, moments, scale)
+    variances = (divide(moments.squares, moments.total[:, None]) + rest**2)[:, p:]
+    xp, size, placed = namespace(moments), _chunk_size(count, p), jax.device_put(gram)
 
+    def one_target(items: tuple[AnyArray, AnyArray, Strengths]) -> Outcome:
+        product, variance, path = items
 
-@jax.jit
-def _finish(folds: _Fold, strengths: Strengths, limits: Limits, outcome: Outcome) -> Outcome:
-    def one_fold(items: tuple[_Fold, Outcome]) -> Outcome:
-        each = jnp.arange(len(strengths.l1)), strengths, items[1]
-        return loop.over(lambda t: finish(items[0].quadratic(t[0], t[1]), t[2], limits), each)
+        def one_chunk(u: AnyArray, chunk: Strengths) -> tuple[AnyArray, Outcome]:
+            gradient = einsum("fij,fj->fi", gram, u) - product
+            error = variance + (u * (gradient - product)).sum(axis=1)
+            start = (xp.repeat(each[:, None], size, axis=1) for each in (u, gradient, error))
+            l1 = weigh(chunk.l1[None, :, None], scale.l1[:, None])
+            l2 = weigh(chunk.l2[None, :, None], scale.l2[:, None])
+            outcome = minimise(Quadratic(placed, *start, l1, l2), product, limits)
+            return outcome.u[:, -1], jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), outcome)
 
-    return loop.over(one_fold, (folds, outcome))
+        chunks = loop.in_chunks(path, size)
+        return loop.unchunk(
+            loop.scan(one_chunk, xp.zeros_like(product), chunks, given=gram)[1], count
+        )
+
+    items = products.transpose(2, 0, 1), variances.T, strengths
+    found = loop.each(one_target, items, given=gram)  # (targets, candidates, fits, ...)
+    slopes, level = unscale(found.u.swapaxes(0, 2), (moments.mean - rest)[:, None, p:], scale)
+    residual, iterations = found.residual.max(axis=0).T, found.iterations.max(axis=0).T
+    return Solutions(slopes, level, status_of(residual, limits.tol), residual, iterations)

@@ -1,11 +1,12 @@
 """What the solvers need to know about a linear model, and the coordinates that they work in."""
 
-import jax.numpy as jnp
+import jax
+import numpy as np
 from jax import Array
 
-from jaxml._core.arrays import AnyArray, divide
+from jaxml._core.arrays import AnyArray, divide, is_traced, namespace
 from jaxml._core.data import Data
-from jaxml._core.linalg import add_diagonal
+from jaxml._core.linalg import add_diagonal, matmul
 from jaxml._core.moments import Moments
 from jaxml._core.pytree import frozen, static
 from jaxml._core.split import Split
@@ -44,10 +45,12 @@ class Objective:
         return divide(weights, weights.sum(axis=1, keepdims=True))
 
 
-def class_totals(weights: Array, data: Data) -> Array:
+def class_totals(weights: AnyArray, data: Data) -> AnyArray:
     """(fits, classes) from weights (fits, n)."""
-    members = data.y[None, :] == jnp.arange(len(data.classes or ()))[:, None]
-    return jnp.where(members[None], weights[:, None], 0).sum(axis=-1)
+    count = len(data.classes or ())
+    if not is_traced(weights, data.y):
+        return np.array([np.bincount(data.y, own, count) for own in weights], weights.dtype)
+    return matmul(weights, jax.nn.one_hot(data.y, count, dtype=weights.dtype))
 
 
 @frozen
@@ -60,45 +63,49 @@ class Strengths:
 
 @frozen
 class Scaling:
-    """One fold's solver coordinates: scores = ((x - centre) * inverse) . u + level.
+    """Each fold's solver coordinates: scores = ((x - centre) * inverse) . u + level.
 
     Every column has unit variance in them, whether or not the penalty is standardised.
     """
 
-    centre: Array  # (p,)
-    inverse: Array  # (p,) zero for a column that is constant on the training rows
-    l1: Array  # (p,) the penalty on |u| at unit strength
-    l2: Array  # (p,) the same on u^2 / 2
+    centre: Array  # (fits, p)
+    inverse: Array  # (fits, p) zero for a column that is constant on the training rows
+    l1: Array  # (fits, p) the penalty on |u| at unit strength
+    l2: Array  # (fits, p) the same on u^2 / 2
 
 
-def weigh(strength: Array, unit: Array) -> Array:
+def weigh(strength: AnyArray, unit: AnyArray) -> AnyArray:
     """A penalty at some strength."""
-    return jnp.minimum(strength * unit, _HUGE)
+    return namespace(strength, unit).minimum(strength * unit, _HUGE)
 
 
-def scaling(objective: Objective, moments: Moments, gain: Array) -> Scaling:
-    """From one fold's moments. `gain` is the design's."""
-    p = len(gain)
-    variance = divide(moments.squares[:p], moments.total)
-    about_centre = variance + uncentred(objective, moments)[:p] ** 2
-    scale = jnp.sqrt(about_centre.max() if objective.common_scale else about_centre)
-    inverse = jnp.where(about_centre == 0, 0, 1 / scale)
-    unit = jnp.minimum((jnp.sqrt(variance) if objective.standardize else gain) * inverse, 1e15)
-    l1 = jnp.where(inverse == 0, 1, objective.penalty_factor * unit)
-    l2 = jnp.where(inverse == 0, 1, weigh(l1, unit))
-    return Scaling((moments.mean - uncentred(objective, moments))[:p], inverse, l1, l2)
+def scaling(objective: Objective, moments: Moments, gain: AnyArray) -> Scaling:
+    """`gain` is the design's."""
+    xp, p, rest = namespace(moments), len(gain), uncentred(objective, moments)
+    variance = divide(moments.squares[:, :p], moments.total[:, None])
+    about_centre = variance + rest[:, :p] ** 2
+    scale = about_centre.max(axis=1, keepdims=True) if objective.common_scale else about_centre
+    # An overflow must end in a failed status, not in a column that is quietly left out.
+    inverse = xp.where(about_centre == 0, 0, xp.where(scale < np.inf, 1 / xp.sqrt(scale), np.nan))
+    unit = (xp.sqrt(variance) if objective.standardize else xp.asarray(gain)[None]) * inverse
+    unit = xp.minimum(unit, _HUGE**0.5)
+    l1 = xp.where(inverse == 0, 1, objective.penalty_factor[None] * unit)
+    l2 = xp.where(inverse == 0, 1, weigh(l1, unit))
+    return Scaling((moments.mean - rest)[:, :p], inverse, l1, l2)
 
 
-def uncentred(objective: Objective, moments: Moments) -> Array:
+def uncentred(objective: Objective, moments: Moments) -> AnyArray:
     """The part of the mean that no intercept absorbs."""
-    return jnp.zeros_like(moments.mean) if objective.intercept else moments.mean
+    return namespace(moments).zeros_like(moments.mean) if objective.intercept else moments.mean
 
 
-def normal_equations(objective: Objective, moments: Moments, scale: Scaling) -> tuple[Array, Array]:
-    """The Gram matrix (p, p) and the products with y (targets, p), in solver coordinates."""
-    p, rest = len(scale.inverse), uncentred(objective, moments)
-    products = divide(moments.matrix, moments.total)
-    products = products if objective.intercept else products + jnp.outer(rest[:p], rest)
-    products *= scale.inverse[:, None]
+def normal_equations(
+    objective: Objective, moments: Moments, scale: Scaling
+) -> tuple[AnyArray, AnyArray]:
+    """The Gram matrices (fits, p, p) and products with y (fits, p, targets) in solver coordinates."""
+    p, products, total = scale.inverse.shape[1], moments.matrix, moments.total[:, None]
+    if not objective.intercept:
+        products = products + (total * moments.mean)[:, :p, None] * moments.mean[:, None]
+    products = products * divide(scale.inverse, total)[:, :, None]
     dead = (scale.inverse == 0).astype(products.dtype)
-    return add_diagonal(products[:, :p] * scale.inverse[None, :], dead), products[:, p:].T
+    return add_diagonal(products[..., :p] * scale.inverse[:, None], dead), products[..., p:]

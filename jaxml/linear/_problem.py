@@ -9,10 +9,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxml._core import loop
-from jaxml._core.arrays import divide
+from jaxml._core.arrays import AnyArray, divide, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Block, Dense, Design
 from jaxml._core.linalg import add_diagonal, einsum
@@ -34,9 +35,10 @@ from jaxml.optimize._lbfgs import Penalty, Point, Progress
 _ABSENT = -1e4  # The score of a class that a fold's training rows lack, while solving.
 
 
-def pad(array: Array, value: float = 0) -> Array:
+def pad(array: AnyArray, value: float = 0) -> AnyArray:
     """One more entry on the last axis, for the intercept."""
-    return jnp.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, 1)], constant_values=value)
+    xp = namespace(array)
+    return xp.concatenate([array, xp.full_like(array[..., :1], value)], axis=-1)
 
 
 @frozen
@@ -122,7 +124,7 @@ class Problem:
             loss = jnp.where(weights > 0, weights * loss, 0)
             weights = weights[:, :, None]
             pull = jnp.where(weights > 0, weights * slope, 0)
-            squares = pull * pull * divide(1, weights)
+            squares = jnp.where(weights > 0, weights * slope**2, 0)
             parts = loss.sum(-1), squares.sum(-1), pull.sum(-1), block.combine(pull)
             return tuple(map(jnp.add, totals, parts))
 
@@ -160,60 +162,64 @@ class Problem:
         )
 
 
-@partial(jax.jit, static_argnames="with_gram")
+evaluate = jax.jit(Problem.evaluate)
+
+
+@loop.staged
 def prepare(
-    objective: Objective, data: Data, split: Split, with_gram: bool
+    objective: Objective, data: Data, split: Split, *, with_gram: bool
 ) -> tuple[Folded, Array | None]:
     """The folds, and if asked their Gram matrices (folds, p + 1, p + 1)."""
     form: Any = "gram" if with_gram else "diagonal"
     moments = fold_moments(data.X, None, objective.row_weights(data, split), split, form)
-    scale = jax.vmap(scaling, (None, 0, None))(objective, moments, data.X.gain)
-    weights = objective.training_weights(data, split)
-    lacking = jnp.zeros((len(weights), 1), bool)
+    scale, weights = (
+        scaling(objective, moments, data.X.gain),
+        objective.training_weights(data, split),
+    )
+    xp = namespace(moments)
+    lacking = xp.zeros((len(weights), 1), bool)
     if data.classes is not None:
         lacking = class_totals(weights, data) == 0
         # With one class left there is nothing to solve.
-        weights = jnp.where((~lacking).sum(axis=1, keepdims=True) > 1, weights, 0)
-    folds = Folded(weights, scale, lacking)
-    if not with_gram:
-        return folds, None
+        weights = xp.where((~lacking).sum(axis=1, keepdims=True) > 1, weights, 0)
+    gram = None
+    if with_gram:
+        gram = xp.pad(normal_equations(objective, moments, scale)[0], [(0, 0), (0, 1), (0, 1)])
+        gram = add_diagonal(gram, pad(xp.zeros_like(scale.l2), 1))
+    return jax.device_put((Folded(weights, scale, lacking), gram))
 
-    def gram(items: Any) -> Array:
-        padded = jnp.pad(normal_equations(objective, *items)[0], (0, 1))
-        return add_diagonal(padded, pad(jnp.zeros(len(padded) - 1), 1))
 
-    return folds, loop.over(gram, (moments, scale))
+@loop.staged
+def null_model(problem: Problem) -> Progress:
+    """The best fit with no columns, as a batch of one candidate."""
+    folds, y = readable((problem.folds, problem.y))
+    xp, (outputs, size), link = namespace(folds), problem.unknowns, problem.loss.link
+    if not problem.intercept or (link is None and outputs > 1):
+        level = xp.zeros(folds.absent.shape, folds.weights.dtype)
+    elif link is None:
+        level = readable(_best_constants(problem))
+    else:
+        values = y[None] == np.arange(outputs)[:, None] if outputs > 1 else y[None]
+        mean = einsum("fn,kn->fk", folds.weights, values.astype(folds.weights.dtype))
+        level = xp.nan_to_num(xp.asarray(link(mean)), nan=0, posinf=30, neginf=-30)
+    level = xp.where(folds.absent | ~folds.weights.any(axis=1, keepdims=True), 0, level)
+    u = xp.where(np.arange(size)[None, None, None] == size - 1, level[:, None, :, None], 0)
+    point = readable(evaluate(problem, u))
+    # Exact for squared loss, and near enough for others until the first step has measured it.
+    curvature = divide(point.spread**2, 2 * abs(point.loss))
+    curvature = xp.where(curvature > 0, curvature, 1)
+    unknown = xp.where(xp.isfinite(point.loss), xp.full_like(curvature, np.inf), np.nan)
+    return Progress(point, curvature, unknown, xp.zeros(unknown.shape, np.int32))
 
 
 @jax.jit
-def null_model(problem: Problem) -> Progress:
-    """The best fit with no columns, as a batch of one candidate."""
-    outputs, size = problem.unknowns
-    weights = problem.folds.weights
-    level = jax.vmap(partial(_best_constant, problem))(weights)
-    level = jnp.where(problem.folds.absent | (weights.sum(axis=1, keepdims=True) == 0), 0, level)
-    u = jnp.zeros((len(weights), 1, outputs, size), weights.dtype).at[:, 0, :, -1].set(level)
-
-    def second(scores: Array, y: Array) -> Array:
-        return jnp.trace(jax.hessian(problem.example)(scores, y)) / outputs
-
-    scores = jnp.where(problem.folds.absent, _ABSENT, level)[:, :, None]
-    seconds = problem.by_row(second, jnp.repeat(scores, len(problem.y), axis=2), problem.y)
-    curvature = jnp.where(weights > 0, weights * seconds, 0).sum(axis=1, keepdims=True)
-    curvature = jnp.where(curvature > 0, curvature, 1)
-    unknown = jnp.full_like(curvature, jnp.inf)
-    return Progress(problem.evaluate(u), curvature, unknown, jnp.zeros(unknown.shape, jnp.int32))
+def _best_constants(problem: Problem) -> Array:
+    return jax.vmap(partial(_best_constant, problem))(problem.folds.weights)
 
 
 def _best_constant(problem: Problem, weights: Array) -> Array:
-    """(outputs,). It is only a start, so a few digits are enough."""
-    outputs, loss, y = problem.unknowns[0], problem.loss, problem.y
-    if problem.intercept and loss.link is not None:
-        values = y[None] == jnp.arange(outputs)[:, None] if outputs > 1 else y[None]
-        level = loss.link((values.astype(weights.dtype) * weights[None]).sum(axis=1))
-        return jnp.nan_to_num(level, posinf=30, neginf=-30)
-    if not problem.intercept or outputs > 1:
-        return jnp.zeros(outputs, weights.dtype)
+    """By bisection on the derivative. It is only a start, so a few digits are enough."""
+    y = problem.y
 
     def bisect(state: tuple[Array, ...]) -> tuple[Array, ...]:
         level, low, high, _, steps = state

@@ -2,6 +2,7 @@
 and target."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,13 +10,13 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import loop
-from jaxml._core.arrays import is_traced
+from jaxml._core.arrays import AnyArray, is_traced, namespace
 from jaxml._core.data import Data
 from jaxml._core.linalg import einsum
-from jaxml._core.moments import Moments, fold_moments
+from jaxml._core.moments import fold_moments
 from jaxml._core.split import Split
 from jaxml._core.status import Code
-from jaxml.linear._objective import Objective, normal_equations, scaling, uncentred
+from jaxml.linear._objective import Objective, Scaling, normal_equations, scaling, uncentred
 from jaxml.linear._solutions import Factors, Solutions
 from jaxml.optimize import _spectrum
 from jaxml.optimize._optimality import epsilon
@@ -35,45 +36,54 @@ def solve(objective: Objective, data: Data, split: Split, strengths: Array) -> S
     return loop.when(doubtful, lambda _: run(by_qr=True)[0], quick)
 
 
-@partial(jax.jit, static_argnames=("by_qr", "factored"))
+@loop.staged
 def _solve(
-    objective: Objective, data: Data, split: Split, strengths: Array, by_qr: bool, factored: bool
-) -> tuple[Solutions, Array]:
+    objective: Objective, data: Data, split: Split, strengths: Array, *, by_qr: bool, factored: bool
+) -> tuple[Solutions, AnyArray]:
     """The solutions, and whether rounding may have cost them more than the tolerance allows."""
     n, p = data.X.shape
     y, weights = data.y.reshape(n, -1), objective.row_weights(data, split)
-
-    def one_fold(moments: Moments) -> tuple[Solutions, Array]:
-        scale, rest = scaling(objective, moments, data.X.gain), uncentred(objective, moments)
-        if by_qr:
-            root = jnp.vstack([moments.matrix / jnp.sqrt(moments.total), rest])
-            noise = epsilon() * (10 + np.sqrt(p + n / 1000))
-            spectrum, images = _spectrum.from_root(
-                root[:, :p] * scale.inverse[None, :], scale.l2, strengths.max(), noise
-            )
-            projections = einsum("it,ir->tr", root[:, p:], images)
-        else:
-            gram, products = normal_equations(objective, moments, scale)
-            spectrum = _spectrum.from_gram(gram, scale.l2, strengths.max())
-            projections = einsum("tp,pr->tr", products, spectrum.basis)
-        gains = _spectrum.gains(spectrum, strengths)
-        error = _rounding_error(spectrum, strengths, gains, by_qr)
-
-        basis, level = spectrum.basis * scale.inverse[:, None], (moments.mean - rest)[p:]
-        level = jnp.broadcast_to(level, (len(strengths), len(level)))
-        slopes: Array | Factors = Factors(basis, gains, projections, scale.centre)
-        if not factored:
-            slopes = einsum("ctr,pr->ctp", gains * projections[None], basis)
-            level -= einsum("ctp,p->ct", slopes, scale.centre)
-        finite = jnp.isfinite(level + projections.sum()).all(axis=1) & ~jnp.isnan(error)
-        status = jnp.where(error <= _LARGEST_ERROR, 0, int(Code.ILL_CONDITIONED))
-        status = jnp.where(finite, status, int(Code.DIVERGED)).astype(jnp.int32)
-        doubtful = ~(error <= 10 * objective.limits.tol) | (status > 0)
-        return Solutions(slopes, level, status, error, jnp.zeros_like(status)), doubtful.any()
-
     moments = fold_moments(data.X, y, weights, split, "root" if by_qr else "gram")
-    solutions, doubtful = loop.over(one_fold, moments)
-    return solutions, doubtful.any()
+    scale, rest = scaling(objective, moments, data.X.gain), uncentred(objective, moments)
+    xp, noise = namespace(moments), None
+    if by_qr:
+        root = moments.matrix / xp.sqrt(moments.total)[:, None, None]
+        root = xp.concatenate([root, rest[:, None]], axis=1)
+        matrix, targets = root[..., :p] * scale.inverse[:, None], root[..., p:]
+        noise = epsilon() * (10 + (p + n / 1000) ** 0.5)
+    else:
+        matrix, targets = normal_equations(objective, moments, scale)
+
+    def one_fold(items: tuple[Array, Array, Scaling]) -> tuple[Any, Array]:
+        return _shrink(*items, strengths, noise, factored)
+
+    slopes, error = loop.each(one_fold, (matrix, targets, scale), given=strengths)
+    level = xp.repeat((moments.mean - rest)[:, None, p:], len(strengths), axis=1)
+    if not factored:
+        level = level - einsum("fctp,fp->fct", slopes, scale.centre)
+    finite = xp.isfinite(level).all(axis=2) & ~xp.isnan(error)
+    status = xp.where(error <= _LARGEST_ERROR, 0, Code.ILL_CONDITIONED.value)
+    status = xp.where(finite, status, Code.DIVERGED.value).astype(np.int32)
+    doubtful = ~(error <= 10 * objective.limits.tol) | (status > 0)
+    return Solutions(slopes, level, status, error, xp.zeros_like(status)), doubtful.any()
+
+
+@partial(jax.jit, static_argnames="factored")
+def _shrink(
+    matrix: Array, targets: Array, scale: Scaling, strengths: Array, noise: Any, factored: bool
+) -> tuple[Array | Factors, Array]:
+    """One fold's slopes and their rounding error. `matrix` is a root if `noise` is given."""
+    if noise is None:
+        spectrum = _spectrum.from_gram(matrix, scale.l2, strengths.max())
+        images = spectrum.basis
+    else:
+        spectrum, images = _spectrum.from_root(matrix, scale.l2, strengths.max(), noise)
+    projections, gains = einsum("it,ir->tr", targets, images), _spectrum.gains(spectrum, strengths)
+    error = _rounding_error(spectrum, strengths, gains, noise is not None) + 0 * projections.sum()
+    basis = spectrum.basis * scale.inverse[:, None]
+    if factored:
+        return Factors(basis, gains, projections, scale.centre), error
+    return einsum("ctr,pr->ctp", gains * projections[None], basis), error
 
 
 def _rounding_error(

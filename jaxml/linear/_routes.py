@@ -58,7 +58,7 @@ def footprint(objective: Objective, data: Data) -> tuple[int, int]:
         Route.LASSO: 4 * p * (p + outputs),
         Route.GRAM: 8 * p * p + 3 * n + search,
         Route.DIAGONAL: 3 * n + search,
-        Route.WORKING_SET: 3 * n,
+        Route.WORKING_SET: 3 * n + search * 3,
         Route.ROW_SPACE: 3 * n + 2 * n * (p + outputs) * _ridge.stays_factored(data),
     }[chosen]
     ridge = chosen in (Route.RIDGE, Route.ROW_SPACE) and objective.loss == losses.squared
@@ -103,14 +103,13 @@ def _by_descent(
         problem, strengths = Problem.of(objective, data.X, items[0], folds), items[1]
         null = null_model(problem)
         if chosen is Route.WORKING_SET:
-            progress, separable = _working_set.solve_path(problem, null, strengths, limits), False
+            end = _working_set.solve_path(problem, null, strengths, limits)
         else:
-            progress, separable = _smooth.solve_path(problem, gram, null, strengths, limits)
-        u, xp = progress.point.u, namespace(progress)
-        slopes, level = unscale(u[..., :-1], u[..., -1], problem.folds.scale)
-        status = status_of(progress.residual, limits.tol)
-        status = xp.where(separable, np.int32(Code.SEPARABLE), status)
-        return Solutions(slopes, level, status, progress.residual, progress.iterations)
+            end = _smooth.solve_path(problem, gram, null, strengths, limits)
+        slopes, level = unscale(end.u[..., :-1], end.u[..., -1], problem.folds.scale)
+        status = status_of(end.residual, limits.tol)
+        status = namespace(end).where(end.separable, np.int32(Code.SEPARABLE), status)
+        return Solutions(slopes, level, status, end.residual, end.iterations)
 
     targets = readable(data.y).reshape(len(data.y), -1).T
     each = loop.each(one_target, (targets, path), given=(folds, limits))

@@ -63,11 +63,8 @@ def solve(
         return _unrotate(loop.take(found, 0), rotation.basis, fold.scale.centre)
 
     folds = prepare(objective, data, split, with_gram=False)[0]
-    weights = _training_weights(objective, data, split)
+    weights = objective.training_weights(data, split)
     return loop.each(one_fold, (folds, weights), given=(objective, data, solve_tall))
-
-
-_training_weights = jax.jit(Objective.training_weights)
 
 
 @partial(jax.jit, static_argnames="by_qr")

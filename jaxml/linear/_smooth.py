@@ -4,7 +4,9 @@ The preconditioner starts as the Gram matrix, which costs one pass for all folds
 proves slow, it is replaced by the Hessian at the current fit.
 """
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,19 +24,24 @@ from jaxml.optimize import _spectrum
 from jaxml.optimize._lbfgs import Preconditioner, Progress, lbfgs
 from jaxml.optimize._optimality import Limits, epsilon
 
-import os
-
-_COLUMNS = int(
-    os.environ.get("COLS", 32)
-)  # Problems in a batch: enough for a matrix product to run at full speed.
+_COLUMNS = 32  # Problems in a batch: enough for a matrix product to run at full speed.
 _ROUNDS_BEFORE_NEWTON = 4
+
+
+@frozen
+class Descent:
+    """The end of every problem of a path. Each field leads with (folds, candidates)."""
+
+    u: AnyArray
+    residual: AnyArray
+    iterations: AnyArray
+    separable: AnyArray
 
 
 @frozen
 class _Guide:
     """What one chunk of strengths hands to the next."""
 
-    gram: Array | None
     preconditioner: Preconditioner
     slow: AnyArray
 
@@ -48,30 +55,46 @@ def history(p: int) -> int:
     return 10 if p < 10_000 else 5
 
 
-def spread_out(progress: Progress, size: int) -> Progress:
-    """`size` fresh copies of the last candidate."""
-    copies = loop.take(progress, (slice(None), np.full(size, -1)))
-    return evolve(copies, iterations=np.zeros(copies.iterations.shape, np.int32))
+def along(
+    solve: Callable[[Progress, Any, Strengths], tuple[Progress, Any, Any]],
+    start: tuple[Progress, Any],
+    strengths: Strengths,
+    size: int,
+    given: Any,
+) -> Descent:
+    """Walk the path in chunks of `size`, each from the last solution of the one before it.
+
+    `solve(start, memo, chunk)` gives its progress, a memo for the next chunk, and which of its
+    problems are separable.
+    """
+
+    def one_chunk(carry: tuple[Progress, Any], chunk: Strengths) -> tuple[Any, Descent]:
+        copies = loop.take(carry[0], (slice(None), np.zeros(size, np.int32)))
+        copies = evolve(copies, iterations=np.zeros(copies.iterations.shape, np.int32))
+        progress, memo, separable = solve(copies, carry[1], chunk)
+        found = Descent(progress.point.u, progress.residual, progress.iterations, separable)
+        return (loop.take(progress, np.s_[:, -1:]), memo), _swap(readable(found))
+
+    _, found = loop.scan(one_chunk, start, loop.in_chunks(strengths, size), given=given)
+    return _swap(loop.unchunk(found, len(strengths.l1)))
+
+
+def _swap(found: Descent) -> Descent:
+    return jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), found)
 
 
 def solve_path(
     problem: Problem, gram: Array | None, null: Progress, strengths: Strengths, limits: Limits
-) -> tuple[Progress, AnyArray]:
-    """Solve for `strengths` (candidates,), strongest first. Also says which are separable."""
-    count = len(strengths.l1)
-    size = chunk_size(len(problem.folds.weights), problem.unknowns[0], count)
+) -> Descent:
+    """Solve for `strengths` (candidates,), strongest first."""
 
-    def one_chunk(
-        carry: tuple[Progress, _Guide], chunk: Strengths
-    ) -> tuple[tuple[Progress, _Guide], tuple[Progress, AnyArray]]:
-        progress, guide = _descend(problem, carry[1], carry[0], chunk, limits)
-        found = _finish(problem, progress, chunk, limits)
-        results = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), readable(found))
-        return (spread_out(progress, size), guide), results
+    def solve(start: Progress, guide: _Guide, chunk: Strengths) -> tuple[Progress, _Guide, Any]:
+        progress, guide = _descend(problem, guide, start, chunk, limits)
+        finished, separable = _finish(problem, progress, chunk, limits)
+        return finished, guide, separable
 
-    start = spread_out(null, size), _first_guide(problem, gram)
-    _, found = loop.scan(one_chunk, start, loop.in_chunks(strengths, size), given=(problem, limits))
-    return jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), loop.unchunk(found, count))
+    size = chunk_size(len(problem.folds.weights), problem.unknowns[0], len(strengths.l1))
+    return along(solve, (null, _first_guide(problem, gram)), strengths, size, (problem, limits))
 
 
 def solve_chunk(
@@ -83,7 +106,7 @@ def solve_chunk(
 
 
 def _first_guide(problem: Problem, gram: Array | None) -> _Guide:
-    return _Guide(gram, _precondition(problem, gram, None), np.False_)
+    return _Guide(_precondition(problem, gram), np.False_)
 
 
 def _has_newton(problem: Problem) -> bool:
@@ -95,32 +118,16 @@ def _descend(
 ) -> tuple[Progress, _Guide]:
     outputs, p = problem.unknowns
     # A new Hessian is worth its price once about that much has been spent on iterations.
-    patience = int(os.environ.get("PAT", 12)) * min(outputs, 4) + p // (
-        2 * len(strengths.l1) * outputs
-    )
-    if guide.gram is None:
+    patience = 12 * min(outputs, 4) + p // (2 * len(strengths.l1) * outputs)
+    if guide.preconditioner.gram is None:
         patience = 1 << 30
     rounds = _ROUNDS_BEFORE_NEWTON if _has_newton(problem) else blocks.count(1 << 14, patience)
 
     def one_round(state: tuple[Progress, _Guide, AnyArray, AnyArray]) -> tuple:
         progress, guide, number, _ = state
 
-        if guide.gram is not None:
-            gram, curvature = loop.when(
-                guide.slow,
-                lambda _: _weighted_gram(problem, progress),
-                (guide.gram, progress.curvature),
-            )
-            progress, preconditioner = evolve(progress, curvature=curvature), guide.preconditioner
-            if problem.has_l1:
-                preconditioner = _precondition(
-                    problem, gram, _movable(problem, progress, strengths)
-                )
-            else:
-                preconditioner = loop.when(
-                    guide.slow, lambda _: _precondition(problem, gram, None), preconditioner
-                )
-            guide = _Guide(gram, preconditioner, guide.slow)
+        if guide.preconditioner.gram is not None:
+            progress, guide = loop.when(guide.slow, partial(_renew, problem), (progress, guide))
         progress, going = _iterate(
             problem, guide.preconditioner, progress, strengths, limits, patience
         )
@@ -130,6 +137,12 @@ def _descend(
     state = start, guide, np.int32(0), np.True_
     state = loop.repeat(lambda s: s[3], one_round, state, given=(problem, strengths, limits))
     return state[0], evolve(state[1], slow=state[2] > 1)
+
+
+def _renew(problem: Problem, state: tuple[Progress, _Guide]) -> tuple[Progress, _Guide]:
+    gram, curvature = _weighted_gram(problem, state[0])
+    guide = evolve(state[1], preconditioner=_precondition(problem, gram))
+    return evolve(state[0], curvature=curvature), guide
 
 
 def _finish(
@@ -172,13 +185,6 @@ def _iterate(
 
 
 @jax.jit
-def _movable(problem: Problem, progress: Progress, strengths: Strengths) -> Array:
-    """(folds, p + 1): the columns that are in, or would enter, some candidate's model."""
-    point = progress.point
-    return ((point.u != 0) | (problem.penalty(strengths).steepest(point) != 0)).any(axis=(1, 2))
-
-
-@jax.jit
 def _weighted_gram(problem: Problem, progress: Progress) -> tuple[Array, Array]:
     """Each fold's Hessian at its hardest candidate, as a Gram matrix times a curvature."""
 
@@ -196,16 +202,12 @@ def _weighted_gram(problem: Problem, progress: Progress) -> tuple[Array, Array]:
 
 
 @jax.jit
-def _precondition(problem: Problem, gram: Array | None, movable: Array | None) -> Preconditioner:
+def _precondition(problem: Problem, gram: Array | None) -> Preconditioner:
     penalty = pad(problem.folds.scale.l2)
     if gram is None:
         ones = jnp.ones_like(penalty)
         return Preconditioner(None, _spectrum.Spectrum(ones[:, :0], ones, penalty))
     p = gram.shape[-1]
-    coupled = gram
-    if movable is not None:
-        kept = movable[:, :, None] & movable[:, None, :] | jnp.eye(p, dtype=bool)[None]
-        coupled = jnp.where(kept, gram, 0)
 
     def one_fold(gram: Array, penalty: Array) -> _spectrum.Spectrum:
         logs = jnp.log(jnp.where(penalty > 0, penalty, 1))
@@ -213,4 +215,4 @@ def _precondition(problem: Problem, gram: Array | None, movable: Array | None) -
         spectrum = _spectrum.from_gram(damped, penalty, jnp.exp(-logs.mean()))
         return evolve(spectrum, data=jnp.maximum(spectrum.data, epsilon()))
 
-    return Preconditioner(gram, jax.vmap(one_fold)(coupled, penalty))
+    return Preconditioner(gram, jax.vmap(one_fold)(gram, penalty))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml._core.arrays import AnyArray, namespace, readable
+from jaxml._core.arrays import AnyArray, gather, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.linalg import einsum
 from jaxml._core.pytree import evolve, frozen, static
@@ -81,23 +81,27 @@ class LinearBatch:
         return self.solutions.status
 
     def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
-        slopes, levels = self.solutions.slopes, self.solutions.level[fit]
+        slopes, levels = self.solutions.slopes, gather(self.solutions.level, fit)
         if isinstance(slopes, Factors):
             basis = slopes.basis[fit]
             rotated = (
-                data.X.times(basis.T, rows) - einsum("p,pr->r", slopes.centre[fit], basis)[None]
+                data.X.times(basis.T, rows) - einsum("pr,p->r", basis, slopes.centre[fit])[:, None]
             )
+            rotated, gains, projections = rotated.T, slopes.gains[fit], slopes.projections[fit].T
 
         def scores(choices: Array) -> Array:
-            if isinstance(slopes, Factors):
-                weights = _chosen(slopes.gains[fit], choices) * slopes.projections[fit][None]
-                products = einsum("mr,ckr->mck", rotated, weights)
-            else:
-                weights = _chosen(slopes[fit], choices)
+            if not isinstance(slopes, Factors):
+                weights = _chosen(gather(slopes, fit), choices)
                 products = data.X.times(weights.reshape(-1, weights.shape[-1]), rows)
-            values = (
-                products.reshape(len(rows), *weights.shape[:2]) + _chosen(levels, choices)[None]
-            )
+                products = products.reshape(*weights.shape[:2], -1).mT
+            elif choices.shape[1] == gains.shape[1] == 1:
+                products = einsum(
+                    "cmr,rt->cmt", rotated[None] * _chosen(gains, choices), projections
+                )
+            else:
+                weights = _chosen(gains, choices).mT * projections[None]
+                products = einsum("mr,crt->cmt", rotated, weights)
+            values = products + _chosen(levels, choices)[:, None]
             return values[..., 0] if self.flat else values
 
         return scores

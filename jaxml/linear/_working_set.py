@@ -9,17 +9,16 @@ from jax import Array, lax
 
 from jaxml import losses
 from jaxml._core import blocks, loop
-from jaxml._core.arrays import AnyArray, readable
+from jaxml._core.arrays import AnyArray, is_traced, namespace, readable
 from jaxml._core.linalg import add_diagonal, einsum
 from jaxml._core.pytree import evolve
-from jaxml.linear import _lasso, _smooth
-from jaxml.linear._objective import Strengths
-from jaxml.linear._problem import Folded, Problem, pad
-from jaxml.optimize._active_set import finish
-from jaxml.optimize._admm import admm
+from jaxml.linear import _smooth
+from jaxml.linear._objective import Scaling, Strengths, weigh
+from jaxml.linear._problem import Folded, Problem, evaluate, pad
+from jaxml.optimize._admm import minimise
 from jaxml.optimize._lbfgs import Point, Progress
 from jaxml.optimize._optimality import Limits
-from jaxml.optimize._quadratic import Outcome, Quadratic
+from jaxml.optimize._quadratic import Quadratic
 
 _CHUNK = 10
 _LARGEST_SET = 2048
@@ -34,125 +33,115 @@ def set_sizes(n: int, p: int) -> list[int]:
     return [size for size in sizes if 64 <= size <= min(p, _LARGEST_SET)]
 
 
-def solve_path(problem: Problem, null: Progress, strengths: Strengths, limits: Limits) -> Progress:
-    """Solve for `strengths` (candidates,), strongest first, one fold at a time."""
-    count = len(strengths.l1)
-    size = blocks.even(count, _CHUNK)
-    chunks, given = loop.in_chunks(strengths, size), (problem, limits)
+def solve_path(problem: Problem, null: Progress, strengths: Strengths, limits: Limits) -> _smooth.Descent:
+    """Solve for `strengths` (candidates,), strongest first."""
+    size, given = blocks.even(len(strengths.l1), _CHUNK), (problem, limits)
+    pull = readable(null.point.gradient)[:, 0, 0]
 
-    def one_fold(items: tuple[Folded, Progress]) -> Progress:
-        fold, first = problem.with_fold(items[0]), loop.take(items[1], None)
+    def one_chunk(start: Progress, _: None, chunk: Strengths) -> tuple[Progress, None, AnyArray]:
+        def one_round(state: tuple[Progress, AnyArray, AnyArray, AnyArray]) -> tuple:
+            items = problem.folds, pull, *state[:3]
+            improve = partial(_improve, problem, chunk, limits)
+            u, curvature, iterations = loop.each(lambda own: improve(*own), items, given=given)
+            progress = Progress(evaluate(problem, u), curvature, state[0].residual, iterations)
+            return *_screen(problem, progress, chunk, limits), state[3] + 1
 
-        def one_chunk(start: Progress, chunk: Strengths) -> tuple[Progress, Progress]:
-            progress = _solve_chunk(fold, first, start, chunk, limits)
-            return _smooth.spread_out(progress, size), loop.take(progress, 0)
+        def going(state: tuple[Progress, AnyArray, AnyArray, AnyArray]) -> AnyArray:
+            return state[2].any() & (state[3] < _MOST_ROUNDS)
 
-        _, found = loop.scan(one_chunk, _smooth.spread_out(first, size), chunks, given=given)
-        return loop.unchunk(found, count)
+        state = *_screen(problem, start, chunk, limits), np.int32(0)
+        progress = loop.repeat(going, one_round, state, given=given)[0]
+        return progress, None, np.zeros(progress.residual.shape, bool)
 
-    return loop.each(one_fold, (problem.folds, null), given=(given, strengths))
+    return _smooth.along(one_chunk, (null, None), strengths, size, given)
 
 
-def _solve_chunk(
-    problem: Problem, null: Progress, start: Progress, strengths: Strengths, limits: Limits
-) -> Progress:
-    sizes = set_sizes(*problem.X.shape)
+def _improve(
+    problem: Problem,
+    strengths: Strengths,
+    limits: Limits,
+    fold: Folded,
+    null_gradient: AnyArray,
+    progress: Progress,
+    priority: AnyArray,
+    wanted: AnyArray,
+) -> tuple[AnyArray, AnyArray, AnyArray]:
+    """Solve one fold on its working set: the new u, curvature and iteration count."""
+    problem, sizes = problem.with_fold(fold), set_sizes(*problem.X.shape)
     # A margin, so that the check on all columns agrees with the solver's own.
-    inner = Limits(limits.tol * np.float32(0.7), limits.max_iter)
+    limits = Limits(limits.tol * np.float32(0.7), limits.max_iter)
+    progress = loop.take(progress, None)
 
-    def on_set(progress: Progress, priority: Array, size: int) -> Progress:
-        index, part, gram, begun = _restrict(problem, progress, priority, size)
+    def results(progress: Progress) -> tuple[AnyArray, AnyArray, AnyArray]:
+        return loop.take((progress.point.u, progress.curvature, progress.iterations), 0)
+
+    def on_all() -> tuple[AnyArray, AnyArray, AnyArray]:
+        return results(_smooth.solve_chunk(problem, None, progress, strengths, limits))
+
+    def on_set(size: int) -> tuple[AnyArray, AnyArray, AnyArray]:
+        index, part, gram = _restrict(problem, priority, size)
+        u, gradient = loop.take((progress.point.u, progress.point.gradient), (..., readable(index)))
+        start = evolve(progress, point=evolve(progress.point, u=u, gradient=gradient))
         if problem.loss == losses.squared:
-            quadratic, outcome = _by_admm(part, gram, begun, null, index, strengths, inner)
-            unfinished = (readable(outcome.residual) > limits.tol).any()
-            outcome = loop.when(unfinished, partial(_finish, quadratic, limits=inner), outcome)
-            return _widen_quadratic(problem, progress, index, outcome)
-        return _widen(problem, index, _smooth.solve_chunk(part, gram, begun, strengths, inner))
+            quadratic = _quadratic(readable(part.folds.scale), gram, start.point, strengths)
+            budget = Limits(limits.tol, limits.max_iter - start.iterations.max())
+            found = minimise(quadratic, loop.take(null_gradient, readable(index)), budget)
+            u, curvature, iterations = results(start)
+            u, iterations = found.u[:, None], iterations + found.iterations
+        else:
+            gram = loop.take(gram, None)
+            u, curvature, iterations = results(_smooth.solve_chunk(part, gram, start, strengths, limits))
+        return _scatter(u, readable(index), problem.unknowns[1]), curvature, iterations
 
-    def one_round(state: tuple[Progress, Array, AnyArray, AnyArray]) -> tuple:
-        progress, priority, wanted, number = state
-        branches = [partial(on_set, progress, priority, size) for size in sizes]
-        branches.append(partial(_smooth.solve_chunk, problem, None, progress, strengths, inner))
-        progress = loop.switch((wanted > np.array(sizes)).sum(), branches)
-        progress, priority, wanted = _screen(problem, progress, strengths, limits)
-        return progress, priority, readable(wanted), number + 1
+    branches = [partial(results, progress), *(partial(on_set, size) for size in sizes), on_all]
+    return loop.switch((wanted > np.array([0, *sizes])).sum(), branches)
 
-    def going(state: tuple[Progress, Array, AnyArray, AnyArray]) -> AnyArray:
-        return (state[2] > 0) & (state[3] < _MOST_ROUNDS)
 
-    progress, priority, wanted = _screen(problem, start, strengths, limits)
-    state = progress, priority, readable(wanted), np.int32(0)
-    return loop.repeat(going, one_round, state, given=(problem, null))[0]
+def _screen(
+    problem: Problem, progress: Progress, strengths: Strengths, limits: Limits
+) -> tuple[Progress, AnyArray, AnyArray]:
+    """Add the residuals, each column's claim to its fold's set, and the size that the set needs:
+    0 once the fold is done."""
+    residual, priority, wanted = _claims(problem, progress, strengths, limits)
+    return readable((evolve(progress, residual=residual), priority, wanted))
 
 
 @jax.jit
-def _screen(
+def _claims(
     problem: Problem, progress: Progress, strengths: Strengths, limits: Limits
-) -> tuple[Progress, Array, Array]:
-    """The residuals, each column's claim to the working set, and its size: 0 when all is done."""
+) -> tuple[Array, Array, Array]:
     point, penalty = progress.point, problem.penalty(strengths)
     assert penalty.l1 is not None
     residual = penalty.residual(point, progress.curvature)
     claims = jnp.where(point.u != 0, jnp.inf, jnp.abs(point.gradient) / (penalty.l1 + 1e-30))
-    priority = claims.max(axis=(0, 1, 2))[:-1]
-    active, entering = jnp.isinf(priority).sum(), (jnp.isfinite(priority) & (priority > 1)).sum()
-    wanted = active + jnp.minimum(entering, active // 4 + 32)
-    going = ((residual > limits.tol) & (progress.iterations < limits.max_iter)).any()
-    return evolve(progress, residual=residual), priority, jnp.where(going, wanted + 1, 0)
+    priority = claims.max(axis=(1, 2))[:, :-1]
+    active = jnp.isinf(priority).sum(axis=1)
+    wanted = active + jnp.minimum((priority > 1).sum(axis=1) - active, active // 4 + 32)
+    going = ((residual > limits.tol) & (progress.iterations < limits.max_iter)).any(axis=1)
+    return residual, priority, jnp.where(going, wanted + 1, 0)
 
 
 @partial(jax.jit, static_argnames="size")
-def _restrict(
-    problem: Problem, progress: Progress, priority: Array, size: int
-) -> tuple[Array, Problem, Array, Progress]:
-    """The set (with the intercept last), the problem on it, its Gram matrix and its start."""
+def _restrict(problem: Problem, priority: Array, size: int) -> tuple[Array, Problem, Array]:
+    """The set, with the intercept last, and the problem and Gram matrix on it."""
     columns = lax.top_k(priority, size)[1]
     part, index = problem.on_columns(columns), pad(columns, len(priority))
     scale, weights = part.folds.scale, part.folds.weights
     rows = pad((part.X.columns() - scale.centre) * scale.inverse, problem.intercept)
     rows = jnp.where(weights.T > 0, rows * jnp.sqrt(weights.T), 0)
     gram = add_diagonal(einsum("ni,nj->ij", rows, rows), part.held()[0])
-    point = progress.point
-    point = evolve(point, u=point.u[..., index], gradient=point.gradient[..., index])
-    return index, part, gram[None], evolve(progress, point=point)
+    return index, part, gram
 
 
-@jax.jit
-def _by_admm(
-    part: Problem,
-    gram: Array,
-    start: Progress,
-    null: Progress,
-    index: Array,
-    strengths: Strengths,
-    limits: Limits,
-) -> tuple[Quadratic, Outcome]:
-    point, penalty = start.point, part.penalty(strengths)
-    u, gradient, l1, l2 = loop.take(
-        (point.u, point.gradient, penalty.l1, penalty.l2), np.s_[0, :, 0]
-    )
-    quadratic = Quadratic(gram[0], u, gradient, point.spread[0] ** 2, l1, l2)
-    depth = _lasso.depth(quadratic, null.point.gradient[0, 0, 0, index])
-    budget = Limits(limits.tol, limits.max_iter - start.iterations.max())
-    return quadratic, admm(quadratic, u, depth, budget)
+def _quadratic(scale: Scaling, gram: Array, point: Point, strengths: Strengths) -> Quadratic:
+    l1 = weigh(strengths.l1[:, None], pad(scale.l1))
+    l2 = weigh(strengths.l2[:, None], pad(scale.l2))
+    return Quadratic(gram, point.u[0, :, 0], point.gradient[0, :, 0], point.spread[0] ** 2, l1, l2)
 
 
-_finish = jax.jit(finish)
-
-
-def _evaluate_wide(problem: Problem, index: Array, u: Array) -> Point:
-    wide = jnp.zeros((*u.shape[:-1], problem.unknowns[1]), u.dtype)
-    return problem.evaluate(wide.at[..., index].set(u, unique_indices=True))
-
-
-@jax.jit
-def _widen(problem: Problem, index: Array, progress: Progress) -> Progress:
-    return evolve(progress, point=_evaluate_wide(problem, index, progress.point.u))
-
-
-@jax.jit
-def _widen_quadratic(
-    problem: Problem, before: Progress, index: Array, outcome: Outcome
-) -> Progress:
-    point = _evaluate_wide(problem, index, outcome.u[None, :, None])
-    return evolve(before, point=point, iterations=before.iterations + outcome.iterations[None])
+def _scatter(values: AnyArray, index: AnyArray, size: int) -> AnyArray:
+    wide = namespace(values).zeros((*values.shape[:-1], size), values.dtype)
+    if is_traced(values):
+        return wide.at[..., index].set(values, unique_indices=True)
+    wide[..., index] = values
+    return wide

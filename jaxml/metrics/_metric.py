@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import inputs
-from jaxml._core.arrays import AnyArray, as_float, is_traced
+from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace
 from jaxml._core.options import Described
 from jaxml._core.status import warn
 
@@ -65,6 +65,12 @@ def shares(y_true: AnyArray, sample_weight: Any) -> tuple[AnyArray, AnyArray]:
         raise ValueError(f"y_true must have at least one row, but its shape is {y_true.shape}.")
     weights, valid = inputs.as_weights(sample_weight, len(y_true))
     return weights / weights.sum(), valid
+
+
+def weighted_sum(values: AnyArray, weights: AnyArray) -> AnyArray:
+    """Over the rows. It selects, since a value of weight zero may have overflowed."""
+    with np.errstate(invalid="ignore"):
+        return namespace(values, weights).where(weights > 0, weights * values, 0).sum(axis=0)
 
 
 def finish(value: AnyArray, valid: AnyArray, undefined: str = "") -> Array:

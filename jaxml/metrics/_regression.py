@@ -7,11 +7,11 @@ from jax import Array
 
 from jaxml._core import inputs
 from jaxml._core.arrays import AnyArray, divide, namespace
-from jaxml.metrics._metric import finish, metric, shares
+from jaxml.metrics._metric import finish, metric, shares, weighted_sum
 
 
 def _columns(y_true: Any, prediction: Any, sample_weight: Any) -> tuple[AnyArray, ...]:
-    """Both as (n, targets), weights (n, 1) that add up to one, and whether all is valid."""
+    """Both in one shape, weights that broadcast to it and add up to one, and whether all is valid."""
     y, predicted = inputs.as_wide(y_true, "y_true"), inputs.as_wide(prediction, "prediction")
     weights, valid = shares(y, sample_weight)
     xp = namespace(y, predicted, weights)
@@ -23,9 +23,11 @@ def _columns(y_true: Any, prediction: Any, sample_weight: Any) -> tuple[AnyArray
             f"y_true and prediction must share a shape (rows,) or (rows, targets), but they have "
             f"{y.shape} and {predicted.shape}."
         )
-    weights = weights[:, None]
-    y, predicted = (xp.where(weights > 0, a.reshape(len(a), -1), 0) for a in (y, predicted))
-    return y, predicted, weights, valid
+    return y, predicted.reshape(y.shape), weights.reshape(-1, *[1] * (y.ndim - 1)), valid
+
+
+def _mean_square(values: AnyArray, weights: AnyArray) -> AnyArray:
+    return weighted_sum(values**2, weights)
 
 
 def _centred(values: AnyArray, weights: AnyArray) -> AnyArray:
@@ -39,22 +41,22 @@ def _centred(values: AnyArray, weights: AnyArray) -> AnyArray:
 def mean_squared_error(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Array:
     """The weighted mean of (y_true - prediction)^2."""
     y, predicted, weights, valid = _columns(y_true, prediction, sample_weight)
-    return finish((weights * (y - predicted) ** 2).sum(axis=0).mean(), valid)
+    return finish(_mean_square(y - predicted, weights).mean(), valid)
 
 
 @metric("values", greater=False, location=True)
 def mean_absolute_error(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Array:
     """The weighted mean of |y_true - prediction|."""
     y, predicted, weights, valid = _columns(y_true, prediction, sample_weight)
-    return finish((weights * abs(y - predicted)).sum(axis=0).mean(), valid)
+    return finish(weighted_sum(abs(y - predicted), weights).mean(), valid)
 
 
 @metric("values", greater=True, location=True)
 def r2(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Array:
     """1 - mean squared error / variance of y_true. NaN if y_true is constant."""
     y, predicted, weights, valid = _columns(y_true, prediction, sample_weight)
-    error = (weights * (y - predicted) ** 2).sum(axis=0)
-    variance = (weights * _centred(y, weights) ** 2).sum(axis=0)
+    error = _mean_square(y - predicted, weights)
+    variance = _mean_square(_centred(y, weights), weights)
     return finish(1 - divide(error, variance, np.nan).mean(), valid, "y_true is constant")
 
 
@@ -63,6 +65,6 @@ def correlation(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> A
     """Pearson's correlation. NaN if either argument is constant."""
     y, predicted, weights, valid = _columns(y_true, prediction, sample_weight)
     a, b = _centred(y, weights), _centred(predicted, weights)
-    ab, aa, bb = ((weights * product).sum(axis=0) for product in (a * b, a * a, b * b))
-    value = divide(ab, aa**0.5 * bb**0.5, np.nan).clip(-1, 1).mean()
+    spread = _mean_square(a, weights) ** 0.5 * _mean_square(b, weights) ** 0.5
+    value = divide((weights * a * b).sum(axis=0), spread, np.nan).clip(-1, 1).mean()
     return finish(value, valid, "y_true or prediction is constant")

@@ -8,7 +8,7 @@ from jax import Array
 from jaxml._core import inputs, labels
 from jaxml._core.arrays import AnyArray, namespace
 from jaxml.metrics import _coding
-from jaxml.metrics._metric import finish, metric, shares
+from jaxml.metrics._metric import finish, metric, shares, weighted_sum
 
 
 def scored(
@@ -29,10 +29,6 @@ def _chosen(values: AnyArray, codes: AnyArray) -> AnyArray:
     """values[i, codes[i]], as (n, 1)."""
     own = codes[:, None] == np.arange(values.shape[1], dtype=np.int32)[None]
     return namespace(values, codes).where(own, values, 0).sum(axis=1, keepdims=True)
-
-
-def _mean(values: AnyArray, weights: AnyArray) -> AnyArray:
-    return (namespace(values, weights).where(weights > 0, values, 0) * weights).sum()
 
 
 @metric("scores", greater=False)
@@ -60,7 +56,7 @@ def log_loss(
         else:
             shifted = values - values.max(axis=1, keepdims=True)
             losses = xp.log(xp.exp(shifted).sum(axis=1)) - _chosen(shifted, codes)[:, 0]
-        return finish(_mean(losses, weights), valid)
+        return finish(weighted_sum(losses, weights), valid)
 
     dtype = inputs.as_numbers(prediction, "prediction").dtype
     codes, values, weights, valid = scored(y_true, prediction, "prediction", sample_weight, classes)
@@ -71,7 +67,9 @@ def log_loss(
     totals = values.sum(axis=1)
     valid &= inputs.require(abs(totals - 1) < 0.02, totals, "row sums of prediction", "be 1")
     floor = float(np.finfo(dtype if dtype.kind == "f" else values.dtype).eps)
-    return finish(_mean(-xp.log(xp.maximum(_chosen(values, codes)[:, 0], floor)), weights), valid)
+    return finish(
+        weighted_sum(-xp.log(xp.maximum(_chosen(values, codes)[:, 0], floor)), weights), valid
+    )
 
 
 @metric("scores", greater=True)
@@ -90,4 +88,4 @@ def top_k_accuracy(
     above, level = (
         (side).sum(axis=1, dtype=values.dtype) for side in (values > own, values == own)
     )
-    return finish(_mean(((k - above) / level).clip(0, 1), weights), valid)
+    return finish(weighted_sum(((k - above) / level).clip(0, 1), weights), valid)

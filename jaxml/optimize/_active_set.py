@@ -1,10 +1,12 @@
 """An exact method for one quadratic with an L1 term. Its steps are dear, but do not multiply as
 the conditioning worsens, so it finishes what the batched solvers leave."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
+from jaxml._core import loop
 from jaxml._core.linalg import add_diagonal, cholesky, matmul
 from jaxml.optimize import _optimality
 from jaxml.optimize._quadratic import Outcome, Quadratic
@@ -49,8 +51,11 @@ def active_set(
     return u, steps
 
 
+@jax.jit
 def finish(problem: Quadratic, outcome: Outcome, limits: _optimality.Limits) -> Outcome:
     """Bring each unconverged candidate of `outcome` to its optimum."""
+    if problem.gram.ndim > 2:
+        return loop.over(lambda pair: finish(*pair, limits), (problem, outcome))
     gradient, yardstick, _ = problem.measure(outcome.u)
     slack = jnp.where(outcome.residual > limits.tol, limits.tol * yardstick / 2, jnp.inf)
 

@@ -4,10 +4,16 @@ The penalty is wholly in the proximal step, so one inverse serves every candidat
 is one matrix product.
 """
 
+from functools import partial
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxml._core.linalg import add_diagonal, einsum, inverse_root, matmul
+from jaxml._core import loop
+from jaxml._core.arrays import AnyArray, divide, readable
+from jaxml._core.linalg import add_diagonal, inverse_root, matmul
+from jaxml.optimize._active_set import finish
 from jaxml.optimize._optimality import Limits
 from jaxml.optimize._quadratic import Outcome, Quadratic
 
@@ -17,55 +23,79 @@ _STEPS_PER_INVERSE = 50
 _MOST_STEPS = 400  # Past this the problem is ill conditioned, and the active-set method is quicker.
 
 
-def admm(problem: Quadratic, start: Array, depth: Array, limits: Limits) -> Outcome:
-    """Minimise from `start` (c, p). `depth` is the typical strength over the largest useful one."""
+_State = tuple[Outcome, Array, Array, Array]  # With the loss's gradient, the dual and the count.
+
+
+def _coupling(problem: Quadratic, null_gradient: AnyArray) -> AnyArray:
+    """A typical rho (..., 1), from how deep the middle candidate lies in the path.
+
+    Deeper down more columns are active, and their Gram matrix has smaller eigenvalues.
+    """
+    l1 = problem.l1[..., problem.l1.shape[-2] // 2, :]
+    depth = divide(1, divide(abs(null_gradient), l1).max(axis=-1, keepdims=True))
+    return (2 * depth**0.5).clip(0.03, 1)
+
+
+@jax.jit
+def _admm(problem: Quadratic, typical: Array, limits: Limits) -> Outcome:
+    """Minimise, starting from the anchor. `typical` is what `_coupling` gives."""
     most = jnp.minimum(limits.max_iter, _MOST_STEPS)
-    # Deeper in the path more columns are active, and their Gram matrix has smaller eigenvalues.
-    typical = jnp.clip(2 * jnp.sqrt(depth), 0.03, 1.0)
 
-    State = tuple[Outcome, Array, Array, Array]  # With the loss's gradient, the dual and the count.
-
-    def going(state: State) -> Array:
+    def going(state: _State) -> Array:
         return jnp.any(state[0].residual > limits.tol) & (state[3] < most)
 
-    def with_new_inverse(state: State) -> State:
+    def with_new_inverse(state: _State) -> _State:
         # A coordinate that is settled at zero wants a stiff coupling, and an active one a loose.
-        open_ = (state[0].residual > limits.tol)[:, None]
-        active = jnp.sum(open_ & (state[0].u != 0), axis=0, dtype=start.dtype)
-        share = active / jnp.sum(open_, dtype=start.dtype)
-        rho = typical * jnp.where(active.any(), 3 * 15.0**-share, 1)
+        open_ = (state[0].residual > limits.tol)[..., None]
+        active = jnp.sum(open_ & (state[0].u != 0), axis=-2, dtype=typical.dtype)
+        share = active / jnp.maximum(jnp.sum(open_, axis=-2, dtype=typical.dtype), 1)
+        rho = typical * jnp.where(active.any(), 3 * jnp.exp(-2.7 * share), 1)
         root = inverse_root(add_diagonal(problem.gram, rho))
-        inverse, rho, stop = (
-            einsum("ki,kj->ij", root, root),
-            rho[None],
-            state[3] + _STEPS_PER_INVERSE,
+        advance = partial(
+            _advance, problem, limits.tol, most, matmul(root.mT, root), rho[..., None, :]
         )
-
-        def advance(state: State) -> State:
-            before, gradient, dual, steps = state
-
-            def separate(mixed: Array) -> tuple[Array, Array]:
-                """u and the dual from rho * u + dual: the proximal step."""
-                u = (mixed - jnp.clip(mixed, -problem.l1, problem.l1)) / (rho + problem.l2)
-                return u, mixed - rho * u
-
-            def iterate(_: Array, mixed: Array) -> Array:
-                u, dual = separate(mixed)
-                moved = u - before.u
-                target = matmul(rho * moved - gradient - dual, inverse)
-                return mixed + _RELAXATION * rho * (target - moved)
-
-            count = jnp.minimum(_STEPS_PER_CHECK, most - steps)
-            u, dual = separate(lax.fori_loop(0, count, iterate, rho * before.u + dual))
-            open_ = before.residual > limits.tol
-            u = jnp.where(open_[:, None], u, before.u)
-            gradient, _, residual = problem.measure(u)
-            iterations = jnp.where(open_, steps + count, before.iterations)
-            return Outcome(u, residual, iterations), gradient, dual, steps + count
-
+        stop = state[3] + _STEPS_PER_INVERSE
         return lax.while_loop(lambda state: going(state) & (state[3] < stop), advance, state)
 
-    gradient = problem.gradient + matmul(start - problem.anchor, problem.gram)
+    start, gradient = problem.anchor, problem.gradient
     dual = jnp.clip(-gradient, -problem.l1, problem.l1) + problem.l2 * start
-    unknown = Outcome(start, jnp.full(len(start), jnp.inf), jnp.zeros(len(start), jnp.int32))
-    return lax.while_loop(going, with_new_inverse, (unknown, gradient, dual, jnp.int32(0)))[0]
+    unknown = jnp.full_like(problem.error, jnp.inf)
+    state = (
+        Outcome(start, unknown, jnp.zeros(unknown.shape, jnp.int32)),
+        gradient,
+        dual,
+        jnp.int32(0),
+    )
+    return lax.while_loop(going, with_new_inverse, state)[0]
+
+
+def _advance(
+    problem: Quadratic, tol: Array, most: Array, inverse: Array, rho: Array, state: _State
+) -> _State:
+    """A few iterations, then a check. The iterate is rho * u + dual, which holds both."""
+    before, gradient, dual, steps = state
+    shrink = 1 / (rho + problem.l2)
+
+    def proximal(mixed: Array) -> Array:
+        return (mixed - jnp.clip(mixed, -problem.l1, problem.l1)) * shrink
+
+    def iterate(_: Array, mixed: Array) -> Array:
+        u = proximal(mixed)
+        moved = u - before.u
+        target = matmul(rho * (moved + u) - gradient - mixed, inverse)
+        return mixed + _RELAXATION * rho * (target - moved)
+
+    count = jnp.minimum(_STEPS_PER_CHECK, most - steps)
+    mixed = lax.fori_loop(0, count, iterate, rho * before.u + dual)
+    open_ = before.residual > tol
+    u = jnp.where(open_[..., None], proximal(mixed), before.u)
+    gradient, _, residual = problem.measure(u)
+    iterations = jnp.where(open_, steps + count, before.iterations)
+    return Outcome(u, residual, iterations), gradient, mixed - rho * u, steps + count
+
+
+def minimise(problem: Quadratic, null_gradient: AnyArray, limits: Limits) -> Outcome:
+    """ADMM, and the active-set method for any candidate that it leaves."""
+    outcome = readable(_admm(problem, _coupling(problem, null_gradient), limits))
+    unfinished = (outcome.residual > limits.tol).any()
+    return readable(loop.when(unfinished, lambda found: finish(problem, found, limits), outcome))

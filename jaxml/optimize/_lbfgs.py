@@ -18,6 +18,9 @@ from jaxml._core.pytree import evolve, frozen
 from jaxml.optimize import _optimality
 from jaxml.optimize._spectrum import Spectrum
 
+_CG_STEPS = 6
+_FACES = 2  # Guesses at the set of non-zero coordinates, for each step.
+
 
 @frozen
 class Point:
@@ -83,11 +86,33 @@ class Preconditioner:
         basis = self.spectrum.basis
         return einsum("fckj,fij->fcki", einsum("fcki,fij->fckj", v, basis) / diagonal, basis)
 
-    def energy(self, v: Array) -> Array:
-        """v' gram v."""
+    def solve_on(self, free: Array, v: Array, curvature: Array, penalty: Penalty) -> Array:
+        """`solve` for the system of the `free` coordinates alone, by conjugate gradients."""
+
+        def precondition(r: Array) -> Array:
+            return jnp.where(free, self.solve(r, curvature, penalty.strength), 0)
+
+        def step(_: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+            x, r, direction, before = state
+            z = precondition(r)
+            size = _dot(r, z)
+            direction = z + _each(divide(size, before)) * direction
+            image = jnp.where(
+                free, _each(curvature) * self.times(direction) + penalty.l2 * direction, 0
+            )
+            length = _each(divide(size, _dot(direction, image)))
+            return x + length * direction, r - length * image, direction, size
+
         if self.gram is None:
-            return _dot(v, v * self.spectrum.data[:, None, None])
-        return _dot(v, einsum("fcki,fij->fckj", v, self.gram))
+            return precondition(v)
+        zeros = jnp.zeros_like(v)
+        return lax.fori_loop(0, _CG_STEPS, step, (zeros, v, zeros, jnp.zeros_like(curvature)))[0]
+
+    def times(self, v: Array) -> Array:
+        """gram v."""
+        if self.gram is None:
+            return v * self.spectrum.data[:, None, None]
+        return einsum("fcki,fij->fckj", v, self.gram)
 
 
 @frozen
@@ -117,13 +142,37 @@ def choose(condition: Array, a: Any, b: Any) -> Any:
 
 
 def _direction(state: _State, penalty: Penalty, preconditioner: Preconditioner) -> Array:
-    """The two-loop recursion, over the coordinates that are free to move."""
-    point, memory = state.progress.point, len(state.moves)
+    """With an L1 term, coordinates that the step would push through zero are held there, and the
+    step is found again for the rest."""
+    point, curvature = state.progress.point, state.progress.curvature
     steepest = penalty.steepest(point)
+    if penalty.l1 is None:
+        return _two_loop(
+            state, steepest, None, lambda v: preconditioner.solve(v, curvature, penalty.strength)
+        )
+
+    def refine(_: Array, face: tuple[Array, Array]) -> tuple[Array, Array]:
+        free = face[0]
+        held = jnp.where(free, 0, -point.u)
+        slope = jnp.where(free, steepest + _each(curvature) * preconditioner.times(held), 0)
+        step = held + _two_loop(
+            state, slope, free, lambda v: preconditioner.solve_on(free, v, curvature, penalty)
+        )
+        return free & (move(point, step, penalty) != 0), step
+
+    free = (point.u != 0) | (steepest != 0)
+    return lax.fori_loop(0, _FACES, refine, (free, steepest))[1]
+
+
+def _two_loop(
+    state: _State, slope: Array, mask: Array | None, solve: Callable[[Array], Array]
+) -> Array:
+    """The quasi-Newton step over the coordinates of `mask`."""
+    point, memory = state.progress.point, len(state.moves)
     stored = jnp.minimum(state.count, memory)
 
     def free(v: Array) -> Array:
-        return v if penalty.l1 is None else jnp.where((point.u != 0) | (steepest != 0), v, 0)
+        return v if mask is None else jnp.where(mask, v, 0)
 
     def pair(age: Array) -> tuple[Array, Array]:
         slot = (state.count - 1 - age) % memory
@@ -142,9 +191,8 @@ def _direction(state: _State, penalty: Penalty, preconditioner: Preconditioner) 
         return r + _each(alpha - weight * _dot(y, r)) * s
 
     notes = jnp.zeros((memory, 2, *point.loss.shape), point.u.dtype)
-    q, notes = lax.fori_loop(0, stored, backward, (steepest, notes))
-    r = free(preconditioner.solve(q, state.progress.curvature, penalty.strength))
-    return -lax.fori_loop(0, stored, forward, r)
+    q, notes = lax.fori_loop(0, stored, backward, (slope, notes))
+    return -lax.fori_loop(0, stored, forward, solve(q))
 
 
 def move(point: Point, step: Array, penalty: Penalty) -> Array:
@@ -178,7 +226,7 @@ def lbfgs(
         accepted = active & penalty.accepts(point, trial)
 
         s, y = trial.u - point.u, trial.gradient - point.gradient
-        secant = divide(_dot(s, y), preconditioner.energy(s))
+        secant = divide(_dot(s, y), _dot(s, preconditioner.times(s)))
         curvature = jnp.where(accepted, jnp.clip(secant, curvature / 10, curvature * 10), curvature)
         # A rejected step still tells the curvature, unless it went far out.
         useful = accepted | (_dot(s, y) < -10 * _dot(s, penalty.steepest(point)))

@@ -12,15 +12,15 @@ from jaxml.optimize import _optimality
 class Quadratic:
     """Expanded about `anchor`, so that rounding in the Gram matrix scales with the step from it."""
 
-    gram: Array  # (p, p)
-    anchor: Array  # (1 or c, p)
-    gradient: Array  # (1 or c, p) of the loss at the anchor
-    error: Array  # (1 or c,) the mean squared error there
-    l1: Array  # (c, p)
-    l2: Array  # (c, p)
+    gram: Array  # (..., p, p)
+    anchor: Array  # (..., c, p)
+    gradient: Array  # (..., c, p) of the loss at the anchor
+    error: Array  # (..., c) the mean squared error there
+    l1: Array  # (..., c, p)
+    l2: Array  # (..., c, p)
 
     def measure(self, u: Array) -> tuple[Array, Array, Array]:
-        """The gradient of the loss at u (c, p), the yardstick and the optimality residual."""
+        """The gradient of the loss at u, the yardstick and the optimality residual."""
         step = u - self.anchor
         gradient = self.gradient + matmul(step, self.gram)
         error = self.error + jnp.sum(step * (self.gradient + gradient), axis=-1)
