@@ -111,7 +111,7 @@ class Model:
 
     def _conversion(self) -> Hashable:
         """Equal for models whose `_data` is the same."""
-        return type(self)
+        return type(self).__name__
 
     def _readout(self, data: Data) -> Readout:
         raise NotImplementedError

@@ -23,13 +23,19 @@ Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def kernel(function: Function) -> Function:
+    """`jax.jit`, with the keyword-only arguments static."""
+    names = inspect.getfullargspec(function).kwonlyargs
+    return cast(Function, jax.jit(function, static_argnames=names))
+
+
 def staged(function: Function) -> Function:
     """For a function that runs compiled kernels with coefficient-sized bookkeeping between them.
 
     On CPU, NumPy does the bookkeeping sooner than XLA could compile it. On an accelerator the
-    whole is compiled, so that nothing travels to the host. Keyword-only arguments are static.
+    whole is compiled, so that nothing travels to the host.
     """
-    compiled = jax.jit(function, static_argnames=inspect.getfullargspec(function).kwonlyargs)
+    compiled = kernel(function)
 
     @functools.wraps(function)
     def run(*arguments: Any, **options: Any) -> Any:
@@ -81,7 +87,7 @@ def scan(
         return lax.scan(step, state, items)
     (leaves, structure), results = jax.tree.flatten(readable(items)), []
     for item in zip(*leaves, strict=True):
-        state, result = step(state, structure.unflatten(item))
+        state, result = step(state, jax.tree.unflatten(structure, item))
         results.append(result)
     return state, stack(results)
 

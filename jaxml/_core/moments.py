@@ -4,7 +4,6 @@ Each part of the data is centred on its own mean, and a fold merges the parts th
 Nothing is subtracted from a total, so a held-out outlier cannot reach a fold through rounding.
 """
 
-from functools import partial
 from typing import Literal
 
 import jax
@@ -16,6 +15,7 @@ from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, divide, gather, namespace
 from jaxml._core.design import Design
 from jaxml._core.linalg import einsum
+from jaxml._core.loop import kernel
 from jaxml._core.pytree import frozen
 from jaxml._core.split import Split
 
@@ -43,7 +43,9 @@ def fold_moments(X: Design, y: Array | None, weights: Array, split: Split, form:
 
     y, weights, placed = jax.device_put((y, weights, split))
     ends = split.bounds[:-1], split.bounds[1:]
-    parts = loop.each(lambda part: _measure(X, y, weights, placed, *part, form), ends, given=given)
+    parts = loop.each(
+        lambda part: _measure(X, y, weights, placed, *part, form=form), ends, given=given
+    )
     xp, numbers = namespace(parts), np.arange(split.count + 2, dtype=np.int32)
     used = split.trains(numbers[:-1, None], numbers[None, :])
     totals = xp.where(used, parts.total[None], 0)
@@ -63,9 +65,16 @@ def fold_moments(X: Design, y: Array | None, weights: Array, split: Split, form:
     return Moments(totals.sum(axis=1), mean, within(parts.squares) + (between**2).sum(1), matrix)
 
 
-@partial(jax.jit, static_argnames="form")
+@kernel
 def _measure(
-    X: Design, y: Array | None, weights: Array, split: Split, start: Array, end: Array, form: Form
+    X: Design,
+    y: Array | None,
+    weights: Array,
+    split: Split,
+    start: Array,
+    end: Array,
+    *,
+    form: Form,
 ) -> Moments:
     """The moments of one part, by Chan's update with a block of rows at a time."""
     p = X.shape[1]

@@ -17,9 +17,11 @@ def summarise(scores: AnyArray, counted: AnyArray, per_round: int) -> tuple[AnyA
     count = counted.sum().astype(scores.dtype)
     with np.errstate(invalid="ignore", over="ignore"):
         mean = divide(xp.where(counted, scores, 0).sum(axis=0), count, np.nan)
-        squares = (xp.where(counted, scores - mean[None], 0) ** 2).sum(axis=0)
+        deviations = xp.where(counted, scores - mean[None], 0)
+        unit = abs(deviations).max(axis=0, keepdims=True)  # Their squares may be out of range.
+        squares = (divide(deviations, unit) ** 2).sum(axis=0)
         independent = count if per_round == 1 else xp.minimum(count, per_round)
-        return mean, xp.sqrt(divide(squares, (count - 1) * independent, np.nan))
+        return mean, unit[0] * xp.sqrt(divide(squares, (count - 1) * independent, np.nan))
 
 
 def as_losses(mean: AnyArray, converged: AnyArray, metric: Metric) -> AnyArray:

@@ -207,8 +207,8 @@ def _winners(studies: list[Study], found: list[Any], chosen: AnyArray, each: int
     home, chosen = chosen[0, 0] // each, (chosen % each).astype(np.int32)
     if len(studies) == 1 or not is_traced(home):
         number = 0 if len(studies) == 1 else int(home)
-        return studies[number].winners(*found[number], chosen)
-    rivals = [study.winners(*own, chosen) for study, own in zip(studies, found, strict=True)]
+        return studies[number].winners(found[number], chosen)
+    rivals = [study.winners(own, chosen) for study, own in zip(studies, found, strict=True)]
     if not _alike(rivals):  # A traced choice cannot decide a shape.
         rivals = [Winners(None, None, None, rival.predictions) for rival in rivals]
     return loop.take(loop.stack(rivals), home)

@@ -23,7 +23,7 @@ def as_folds(folds: Any, data: Data, groups: Any, key: Any) -> Folds:
     if hasattr(folds, "split"):
         y = None if is_traced(data.y) else data.y + (0 if data.classes else data.y_offset)
         folds = schemes.from_splits(folds.split(np.empty((n, 1)), y, groups), n)
-    elif hasattr(folds, "__array__") or is_traced(folds) and not isinstance(folds, Folds):
+    elif hasattr(folds, "__array__") or (is_traced(folds) and not isinstance(folds, Folds)):
         folds = schemes.from_ids(folds)
     elif not isinstance(folds, Folds):
         items = list(folds)

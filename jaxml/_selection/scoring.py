@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-from functools import partial
 from typing import Any
 
 import jax
@@ -14,6 +13,7 @@ from jaxml import losses, metrics
 from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, gather, inverse_order, namespace, readable
 from jaxml._core.data import Data
+from jaxml._core.loop import kernel
 from jaxml._core.split import Split
 from jaxml._core.status import Code
 from jaxml._model import Batch, Readout
@@ -122,9 +122,9 @@ def _as_metric(given: Any, readout: Readout) -> Metric:
     return metric
 
 
-@partial(jax.jit, static_argnames=("scoring", "training"))
+@kernel
 def score(
-    batch: Batch, data: Data, split: Split, scoring: Scoring, training: bool = False
+    batch: Batch, data: Data, split: Split, *, scoring: Scoring, training: bool = False
 ) -> Array:
     """(folds, candidates, metrics, 1 or targets), on the held-out rows or on the training rows."""
     count = batch.status.shape[1]
@@ -150,7 +150,7 @@ def _held_out(split: Split) -> tuple[AnyArray, ...]:
     return np.arange(count, dtype=np.int32), split.bounds[:count], split.bounds[1 : count + 1]
 
 
-@jax.jit
+@kernel
 def _scores_by_fold(batch: Batch, data: Data, split: Split, choice: Array) -> Array:
     def one_fold(part: tuple[Array, Array, Array]) -> Array:
         return batch.scorer(data, part[0], split.rows(*part[1:], split.capacity)[0])(choice[None])[

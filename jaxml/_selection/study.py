@@ -78,9 +78,9 @@ class Study:
         mean, error = choice.summarise(scores, self.counted, self.folds.count)
         return choice.as_losses(mean, table.converged(), self.scoring.selector), mean, error
 
-    def winners(self, table: Table, batch: Batch | None, chosen: AnyArray) -> Winners:
+    def winners(self, found: tuple[Table, Batch | None], chosen: AnyArray) -> Winners:
         """The fits of the best and one-standard-error candidates, `chosen` (2, 1 or targets)."""
-        data, candidates = self.data, loop.take(table.candidates, chosen)
+        data, candidates, batch = self.data, loop.take(found[0].candidates, chosen), found[1]
         if batch is not None:
             best, one_se = chosen
         else:  # Solve those two again.
@@ -124,13 +124,13 @@ class Study:
                 batch = self.model._fit_many(self.data, split, columns, key)
                 train = path = None
                 if "train_scores" in self.keep:
-                    train = score(batch, self.data, split, self.scoring, training=True)
+                    train = score(batch, self.data, split, scoring=self.scoring, training=True)
                 if "path" in self.keep:
                     index = np.arange(size, dtype=np.int32)[:, None]
                     extract = lambda choice: batch.extract(self.data, split.count, choice)  # noqa: E731
                     path = loop.each(extract, index, given=batch)
                 status = readable(batch.status)
-                each = score(batch, self.data, split, self.scoring), train, status[:-1]
+                each = score(batch, self.data, split, scoring=self.scoring), train, status[:-1]
                 return each, (status[-1], path, batch if whole else None), None
 
             each, (refit_status, path, batch), _ = self._over_folds(visit, block)

@@ -43,10 +43,10 @@ def solve(objective: Objective, data: Data, split: Split, strengths: Strengths) 
         def one_chunk(u: AnyArray, chunk: Strengths) -> tuple[AnyArray, Outcome]:
             gradient = einsum("fij,fj->fi", gram, u) - product
             error = variance + (u * (gradient - product)).sum(axis=1)
-            start = (xp.repeat(each[:, None], size, axis=1) for each in (u, gradient, error))
+            u, gradient, error = (xp.repeat(a[:, None], size, axis=1) for a in (u, gradient, error))
             l1 = weigh(chunk.l1[None, :, None], scale.l1[:, None])
             l2 = weigh(chunk.l2[None, :, None], scale.l2[:, None])
-            outcome = minimise(Quadratic(placed, *start, l1, l2), product, limits)
+            outcome = minimise(Quadratic(placed, u, gradient, error, l1, l2), product, limits)
             return outcome.u[:, -1], jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), outcome)
 
         chunks = loop.in_chunks(path, size)

@@ -13,6 +13,7 @@ from jaxml._core.arrays import as_float, is_traced, namespace
 from jaxml._core.data import Data, classification_data, regression_data
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split
+from jaxml._core.threads import serial_lapack
 from jaxml._model import Grid, Model, Readout
 from jaxml.linear import _routes
 from jaxml.linear._fit import LinearFit
@@ -110,7 +111,12 @@ class Linear(Model):
         return self.loss, self.intercept, self.classes
 
     def _readout(self, data: Data) -> Readout:
-        return Readout(self.loss.for_classes(len(data.classes or ())), data.classes)
+        loss, count = self.loss, len(data.classes or ())
+        if loss.task == "multiclass" and count == 2:
+            if loss != losses.softmax_cross_entropy:
+                raise ValueError('Two classes have one score, so the loss needs task="binary".')
+            loss = losses.logistic
+        return Readout(loss.for_classes(count), data.classes)
 
     def _objective(self, data: Data) -> Objective:
         p, classes = data.X.shape[1], data.classes or ()
@@ -175,7 +181,8 @@ class Linear(Model):
         if self.unpenalised is not None:
             valid &= (objective.penalty_factor == 0).sum() <= self.unpenalised
         strengths = Strengths(strength * ratio, strength * (1 - ratio))
-        solutions = invalidate(_routes.solve(objective, data, split, strengths), valid)
+        with serial_lapack(min(data.X.shape)):
+            solutions = invalidate(_routes.solve(objective, data, split, strengths), valid)
         flat = data.y.ndim == 1 and objective.outputs == 1
         return LinearBatch(solutions, self._readout(data), flat)
 

@@ -102,7 +102,7 @@ def uncentred(objective: Objective, moments: Moments) -> AnyArray:
 def normal_equations(
     objective: Objective, moments: Moments, scale: Scaling
 ) -> tuple[AnyArray, AnyArray]:
-    """The Gram matrices (fits, p, p) and products with y (fits, p, targets) in solver coordinates."""
+    """In solver coordinates: Gram matrices (fits, p, p) and products with y (fits, p, targets)."""
     p, products, total = scale.inverse.shape[1], moments.matrix, moments.total[:, None]
     if not objective.intercept:
         products = products + (total * moments.mean)[:, :p, None] * moments.mean[:, None]

@@ -17,6 +17,7 @@ from jaxml._core.arrays import AnyArray, divide, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Block, Dense, Design
 from jaxml._core.linalg import add_diagonal, einsum
+from jaxml._core.loop import kernel
 from jaxml._core.moments import fold_moments
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split
@@ -129,7 +130,7 @@ class Problem:
             return tuple(map(jnp.add, totals, parts))
 
         zeros = jnp.zeros_like(u[..., 0])
-        start = zeros[..., 0], zeros, zeros, jnp.zeros_like(u[..., :-1])
+        start: tuple[Array, ...] = zeros[..., 0], zeros, zeros, jnp.zeros_like(u[..., :-1])
         loss, squares, total, products = self.X.reduce(add, start, zeros.size)
         total = total[..., None]
         slopes = (products - total * scale.centre[:, None, None]) * scale.inverse[:, None, None]
@@ -162,7 +163,7 @@ class Problem:
         )
 
 
-evaluate = jax.jit(Problem.evaluate)
+evaluate = kernel(Problem.evaluate)
 
 
 @loop.staged
@@ -212,7 +213,7 @@ def null_model(problem: Problem) -> Progress:
     return Progress(point, curvature, unknown, xp.zeros(unknown.shape, np.int32))
 
 
-@jax.jit
+@kernel
 def _best_constants(problem: Problem) -> Array:
     return jax.vmap(partial(_best_constant, problem))(problem.folds.weights)
 
@@ -234,5 +235,5 @@ def _best_constant(problem: Problem, weights: Array) -> Array:
         return jnp.where(close, level, following), low, high, close, steps + 1
 
     zero = jnp.zeros((), weights.dtype)
-    start = zero, zero - jnp.inf, zero + jnp.inf, jnp.array(False), jnp.int32(0)
+    start: tuple[Array, ...] = zero, zero - jnp.inf, zero + jnp.inf, jnp.array(False), jnp.int32(0)
     return lax.while_loop(lambda s: ~s[3] & (s[4] < 60), bisect, start)[0][None]

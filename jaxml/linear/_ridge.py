@@ -4,7 +4,6 @@ and target."""
 from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -13,6 +12,7 @@ from jaxml._core import loop
 from jaxml._core.arrays import AnyArray, is_traced, namespace
 from jaxml._core.data import Data
 from jaxml._core.linalg import einsum
+from jaxml._core.loop import kernel
 from jaxml._core.moments import fold_moments
 from jaxml._core.split import Split
 from jaxml._core.status import Code
@@ -55,7 +55,7 @@ def _solve(
         matrix, targets = normal_equations(objective, moments, scale)
 
     def one_fold(items: tuple[Array, Array, Scaling]) -> tuple[Any, Array]:
-        return _shrink(*items, strengths, noise, factored)
+        return _shrink(*items, strengths, noise, factored=factored)
 
     slopes, error = loop.each(one_fold, (matrix, targets, scale), given=strengths)
     level = xp.repeat((moments.mean - rest)[:, None, p:], len(strengths), axis=1)
@@ -68,9 +68,9 @@ def _solve(
     return Solutions(slopes, level, status, error, xp.zeros_like(status)), doubtful.any()
 
 
-@partial(jax.jit, static_argnames="factored")
+@kernel
 def _shrink(
-    matrix: Array, targets: Array, scale: Scaling, strengths: Array, noise: Any, factored: bool
+    matrix: Array, targets: Array, scale: Scaling, strengths: Array, noise: Any, *, factored: bool
 ) -> tuple[Array | Factors, Array]:
     """One fold's slopes and their rounding error. `matrix` is a root if `noise` is given."""
     if noise is None:

@@ -1,7 +1,6 @@
 """Which solver a linear model gets, and what it costs in memory."""
 
 import enum
-from functools import partial
 
 import jax
 import numpy as np
@@ -12,6 +11,7 @@ from jaxml._core import loop
 from jaxml._core.arrays import AnyArray, divide, float_dtype, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Dense, Design
+from jaxml._core.loop import kernel
 from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
 from jaxml._core.status import Code
@@ -106,7 +106,10 @@ def _by_descent(
             end = _working_set.solve_path(problem, null, strengths, limits)
         else:
             end = _smooth.solve_path(problem, gram, null, strengths, limits)
-        slopes, level = unscale(end.u[..., :-1], end.u[..., -1], problem.folds.scale)
+        level = end.u[..., -1]
+        if objective.loss == losses.softmax_cross_entropy:  # It ignores a common constant.
+            level = level - _mean_of_present(level, readable(folds.lacking))
+        slopes, level = unscale(end.u[..., :-1], level, problem.folds.scale)
         status = status_of(end.residual, limits.tol)
         status = namespace(end).where(end.separable, np.int32(Code.SEPARABLE), status)
         return Solutions(slopes, level, status, end.residual, end.iterations)
@@ -129,15 +132,15 @@ def _check_unpenalised(
     """A fold is separable at every strength if its unpenalised columns alone separate it."""
     count = objective.unpenalised or 0
     alone = evolve(objective, penalty_factor=np.zeros(count, float_dtype()), has_l1=False)
-    columns = _least_penalised(data.X, objective.penalty_factor, count)
+    columns = _least_penalised(data.X, objective.penalty_factor, count=count)
     zero = np.zeros((1, 1), float_dtype())
     status = readable(solve(alone, evolve(data, X=columns), split, Strengths(zero, zero)).status)
     xp = namespace(status, found)
     return evolve(found, status=xp.where(status == Code.SEPARABLE.value, status, found.status))
 
 
-@partial(jax.jit, static_argnames="count")
-def _least_penalised(X: Design, penalty_factor: Array, count: int) -> Dense:
+@kernel
+def _least_penalised(X: Design, penalty_factor: Array, *, count: int) -> Dense:
     return Dense.of(X.columns(lax.top_k(-penalty_factor, count)[1]))
 
 
@@ -150,13 +153,14 @@ def _place_classes(objective: Objective, found: Solutions, lacking: AnyArray) ->
             lacking[..., :1], ABSENT_GAP, xp.where(lacking[..., 1:], -ABSENT_GAP, level)
         )
         return evolve(found, level=level)
-    share = (~lacking).astype(level.dtype)
-    share = divide(share, share.sum(axis=2, keepdims=True))
-    mean = (share * level).sum(axis=2, keepdims=True)
-    level = xp.where(lacking, mean - ABSENT_GAP, level)
-    if objective.loss == losses.softmax_cross_entropy:
-        level = level - mean  # Any constant gives the same probabilities.
-    if xp is not np or lacking.any():
-        typical = (share[..., None] * slopes).sum(axis=2, keepdims=True)
-        slopes = xp.where(lacking[..., None], typical, slopes)
+    if xp is np and not lacking.any():
+        return found
+    level = xp.where(lacking, _mean_of_present(level, lacking[:, 0]) - ABSENT_GAP, level)
+    slopes = xp.where(lacking[..., None], _mean_of_present(slopes, lacking[:, 0]), slopes)
     return evolve(found, slopes=slopes, level=level)
+
+
+def _mean_of_present(values: AnyArray, lacking: AnyArray) -> AnyArray:
+    """Over the classes of values (fits, candidates, classes, ...), keeping that axis."""
+    present = (~lacking).astype(values.dtype).reshape(len(values), 1, -1, *[1] * (values.ndim - 3))
+    return divide((present * values).sum(2, keepdims=True), present.sum(2, keepdims=True))

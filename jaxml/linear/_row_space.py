@@ -7,7 +7,6 @@ on n rotated columns, beside any columns that are not penalised.
 from collections.abc import Callable
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -17,6 +16,7 @@ from jaxml._core.arrays import AnyArray, divide, float_dtype
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
 from jaxml._core.linalg import einsum, matmul
+from jaxml._core.loop import kernel
 from jaxml._core.pytree import evolve, frozen
 from jaxml._core.split import Split
 from jaxml.linear._objective import Objective
@@ -67,9 +67,9 @@ def solve(
     return loop.each(one_fold, (folds, weights), given=(objective, data, solve_tall))
 
 
-@partial(jax.jit, static_argnames="by_qr")
+@kernel
 def _rotate(
-    objective: Objective, X: Dense, fold: Folded, weights: Array, by_qr: bool
+    objective: Objective, X: Dense, fold: Folded, weights: Array, *, by_qr: bool
 ) -> tuple[_Rotation, AnyArray]:
     """The rotation, and whether the quick way to it has lost too much to rounding."""
     scale, training = fold.scale, weights > 0
@@ -97,7 +97,7 @@ def _rotate(
     return _Rotation(Dense.of(columns), basis), doubtful
 
 
-@jax.jit
+@kernel
 def _unrotate(found: Solutions, basis: Array, centre: Array) -> Solutions:
     slopes = found.slopes
     if isinstance(slopes, Factors):

@@ -16,6 +16,7 @@ from jax import Array
 from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, divide, namespace, readable
 from jaxml._core.linalg import add_diagonal
+from jaxml._core.loop import kernel
 from jaxml._core.pytree import evolve, frozen
 from jaxml.linear._newton import MOST_UNKNOWNS, newton, separated_loss
 from jaxml.linear._objective import Strengths
@@ -129,7 +130,7 @@ def _descend(
         if guide.preconditioner.gram is not None:
             progress, guide = loop.when(guide.slow, partial(_renew, problem), (progress, guide))
         progress, going = _iterate(
-            problem, guide.preconditioner, progress, strengths, limits, patience
+            problem, guide.preconditioner, progress, strengths, limits, patience=patience
         )
         going = readable(going)
         return progress, evolve(guide, slow=going), number + 1, going & (number + 1 < rounds)
@@ -151,24 +152,25 @@ def _finish(
     xp = namespace(progress, strengths, limits)
     residual = xp.asarray(progress.residual)
     if not _has_newton(problem):
-        return progress, _proved_separable(problem, strengths, progress)
+        return progress, proved_separable(problem, strengths, progress)
     state = progress, xp.zeros(residual.shape, bool)
     unfinished = (residual > limits.tol).any()
     return loop.when(unfinished, lambda _: newton(problem, strengths, limits, progress), state)
 
 
-@jax.jit
-def _proved_separable(problem: Problem, strengths: Strengths, progress: Progress) -> Array:
+@kernel
+def proved_separable(problem: Problem, strengths: Strengths, progress: Progress) -> Array:
     return progress.point.loss <= separated_loss(problem, strengths)
 
 
-@partial(jax.jit, static_argnames="patience")
+@kernel
 def _iterate(
     problem: Problem,
     preconditioner: Preconditioner,
     start: Progress,
     strengths: Strengths,
     limits: Limits,
+    *,
     patience: int,
 ) -> tuple[Progress, Array]:
     """One run of L-BFGS, and whether another could help."""
@@ -184,7 +186,7 @@ def _iterate(
     return progress, unfinished.any() & (steps == patience)
 
 
-@jax.jit
+@kernel
 def _weighted_gram(problem: Problem, progress: Progress) -> tuple[Array, Array]:
     """Each fold's Hessian at its hardest candidate, as a Gram matrix times a curvature."""
 
@@ -201,7 +203,7 @@ def _weighted_gram(problem: Problem, progress: Progress) -> tuple[Array, Array]:
     return loop.over(one_fold, (problem.folds, progress))
 
 
-@jax.jit
+@kernel
 def _precondition(problem: Problem, gram: Array | None) -> Preconditioner:
     penalty = pad(problem.folds.scale.l2)
     if gram is None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -10,6 +9,7 @@ from jax import Array
 from jaxml._core.arrays import AnyArray, gather, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.linalg import einsum
+from jaxml._core.loop import kernel
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.status import Code, Status
 from jaxml._model import Readout
@@ -34,7 +34,7 @@ class Factors:
 class Solutions:
     """scores = design @ slopes + level. Every array leads with (fits, candidates)."""
 
-    slopes: AnyArray | Factors  # (fits, candidates, outputs, p)
+    slopes: AnyArray  # (fits, candidates, outputs, p), or Factors
     level: AnyArray  # (fits, candidates, outputs)
     status: AnyArray
     residual: AnyArray
@@ -62,8 +62,8 @@ def _chosen(array: AnyArray, choices: AnyArray) -> AnyArray:
     return array[choices, np.broadcast_to(outputs, choices.shape)]
 
 
-@jax.jit
-def _multiply_out(factors: Factors, fit: Array, choice: Array) -> tuple[Array, Array]:
+@kernel
+def _multiply_out(factors: Factors, fit: int, choice: Array) -> tuple[Array, Array]:
     """One fit's slopes, and their product with the centre."""
     weights = _chosen(factors.gains[fit], choice) * factors.projections[fit]
     slopes = einsum("tr,pr->tp", weights, factors.basis[fit])

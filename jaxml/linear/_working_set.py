@@ -1,8 +1,9 @@
 """L1 penalties on wide X: solve on the columns that matter, and check the rest with one product."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -11,8 +12,10 @@ from jaxml import losses
 from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, is_traced, namespace, readable
 from jaxml._core.linalg import add_diagonal, einsum
+from jaxml._core.loop import kernel
 from jaxml._core.pytree import evolve
 from jaxml.linear import _smooth
+from jaxml.linear._newton import separated_loss
 from jaxml.linear._objective import Scaling, Strengths, weigh
 from jaxml.linear._problem import Folded, Problem, evaluate, pad
 from jaxml.optimize._admm import minimise
@@ -33,7 +36,9 @@ def set_sizes(n: int, p: int) -> list[int]:
     return [size for size in sizes if 64 <= size <= min(p, _LARGEST_SET)]
 
 
-def solve_path(problem: Problem, null: Progress, strengths: Strengths, limits: Limits) -> _smooth.Descent:
+def solve_path(
+    problem: Problem, null: Progress, strengths: Strengths, limits: Limits
+) -> _smooth.Descent:
     """Solve for `strengths` (candidates,), strongest first."""
     size, given = blocks.even(len(strengths.l1), _CHUNK), (problem, limits)
     pull = readable(null.point.gradient)[:, 0, 0]
@@ -51,7 +56,7 @@ def solve_path(problem: Problem, null: Progress, strengths: Strengths, limits: L
 
         state = *_screen(problem, start, chunk, limits), np.int32(0)
         progress = loop.repeat(going, one_round, state, given=given)[0]
-        return progress, None, np.zeros(progress.residual.shape, bool)
+        return progress, None, _smooth.proved_separable(problem, chunk, progress)
 
     return _smooth.along(one_chunk, (null, None), strengths, size, given)
 
@@ -79,7 +84,7 @@ def _improve(
         return results(_smooth.solve_chunk(problem, None, progress, strengths, limits))
 
     def on_set(size: int) -> tuple[AnyArray, AnyArray, AnyArray]:
-        index, part, gram = _restrict(problem, priority, size)
+        index, part, gram = _restrict(problem, priority, size=size)
         u, gradient = loop.take((progress.point.u, progress.point.gradient), (..., readable(index)))
         start = evolve(progress, point=evolve(progress.point, u=u, gradient=gradient))
         if problem.loss == losses.squared:
@@ -90,10 +95,16 @@ def _improve(
             u, iterations = found.u[:, None], iterations + found.iterations
         else:
             gram = loop.take(gram, None)
-            u, curvature, iterations = results(_smooth.solve_chunk(part, gram, start, strengths, limits))
+            u, curvature, iterations = results(
+                _smooth.solve_chunk(part, gram, start, strengths, limits)
+            )
         return _scatter(u, readable(index), problem.unknowns[1]), curvature, iterations
 
-    branches = [partial(results, progress), *(partial(on_set, size) for size in sizes), on_all]
+    branches: list[Callable[[], Any]] = [
+        partial(results, progress),
+        *(partial(on_set, size) for size in sizes),
+        on_all,
+    ]
     return loop.switch((wanted > np.array([0, *sizes])).sum(), branches)
 
 
@@ -106,7 +117,7 @@ def _screen(
     return readable((evolve(progress, residual=residual), priority, wanted))
 
 
-@jax.jit
+@kernel
 def _claims(
     problem: Problem, progress: Progress, strengths: Strengths, limits: Limits
 ) -> tuple[Array, Array, Array]:
@@ -117,12 +128,13 @@ def _claims(
     priority = claims.max(axis=(1, 2))[:, :-1]
     active = jnp.isinf(priority).sum(axis=1)
     wanted = active + jnp.minimum((priority > 1).sum(axis=1) - active, active // 4 + 32)
-    going = ((residual > limits.tol) & (progress.iterations < limits.max_iter)).any(axis=1)
+    unfinished = (residual > limits.tol) & (point.loss > separated_loss(problem, strengths))
+    going = (unfinished & (progress.iterations < limits.max_iter)).any(axis=1)
     return residual, priority, jnp.where(going, wanted + 1, 0)
 
 
-@partial(jax.jit, static_argnames="size")
-def _restrict(problem: Problem, priority: Array, size: int) -> tuple[Array, Problem, Array]:
+@kernel
+def _restrict(problem: Problem, priority: Array, *, size: int) -> tuple[Array, Problem, Array]:
     """The set, with the intercept last, and the problem and Gram matrix on it."""
     columns = lax.top_k(priority, size)[1]
     part, index = problem.on_columns(columns), pad(columns, len(priority))

@@ -100,6 +100,7 @@ def confusion_matrix(
     (y, predicted), found, known = _coding.code(named, classes)
     count = len(found)
     cells = y * count + predicted
+    totals: AnyArray
     if is_traced(cells, weights):
         totals = jnp.bincount(cells, as_float(weights), length=count**2)
     else:

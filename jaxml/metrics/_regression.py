@@ -11,7 +11,7 @@ from jaxml.metrics._metric import finish, metric, shares, weighted_sum
 
 
 def _columns(y_true: Any, prediction: Any, sample_weight: Any) -> tuple[AnyArray, ...]:
-    """Both in one shape, weights that broadcast to it and add up to one, and whether all is valid."""
+    """Both in one shape, weights that broadcast to it and add up to one, and their validity."""
     y, predicted = inputs.as_wide(y_true, "y_true"), inputs.as_wide(prediction, "prediction")
     weights, valid = shares(y, sample_weight)
     xp = namespace(y, predicted, weights)

@@ -47,7 +47,9 @@ def active_set(
     def going(state: tuple[Array, Array, Array, Array]) -> Array:
         return (jnp.abs(state[1]).max() > slack) & (state[3] < jnp.minimum(most, 10 * p + 100))
 
-    u, _, _, steps = lax.while_loop(going, step, (start, slope(start), False, jnp.int32(0)))
+    u, _, _, steps = lax.while_loop(
+        going, step, (start, slope(start), jnp.array(False), jnp.int32(0))
+    )
     return u, steps
 
 

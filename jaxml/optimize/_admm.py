@@ -6,13 +6,13 @@ is one matrix product.
 
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxml._core import loop
 from jaxml._core.arrays import AnyArray, divide, readable
 from jaxml._core.linalg import add_diagonal, inverse_root, matmul
+from jaxml._core.loop import kernel
 from jaxml.optimize._active_set import finish
 from jaxml.optimize._optimality import Limits
 from jaxml.optimize._quadratic import Outcome, Quadratic
@@ -36,7 +36,7 @@ def _coupling(problem: Quadratic, null_gradient: AnyArray) -> AnyArray:
     return (2 * depth**0.5).clip(0.03, 1)
 
 
-@jax.jit
+@kernel
 def _admm(problem: Quadratic, typical: Array, limits: Limits) -> Outcome:
     """Minimise, starting from the anchor. `typical` is what `_coupling` gives."""
     most = jnp.minimum(limits.max_iter, _MOST_STEPS)

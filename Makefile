@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint install-check bench
+
+demo: $(VENV)/.demo
+	$(BIN)/python examples/main_job.py
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest -n 2
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy jaxml
+	$(BIN)/lint-imports
+
+# Installs the last commit outside the checkout, as a wheel and by git URL, and runs the README.
+install-check:
+	PYTHON=$(PYTHON) bash .ci/install-check
+
+# For example: make bench JOBS="logistic lasso-tall"
+bench: $(VENV)/.peers
+	$(BIN)/python -m benchmarks $(JOBS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# One stamp for each extra in pyproject.toml.
+$(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

@@ -1,0 +1,1 @@
+"""Timings of jaxml beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,1 @@
+"""One module for each way to do a job. See `benchmarks.worker`."""

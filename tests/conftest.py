@@ -1,0 +1,36 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import settings
+
+settings.register_profile("jaxml", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("jaxml")
+
+
+@pytest.fixture(scope="session")
+def data_path():
+    """From the name of a reference data set to its path."""
+
+    def find(name):
+        path = Path(os.environ.get("JAXML_DATA", "../shared/data")) / name
+        if not path.exists():
+            reason = f"{name} is missing: set JAXML_DATA to the folder of reference data"
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        return path
+
+    return find
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64():
+        yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _forget_compiled_programs():
+    """A process can map only so many of them."""
+    yield
+    jax.clear_caches()
