@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import linear_jobs, report
+from benchmarks import linear_jobs, other_jobs, report
 from benchmarks.datasets import Unavailable
 from benchmarks.worker import MISSING
 
-JOBS: dict[str, Any] = {**linear_jobs.JOBS}
+JOBS: dict[str, Any] = linear_jobs.JOBS | other_jobs.JOBS
 _ALLOWED_EXCESS = 1e-5
 _FRESH_PROCESSES = 3
 # The first two pin OpenBLAS to slow kernels. The last would hide the cost of compiling.

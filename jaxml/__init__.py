@@ -1,15 +1,21 @@
 """Fast cross-validation and classical machine learning in JAX."""
 
-from jaxml import folds, linear, losses, metrics
+from jaxml import folds, linear, losses, metrics, optimize, preprocessing
 from jaxml._core.status import ConvergenceWarning, Status
+from jaxml._general.custom import Custom
+from jaxml._general.trained import Trained
 from jaxml._model import decision_function, fit, predict, predict_proba, transform
+from jaxml._pipeline import Pipeline
 from jaxml._selection.cross_validate import cross_validate
 from jaxml._selection.result import CrossValidation
 
 __all__ = [
     "ConvergenceWarning",
     "CrossValidation",
+    "Custom",
+    "Pipeline",
     "Status",
+    "Trained",
     "cross_validate",
     "decision_function",
     "fit",
@@ -17,7 +23,9 @@ __all__ = [
     "linear",
     "losses",
     "metrics",
+    "optimize",
     "predict",
     "predict_proba",
+    "preprocessing",
     "transform",
 ]

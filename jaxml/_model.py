@@ -2,16 +2,18 @@
 
 import dataclasses
 from collections.abc import Callable, Hashable
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxml import metrics
-from jaxml._core import labels
-from jaxml._core.arrays import AnyArray, is_traced
+from jaxml._core import features, inputs, labels
+from jaxml._core.arrays import AnyArray, as_float, is_traced
 from jaxml._core.data import Data
+from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
 from jaxml._core.status import warn_if_failed
 from jaxml.losses import Loss
@@ -107,45 +109,82 @@ class Model:
 
     def _data(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Data:
         """Check and convert the user's input."""
-        raise NotImplementedError
+        weights, valid = inputs.as_weights(sample_weight, self._row_count(X))
+        converted, finite = self._features(X, weights)
+        data = self._targets(converted, y, weights, valid & finite, classes)
+        return evolve(data, names=features.column_names(X))
+
+    def _row_count(self, X: Any) -> int:
+        return features.row_count(X)
+
+    def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
+        """X as this model takes it, and whether it is valid."""
+        return features.as_design(X, weights)
+
+    def _targets(self, X: Any, y: Any, weights: AnyArray, valid: AnyArray, classes: Any) -> Data:
+        return Data(X, None, None, as_float(weights), valid, None)
 
     def _conversion(self) -> Hashable:
         """Equal for models whose `_data` is the same."""
         return type(self).__name__
 
     def _readout(self, data: Data) -> Readout:
-        raise NotImplementedError
+        raise TypeError(f"{self!r} makes no predictions, so there is nothing to cross-validate.")
 
     def _fit(self, data: Data, key: Array | None) -> Fit:
-        raise NotImplementedError
+        return self._fit_grid(data, {}, key).extract(data, 0, np.zeros(1, np.int32))
+
+    def _fit_grid(self, data: Data, candidates: Grid, key: Array | None) -> Batch:
+        """Fit all rows at every candidate. Each value is (candidates, 1 or targets)."""
+        return self._fit_many(data, Split.whole(len(data.weights)), candidates, key)
 
     def _fit_many(self, data: Data, split: Split, candidates: Grid, key: Array | None) -> Batch:
-        """Fit every fold at every candidate. Each value is (candidates, 1 or targets)."""
+        """`_fit_grid` for every fold."""
         raise NotImplementedError
+
+    def _refits_with_folds(self) -> bool:
+        """Whether `_fit_many` ends with the fit on all rows, because that costs it little."""
+        return False
 
     def _footprint(self, data: Data) -> tuple[int, int]:
         """Bytes that `_fit_many` needs for each fold, and for each candidate of each fold."""
         raise NotImplementedError
 
-    def _batched(self) -> tuple[str, ...]:
-        """The hyper-parameters that `_fit_many` takes. Others are tried one value at a time."""
-        return ()
+    def _standardizing(self) -> "Model | None":
+        """A model that fits raw X as this one fits standardised X, if there is one."""
+        return None
 
-    def _names(self) -> tuple[str, ...]:
-        """Every hyper-parameter that a grid may set."""
-        return tuple(f.name for f in dataclasses.fields(self) if f.init)  # type: ignore[arg-type]
+    def _fields(self) -> set[str]:
+        return {field.name for field in dataclasses.fields(self) if field.init}  # type: ignore[arg-type]
+
+    def _takes(self, name: str) -> bool:
+        """Whether a grid may have this key."""
+        return name in self._fields()
+
+    def _batches(self, name: str, values: Any) -> bool:
+        """Whether `_fit_many` takes these values together. Others are tried one at a time."""
+        return False
 
     def _with(self, **values: Any) -> "Model":
         """This model with some hyper-parameters changed, and checked."""
         return dataclasses.replace(self, **values)  # type: ignore[type-var]
 
     def _covering(self, grid: Grid) -> "Model":
-        """This model, checked against every value of `grid` and able to take them all."""
+        """This model, checked against every batched value and able to take them all."""
         return self
 
-    def _path(self, data: Data, grid: Grid) -> Path | None:
-        """A path, if the model has a hyper-parameter that neither it nor `grid` sets."""
-        return None
+    def _tunes(self, grid: Grid) -> bool:
+        """Whether a hyper-parameter is left for `_path` to span."""
+        return False
+
+    def _path(self, data: Data, grid: Grid) -> Path:
+        raise NotImplementedError
+
+
+class Step(Model):
+    """A model whose fit transforms X. It must ignore rows of weight zero."""
+
+    learns: ClassVar[bool] = True  # from the rows, so that each fold needs its own fit
 
 
 def require_model(model: Any) -> None:
@@ -219,4 +258,4 @@ def predict_proba(fit: Fit, X: Any) -> Array:
 
 def transform(fit: Fit, X: Any) -> Any:
     """`X` as a fitted pipeline step changes it."""
-    return _require_fit(fit)._transform(X)
+    return jax.device_put(_require_fit(fit)._transform(X))

@@ -67,6 +67,13 @@ class Loss(Described):
                 f'task must be "regression", "binary" or "multiclass", not {self.task!r}.'
             )
 
+    def mean(self, scores: Array, y: Array, weights: Array) -> Array:
+        """The weighted mean over the rows, and the plain mean over any targets."""
+        y = y if self.task == "multiclass" else y.astype(scores.dtype)
+        values = jax.vmap(jax.vmap(self) if y.ndim == 2 else self)(scores, y)
+        values = values.reshape(len(y), -1).mean(axis=1)
+        return jnp.where(weights > 0, weights * values, 0).sum() / weights.sum()
+
     def for_classes(self, count: int) -> "Loss":
         """This loss, widened if need be: logistic to softmax, any other to one against the rest."""
         if self.task != "binary" or count <= 2:

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from reference import assert_same_fit, problem, refit
+from reference import BY_HAND, assert_same_fit, problem, refit
 from sklearn import metrics as sk
 from sklearn.preprocessing import PolynomialFeatures
 
@@ -101,8 +101,22 @@ def test_without_standardising_or_an_intercept(loss, kind, l1_ratio, standardize
     # With larger offsets and no intercept, scikit-learn's lasso stops short of the optimum.
     X = ((X - X.mean(axis=0)) / X.std(axis=0) + 1) * np.linspace(1, 10, shape[1])
     options = {"standardize": standardize, "intercept": intercept}
-    fit = jaxml.fit(model_for(loss, 0.1, l1_ratio, **options), X, y, sample_weight=w)
-    assert_same_fit(fit, refit(loss, X, y, w, 0.1, l1_ratio, **options), X)
+    model, peer = (
+        model_for(loss, 0.1, l1_ratio, **options),
+        refit(loss, X, y, w, 0.1, l1_ratio, **options),
+    )
+    with jax.enable_x64():
+        assert_same_fit(jaxml.fit(model, X, y, sample_weight=w), peer, X, atol=1e-5)
+
+    # The wide fits nearly interpolate, so float32 fixes their objective but not their coefficients.
+    def objective(coef, level):
+        coef, scores = np.array(coef, float), X @ np.asarray(coef, float) + float(level)
+        values = (scores - y) ** 2 / 2 if loss == "squared" else BY_HAND[loss](scores, y)[0]
+        coef *= np.sqrt(np.cov(X.T, aweights=w, ddof=0).diagonal()) if standardize else 1
+        return np.average(values, weights=w) + 0.1 * np.sum(abs(coef) if l1_ratio else coef**2 / 2)
+
+    fit = jaxml.fit(model, X, y, sample_weight=w)
+    assert_allclose(objective(fit.coef, fit.intercept), objective(*peer), rtol=1e-5)
 
 
 def test_squared_hinge_is_liblinear_s_svm_also_for_three_classes():

@@ -17,9 +17,27 @@ class Data:
     weights: AnyArray  # (n,)
     valid: AnyArray  # False if traced input broke a rule
     classes: labels.Classes | None = static()
+    names: tuple[str, ...] | None = static(default=None)  # of the columns that X came with
+    earlier: tuple[Any, ...] = ()  # the fits of pipeline steps that X has been through
 
 
-def classification_data(X: Any, y: Any, weights: AnyArray, valid: AnyArray, classes: Any) -> Data:
+def supervised_data(
+    X: Any, y: Any, weights: AnyArray, valid: AnyArray, loss: Any, classes: Any, *, centre: bool
+) -> Data:
+    """With y as `loss` takes it. With `centre`, y may lose its offset before it is narrowed."""
+    if loss.task != "regression":
+        return _classification_data(X, y, weights, valid, classes)
+    if classes is not None:
+        raise ValueError(f"classes is for classifiers, and the loss {loss} regresses.")
+    y = inputs.as_wide(y, "y")
+    if loss.lowest is not None:
+        rule = f"be at least {loss.lowest} for the loss {loss}"
+        valid = valid & inputs.require(~(y < loss.lowest), y, "y", rule)
+    centre = centre and loss.location and loss.inverse_link is None
+    return _regression_data(X, y, weights, valid, centre)
+
+
+def _classification_data(X: Any, y: Any, weights: AnyArray, valid: AnyArray, classes: Any) -> Data:
     y = labels.as_labels(y, "y")
     inputs.require_rows(y, len(weights), "y")
     found = labels.find_classes(y, "y") if classes is None else labels.as_classes(classes)
@@ -32,9 +50,7 @@ def classification_data(X: Any, y: Any, weights: AnyArray, valid: AnyArray, clas
     return Data(X, codes, as_float(0), as_float(weights), valid & known, found)
 
 
-def regression_data(X: Any, y: Any, weights: AnyArray, valid: AnyArray, *, centre: bool) -> Data:
-    """With `centre`, y loses its offset before it is narrowed."""
-    y = inputs.as_wide(y, "y")
+def _regression_data(X: Any, y: Any, weights: AnyArray, valid: AnyArray, centre: bool) -> Data:
     inputs.require_rows(y, len(weights), "y")
     if y.ndim > 2 or 0 in y.shape:
         raise ValueError(f"y must have shape (rows,) or (rows, targets), not {y.shape}.")

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxml._core import blocks
 from jaxml._core.arrays import gather
 from jaxml._core.linalg import einsum
-from jaxml._core.pytree import frozen, static
+from jaxml._core.pytree import evolve, frozen, static
 
 State = TypeVar("State")
 _GATHERED_CELLS = 1 << 22
@@ -67,6 +69,23 @@ class Dense:
     def shape(self) -> tuple[int, ...]:
         return self.values.shape
 
+    def take(self, index: Array) -> "Dense":
+        """Some rows, as a design."""
+        return evolve(self, values=gather(self.values, index))
+
+    def frame(self) -> "Dense":
+        """The origin and gain, without any rows."""
+        return evolve(self, values=np.zeros((0, self.shape[1]), self.gain.dtype), shift=None)
+
+    def holding(self, X: Array) -> "Dense":
+        """New rows, in the user's units, about the same origin."""
+        return evolve(self, values=X, shift=self.origin.sum(axis=0))
+
+    def about(self, origin: Array) -> "Dense":
+        """The same rows about another origin, with no gain."""
+        values, shift = self.columns() / self.gain[None], (origin - self.origin).sum(axis=0)
+        return Dense(values, shift, jnp.ones_like(shift), origin, self.names)
+
     def _widen(self, values: Array, columns: Array | slice = slice(None)) -> Array:
         if self.shift is None:
             return values
@@ -88,6 +107,7 @@ class Dense:
         if self.shift is None and blocks.rows(n, width) == n:  # One block needs no copy.
             size = n
 
+        @jax.checkpoint  # A derivative recomputes each block rather than storing them all.
         def visit(number: Any, state: State) -> State:
             start = jnp.minimum(number * size, n - size)
             values = self._widen(lax.dynamic_slice_in_dim(self.values, start, size))

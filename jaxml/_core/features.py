@@ -20,7 +20,7 @@ def as_design(
     X: Any, weights: AnyArray | None = None, *, centre: bool = True
 ) -> tuple[Design, AnyArray]:
     """X about an origin of its own, for fitting, and whether it is valid."""
-    names, values = _column_names(X), _as_matrix(X)
+    names, values = column_names(X), as_matrix(X)
     sample = sample_rows(values, weights)
     xp = namespace(sample)
     offset = typical_offset(sample) if centre else xp.zeros_like(sample[0])
@@ -29,19 +29,27 @@ def as_design(
 
 def as_design_like(X: Any, origin: AnyArray, names: tuple[str, ...] | None) -> Design:
     """X about the origin of a fit, with its columns in the fit's order."""
-    given, values = _column_names(X), _as_matrix(X)
-    if names and given and given != names:
-        if missing := [name for name in names if name not in given]:
-            raise ValueError(f"X lacks the columns {missing}, which the fit was trained on.")
-        values = values[:, [given.index(name) for name in names]]
+    if isinstance(X, Design):
+        return _about(X, origin)
     columns = origin.shape[-1]
-    if values.shape[1] != columns:
-        raise ValueError(f"X has {values.shape[1]} columns, but the fit was trained on {columns}.")
-    return _place(values, origin, np.ones(columns, float_dtype()), names)[0]
+    return _place(as_matrix(X, names, columns), origin, np.ones(columns, float_dtype()), names)[0]
+
+
+_about = jax.jit(Dense.about)
+
+
+def in_order(X: Any, names: tuple[str, ...] | None) -> Any:
+    """A table with the columns that a fit was trained on, in their order. Else X as it is."""
+    given = column_names(X)
+    if not names or not given or given == names:
+        return X
+    if missing := [name for name in names if name not in given]:
+        raise ValueError(f"X lacks the columns {missing}, which the fit was trained on.")
+    return X[list(names)]
 
 
 def row_count(X: Any) -> int:
-    return (X.shape if hasattr(X, "shape") and len(X.shape) == 2 else _as_matrix(X).shape)[0]
+    return (X.shape if hasattr(X, "shape") and len(X.shape) == 2 else as_matrix(X).shape)[0]
 
 
 def sample_rows(values: AnyArray, weights: AnyArray | None) -> AnyArray:
@@ -76,14 +84,15 @@ def _gain(deviations: AnyArray) -> AnyArray:
     return xp.ldexp(xp.ones(typical.shape, float_dtype()), xp.clip(-typical, -limit, limit))
 
 
-def _column_names(X: Any) -> tuple[str, ...] | None:
-    names = tuple(getattr(X, "columns", ()))
+def column_names(X: Any) -> tuple[str, ...] | None:
+    names = tuple(X.columns) if hasattr(X, "columns") and hasattr(X, "__array__") else ()
     usable = names and all(isinstance(name, str) for name in names)
     return names if usable and len(set(names)) == len(names) else None
 
 
-def _as_matrix(X: Any) -> AnyArray:
-    values = inputs.as_numbers(X, "X")
+def as_matrix(X: Any, names: tuple[str, ...] | None = None, columns: int | None = None) -> AnyArray:
+    """A checked two-dimensional array, with the columns of a fit if they are given."""
+    values = inputs.as_numbers(in_order(X, names), "X")
     if values.ndim != 2:
         raise ValueError(
             f"X must have shape (rows, columns), but its shape is {values.shape}. Use "
@@ -91,6 +100,8 @@ def _as_matrix(X: Any) -> AnyArray:
         )
     if 0 in values.shape:
         raise ValueError(f"X is empty: its shape is {values.shape}.")
+    if columns not in (None, values.shape[1]):
+        raise ValueError(f"X has {values.shape[1]} columns, but the fit was trained on {columns}.")
     return np.asarray(values) if _loses_digits(values) and not is_traced(values) else values
 
 

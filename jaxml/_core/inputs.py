@@ -114,8 +114,8 @@ def as_scalar(value: Any, name: str) -> Any:
     array = as_wide(value, name)
     if array.ndim:
         raise ValueError(
-            f"{name} must be one number, but its shape is {array.shape}. To try several, give "
-            f'cross_validate grid={{"{name}": values}}.'
+            f"{name} must be one number, but its shape is {array.shape}. For several, use a grid "
+            "in cross_validate, or jax.vmap."
         )
     return array if is_traced(array) else float(array)
 
@@ -126,4 +126,4 @@ def in_range(values: AnyArray, name: str, most: float = np.inf) -> AnyArray:
     require(
         holds, values, name, "be finite and at least 0" if most == np.inf else f"be in [0, {most}]"
     )
-    return holds
+    return namespace(holds).asarray(holds)

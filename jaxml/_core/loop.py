@@ -84,7 +84,9 @@ def scan(
 ) -> tuple[State, Result]:
     """`lax.scan`."""
     if is_traced(state, items, given):
-        return lax.scan(step, state, items)
+        state, stacked = lax.scan(step, state, items)
+        # JAX 0.10 cannot transpose a scan some of whose results go unused. A barrier uses them all.
+        return state, lax.optimization_barrier(stacked)
     (leaves, structure), results = jax.tree.flatten(readable(items)), []
     for item in zip(*leaves, strict=True):
         state, result = step(state, jax.tree.unflatten(structure, item))

@@ -30,8 +30,8 @@ class Code(enum.IntEnum):
 
 _X64 = 'jax.config.update("jax_enable_x64", True)'
 _ADVICE = {
-    Code.NOT_CONVERGED: "the solver stopped before it reached tol. Raise max_iter, tol or the "
-    f"strength, or compute in float64 with {_X64}",
+    Code.NOT_CONVERGED: "the solver stopped before it reached tol. Raise max_iter, tol or a "
+    f"penalty, or compute in float64 with {_X64}",
     Code.ILL_CONDITIONED: "the columns are too nearly collinear for this precision. Use a larger "
     f"strength, or compute in float64 with {_X64}",
     Code.SEPARABLE: "the data are separable, and under separation the unpenalised coefficients "
@@ -72,6 +72,16 @@ class Status:
         return f"Status({self})"
 
 
+class Outcome:
+    """The result of anything that iterates."""
+
+    status: Status
+
+    @property
+    def converged(self) -> AnyArray:
+        return self.status == "converged"
+
+
 def explain(codes: AnyArray) -> str:
     """The cause and remedy of the worst of `codes`, which must hold a failure."""
     return _ADVICE[Code(int(np.max(codes)))]
@@ -88,4 +98,4 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 def warn_if_failed(status: Status) -> None:
     if not is_traced(status) and np.any(np.asarray(status.code)):
-        warn(f"The fit did not converge: {explain(status.code)}.", ConvergenceWarning)
+        warn(f"No convergence: {explain(status.code)}.", ConvergenceWarning)

@@ -10,7 +10,7 @@ from jax import Array
 from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, is_traced, namespace
 from jaxml._core.pytree import evolve
-from jaxml._core.status import Code, ConvergenceWarning, Status, explain, warn
+from jaxml._core.status import Code, ConvergenceWarning, Status, explain, warn, warn_if_failed
 from jaxml._model import Grid, Model, require_model
 from jaxml._selection import choice
 from jaxml._selection.folding import as_folds, weighted_folds
@@ -67,10 +67,9 @@ def cross_validate(
     models = [model._with(**s) if s else model for s in axes.settings()]
     models = [each._covering(axes.batched) for each in models]
     datas = _convert(models, X, y, sample_weight, classes)
+    readouts = [each._readout(data) for each, data in zip(models, datas, strict=True)]
     if per_target and (datas[0].y.ndim != 2 or axes.looped):
-        raise ValueError(
-            f"per_target needs y of shape (rows, targets) and a grid over {model._batched()} alone."
-        )
+        raise ValueError("per_target needs y of shape (rows, targets), and no static grid key.")
     folds = as_folds(folds, datas[0], groups, key)
     counted, sound = weighted_folds(folds, datas[0].weights)
     wanted = {"train_scores": train_scores, "path": path, "fold_fits": fold_fits}
@@ -81,12 +80,12 @@ def cross_validate(
             evolve(data, valid=data.valid & sound),
             folds,
             counted,
-            as_scoring(metric, each._readout(data), per_target),
+            as_scoring(metric, readout, per_target),
             key,
             blocks.WORKING_BYTES // len(models),
             keep,
         )
-        for each, data in zip(models, datas, strict=True)
+        for each, data, readout in zip(models, datas, readouts, strict=True)
     ]
     if len({study.scoring.metrics for study in studies}) > 1:
         raise ValueError("The candidates have different default metrics. Choose one with metric=.")
@@ -123,7 +122,7 @@ def _select(studies: list[Study], axes: Axes) -> CrossValidation:
         if values.ndim == 1 and values.dtype != bool
     }
 
-    chosen = loop.take(places, loop.stack([best, one_se]))
+    chosen = loop.take(places, loop.stack([best, one_se] if name else [best]))
     winners = _winners(studies, found, chosen, total // len(studies))
 
     def shaped(array: AnyArray) -> AnyArray:
@@ -132,6 +131,7 @@ def _select(studies: list[Study], axes: Axes) -> CrossValidation:
     def by_fold(scores: AnyArray, metric: int) -> AnyArray:
         return shaped(scores[:, :, metric].swapaxes(0, 1))
 
+    warn_if_failed(getattr(winners.fit, "status", Status(0)))
     winners = _void_if(status != 0, winners, status)
     return CrossValidation(
         scores=by_fold(table.scores, 0),
@@ -203,7 +203,7 @@ def _verdict(table: Table, losses: AnyArray, metric: str) -> AnyArray:
 
 
 def _winners(studies: list[Study], found: list[Any], chosen: AnyArray, each: int) -> Winners:
-    """`chosen` (2, 1 or targets) numbers the candidates of all studies, `each` to a study."""
+    """`chosen` (1 or 2, 1 or targets) numbers the candidates of all studies, `each` to a study."""
     home, chosen = chosen[0, 0] // each, (chosen % each).astype(np.int32)
     if len(studies) == 1 or not is_traced(home):
         number = 0 if len(studies) == 1 else int(home)

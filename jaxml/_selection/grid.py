@@ -5,10 +5,11 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxml._core import inputs
-from jaxml._core.arrays import as_float, namespace
+from jaxml._core.arrays import as_float, namespace, readable
 from jaxml._model import Grid, Model
 
 
@@ -46,8 +47,10 @@ def as_axes(grid: Any, model: Model) -> Axes:
         raise TypeError(f'grid must be a dict, such as {{"strength": values}}, not {grid!r}.')
     batched, looped = {}, {}
     for name, values in (grid or {}).items():
-        if name not in model._names():
-            raise ValueError(f"grid has the key {name!r}, but the model takes {model._names()}.")
+        if not model._takes(name):
+            raise ValueError(
+                f"grid has the key {name!r}, but the model takes {sorted(model._fields())}."
+            )
         if (
             isinstance(values, str)
             or not hasattr(values, "__len__")
@@ -56,8 +59,9 @@ def as_axes(grid: Any, model: Model) -> Axes:
             raise TypeError(f"grid[{name!r}] must be a sequence of values, not {values!r}.")
         if len(values) == 0:
             raise ValueError(f"grid[{name!r}] is empty.")
-        if name in model._batched():
+        if model._batches(name, values):
             batched[name] = as_float(inputs.as_vector(inputs.as_wide(values, name), name))
         else:
+            values = readable(values) if isinstance(values, jax.Array) else values
             looped[name] = [v.item() if isinstance(v, np.generic) else v for v in values]
     return Axes(batched, looped, tuple(grid or ()))

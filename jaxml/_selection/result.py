@@ -87,11 +87,12 @@ class CrossValidation:
         folds, candidates = self.converged.shape
         rows: list[list[Any]] = [["", *self.grid_keys, self.metric, "std. error"]]
         choices = {"best": self.best_index, "one s.e.": self.one_se_index}
-        for label, index in list(choices.items())[: 2 if candidates > 1 else 1]:
+        has_strength = any(name.split(".")[-1] == "strength" for name in self.grid_keys)
+        for label, index in list(choices.items())[: 1 + has_strength]:
             summary = np.array([self.mean, self.standard_error])
             chosen = np.take_along_axis(summary, np.asarray(index)[None, None].repeat(2, 0), 1)
             rows.append([label, *self.params(index).values(), *chosen.reshape(2, -1).mean(axis=1)])
-        lines = [f"{folds} folds x {candidates} candidates", table(rows)]
+        lines = [f"Folds: {folds}. Candidates: {candidates}.", table(rows)]
         lines.append(
             f"{np.sum(np.asarray(self.converged))} of {self.converged.size} fits converged."
         )

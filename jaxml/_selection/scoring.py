@@ -79,10 +79,7 @@ def _needs(metric: Metric, readout: Readout) -> str:
 
 
 def _mean_loss(y: Array, scores: Array, *, sample_weight: Array, loss: losses.Loss) -> Array:
-    example = jax.vmap(loss) if y.ndim == 2 else loss
-    y = y if loss.task == "multiclass" else y.astype(scores.dtype)
-    values = jax.vmap(example)(scores, y).reshape(len(y), -1).mean(axis=1)
-    return jnp.where(sample_weight > 0, sample_weight * values, 0).sum() / sample_weight.sum()
+    return loss.mean(scores, y, sample_weight)
 
 
 def as_scoring(metric: Any, readout: Readout, per_target: bool) -> Scoring:

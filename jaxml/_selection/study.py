@@ -1,7 +1,7 @@
 """One model on every fold and candidate, in tiles that fit the memory budget."""
 
-import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import blocks, loop
-from jaxml._core.arrays import AnyArray, divide, readable
+from jaxml._core.arrays import AnyArray, divide, is_traced, readable
 from jaxml._core.data import Data
-from jaxml._core.pytree import frozen
+from jaxml._core.pytree import frozen, static
 from jaxml._core.split import Split
 from jaxml._model import Batch, Fit, Grid, Model, Path
 from jaxml._selection import choice
@@ -45,32 +45,36 @@ class Winners:
     predictions: AnyArray
 
 
-@dataclasses.dataclass(frozen=True)
+@frozen
 class Study:
     model: Model
     data: Data
     folds: Folds
     counted: AnyArray  # (folds,) those that hold out any weight
-    scoring: Scoring
+    scoring: Scoring = static()
     key: Array | None
-    budget: int
-    keep: frozenset[str]
+    budget: int = static()
+    keep: frozenset[str] = static()
 
     def search(self, axes: Grid, candidates: Grid) -> tuple[Table, Batch | None]:
         """Score `candidates`, or the model's own path across `axes`.
 
         The fits are returned too if they made one tile.
         """
-        path = self.model._path(self.data, axes)
-        if path is None:
+        if not self.model._tunes(axes):
             return self._score(candidates)
+        path = self.model._path(self.data, axes)
+        return (_follow(self, path) if is_traced(self, path) else self._follow(path))[1]
+
+    def _follow(self, path: Path) -> tuple[Path, tuple[Table, Batch | None]]:
+        """Widen `path` until it covers the optimum. Gives the last path and what it scored."""
 
         def attempt(state: tuple[Path, AnyArray]) -> tuple[Any, AnyArray, tuple[Path, AnyArray]]:
-            table, batch = self._score(state[0].grid())
-            again, wider = state[0].respan(self.losses(table)[0])
-            return (table, batch), again & (state[1] < _MOST_RESPANS), (wider, state[1] + 1)
+            found = self._score(state[0].grid())
+            again, wider = state[0].respan(self.losses(found[0])[0])
+            return (state[0], found), again & (state[1] < _MOST_RESPANS), (wider, state[1] + 1)
 
-        return loop.retry(attempt, (path, np.int32(0)), given=self._inputs())
+        return loop.retry(attempt, (path, np.int32(0)), given=self)
 
     def losses(self, table: Table) -> tuple[AnyArray, AnyArray, AnyArray]:
         """The selecting metric as a loss, its mean and its standard error."""
@@ -79,30 +83,29 @@ class Study:
         return choice.as_losses(mean, table.converged(), self.scoring.selector), mean, error
 
     def winners(self, found: tuple[Table, Batch | None], chosen: AnyArray) -> Winners:
-        """The fits of the best and one-standard-error candidates, `chosen` (2, 1 or targets)."""
+        """The fits of the best and any one-standard-error candidate: `chosen` (1 or 2, ...)."""
         data, candidates, batch = self.data, loop.take(found[0].candidates, chosen), found[1]
-        if batch is not None:
-            best, one_se = chosen
-        else:  # Solve those two again.
-            best, one_se = np.arange(2, dtype=np.int32)[:, None] * bool(candidates)
+        fresh = np.arange(len(chosen), dtype=np.int32)[:, None] * bool(candidates)
+        # Without the fits at hand, solve those candidates again.
+        choices, together = fresh if batch is None else chosen, self.model._refits_with_folds()
 
-        def visit(split: Split, key: Array | None) -> tuple[Any, Any, Any]:
-            fits = batch or self.model._fit_many(data, split, candidates, key)
+        def visit(split: Split) -> tuple[Any, Any, Any]:
+            fits = batch or self.model._fit_many(data, split, candidates, self.key)
             each = None
             if "fold_fits" in self.keep:
-                each = loop.stack([fits.extract(data, fold, best) for fold in range(split.count)])
-            refits = [fits.extract(data, split.count, index) for index in (best, one_se)]
-            return each, refits, readable(held_out_scores(fits, data, split, best))
+                each = loop.stack([fits.extract(data, f, choices[0]) for f in range(split.count)])
+            refits = [fits.extract(data, split.count, c) for c in choices] if together else None
+            return each, refits, readable(held_out_scores(fits, data, split, choices[0]))
 
         fold_fits, refits, total = self._over_folds(visit, (batch, chosen))
+        if not together:
+            whole = self.model._fit_grid(data, candidates, self.key)
+            refits = [whole.extract(data, 0, choice) for choice in fresh]
         times = (readable(self.folds.ids) >= 0).sum(axis=0).astype(total.dtype)
         scores = divide(total, times.reshape(-1, *[1] * (total.ndim - 1)), np.nan)
         if data.classes is None:
             scores = self.scoring.readout.values(scores + data.y_offset[None])
-        return Winners(refits[0], refits[1], fold_fits, scores)
-
-    def _inputs(self) -> tuple[Any, ...]:
-        return self.model, self.data, self.folds, self.key
+        return Winners(refits[0], refits[-1], fold_fits, scores)
 
     def _tile(self, candidates: int) -> tuple[int, int]:
         """How many folds and candidates to solve at once."""
@@ -119,32 +122,38 @@ class Study:
         def one_block(numbers: AnyArray) -> tuple[Table, Batch | None]:
             block = loop.take(candidates, numbers)
 
-            def visit(split: Split, key: Array | None) -> tuple[Any, Any, None]:
-                columns = {name: values[:, None] for name, values in block.items()}
-                batch = self.model._fit_many(self.data, split, columns, key)
-                train = path = None
-                if "train_scores" in self.keep:
-                    train = score(batch, self.data, split, scoring=self.scoring, training=True)
-                if "path" in self.keep:
-                    index = np.arange(size, dtype=np.int32)[:, None]
-                    extract = lambda choice: batch.extract(self.data, split.count, choice)  # noqa: E731
-                    path = loop.each(extract, index, given=batch)
-                status = readable(batch.status)
-                each = score(batch, self.data, split, scoring=self.scoring), train, status[:-1]
-                return each, (status[-1], path, batch if whole else None), None
+            columns = {name: values[:, None] for name, values in block.items()}
 
-            each, (refit_status, path, batch), _ = self._over_folds(visit, block)
+            def refits(batch: Batch, fit: int) -> tuple[AnyArray, Fit | None]:
+                """The status and, on request, the fit of each candidate on all rows."""
+                choices, path = np.arange(size, dtype=np.int32)[:, None], None
+                if "path" in self.keep:
+                    path = loop.each(partial(batch.extract, self.data, fit), choices, given=batch)
+                return readable(batch.status)[fit], path
+
+            def visit(split: Split) -> tuple[Any, Any, None]:
+                batch = self.model._fit_many(self.data, split, columns, self.key)
+                measure = partial(score, batch, self.data, split, scoring=self.scoring)
+                train = measure(training=True) if "train_scores" in self.keep else None
+                each = measure(), train, readable(batch.status)[: split.count]
+                last = refits(batch, split.count) if self.model._refits_with_folds() else None
+                return each, (last, batch if whole else None), None
+
+            each, (last, batch), _ = self._over_folds(visit, block)
+            if last is None and "path" in self.keep:
+                last = refits(self.model._fit_grid(self.data, columns, self.key), 0)
+            refit_status, path = last or (np.zeros(size, np.int32), None)
             scores, train, status = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), each)
             return Table(block, scores, train, status, refit_status, path), batch
 
         if size == count:
             return one_block(np.arange(count))
         numbers = loop.in_chunks(np.arange(count), size)
-        tables = loop.each(lambda n: one_block(n)[0], numbers, given=(self._inputs(), candidates))
+        tables = loop.each(lambda n: one_block(n)[0], numbers, given=(self, candidates))
         return loop.unchunk(tables, count), None
 
     def _over_folds(
-        self, visit: Callable[[Split, Array | None], tuple[Any, Any, Any]], given: Any
+        self, visit: Callable[[Split], tuple[Any, Any, Any]], given: Any
     ) -> tuple[Any, Any, Any]:
         """`visit` each tile of folds. Its three results are joined along the folds, taken from the
         last tile, and added up."""
@@ -153,8 +162,7 @@ class Study:
 
         def one_tile(number: AnyArray) -> tuple[Any, Any, Any]:
             ids, first = loop.take(folds.ids, number // tiles), number % tiles * size
-            key = self.key if self.key is None else jax.random.fold_in(self.key, number)
-            return visit(Split.from_ids(ids, first, size, folds.capacity), key)
+            return visit(Split.from_ids(ids, first, size, folds.capacity))
 
         if len(folds) == size:
             each, last, total = one_tile(np.int32(0))
@@ -164,9 +172,21 @@ class Study:
             each, last, part = one_tile(number)
             return (last, part if carry[1] is None else carry[1] + part), each
 
-        given, numbers = (self._inputs(), given), np.arange(len(folds.ids) * tiles, dtype=np.int32)
+        given, numbers = (self, given), np.arange(len(folds.ids) * tiles, dtype=np.int32)
         start = loop.blank(lambda: one_tile(numbers[0])[1:], given=given) or (None, None)
         (last, total), each = loop.scan(step, start, numbers, given=given)
         # The last tile of a round may be padded with folds that hold out nothing.
         real = np.flatnonzero(np.arange(len(numbers) * size) % (tiles * size) < folds.count)
         return loop.take(loop.unchunk(each, len(numbers) * size), real), last, total
+
+
+@jax.custom_jvp
+def _follow(study: Study, path: Path) -> tuple[Path, tuple[Table, Batch | None]]:
+    return study._follow(path)
+
+
+@_follow.defjvp
+def _follow_jvp(primals: Any, tangents: Any) -> Any:
+    """The search for the path has no derivative: its last grid counts as given."""
+    path = _follow(*primals)[0]
+    return jax.jvp(lambda study: (path, study._score(path.grid())), primals[:1], tangents[:1])

@@ -5,15 +5,16 @@ from typing import Any
 import jax
 from jax import Array
 
+from jaxml._core.arrays import AnyArray
 from jaxml._core.design import Design
 from jaxml._core.features import as_design_like
-from jaxml._core.pytree import frozen, static
-from jaxml._core.status import Status
+from jaxml._core.pytree import evolve, frozen, static
+from jaxml._core.status import Outcome, Status
 from jaxml._model import Fit, Readout
 
 
 @frozen
-class LinearFit(Fit):
+class LinearFit(Fit, Outcome):
     """scores = X @ coef + intercept.
 
     Attributes:
@@ -38,14 +39,18 @@ class LinearFit(Fit):
     readout: Readout = static()
     feature_names: tuple[str, ...] | None = static()
 
-    @property
-    def converged(self) -> Array:
-        return self.status == "converged"
-
     def _scores(self, X: Any) -> Array:
         if self.origin.ndim > 2:
             raise ValueError("This is a batch of fits. Use jax.vmap to predict with each.")
         return _scores(as_design_like(X, self.origin, self.feature_names), self.coef, self.level)
+
+    def _rescaled(self, centre: AnyArray, scale: AnyArray) -> "LinearFit":
+        """The same scores as a function of (X - origin - centre) / scale."""
+        level = self.level + (self.coef.T * centre.reshape(*[1] * self.level.ndim, -1)).sum(axis=-1)
+        coef, origin = self.coef * scale.reshape(-1, *[1] * self.level.ndim), 0 * self.origin
+        return evolve(
+            self, coef=coef, intercept=level, level=level, origin=origin, feature_names=None
+        )
 
     def __repr__(self) -> str:
         shown = ("coef", "intercept", "classes", "status")

@@ -18,7 +18,7 @@ from jaxml.linear._objective import (
 )
 from jaxml.linear._solutions import Solutions, status_of, unscale
 from jaxml.optimize._admm import minimise
-from jaxml.optimize._quadratic import Outcome, Quadratic
+from jaxml.optimize._quadratic import Estimate, Quadratic
 
 
 def _chunk_size(count: int, p: int) -> int:
@@ -37,17 +37,17 @@ def solve(objective: Objective, data: Data, split: Split, strengths: Strengths) 
     variances = (divide(moments.squares, moments.total[:, None]) + rest**2)[:, p:]
     xp, size, placed = namespace(moments), _chunk_size(count, p), jax.device_put(gram)
 
-    def one_target(items: tuple[AnyArray, AnyArray, Strengths]) -> Outcome:
+    def one_target(items: tuple[AnyArray, AnyArray, Strengths]) -> Estimate:
         product, variance, path = items
 
-        def one_chunk(u: AnyArray, chunk: Strengths) -> tuple[AnyArray, Outcome]:
+        def one_chunk(u: AnyArray, chunk: Strengths) -> tuple[AnyArray, Estimate]:
             gradient = einsum("fij,fj->fi", gram, u) - product
             error = variance + (u * (gradient - product)).sum(axis=1)
             u, gradient, error = (xp.repeat(a[:, None], size, axis=1) for a in (u, gradient, error))
             l1 = weigh(chunk.l1[None, :, None], scale.l1[:, None])
             l2 = weigh(chunk.l2[None, :, None], scale.l2[:, None])
-            outcome = minimise(Quadratic(placed, u, gradient, error, l1, l2), product, limits)
-            return outcome.u[:, -1], jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), outcome)
+            estimate = minimise(Quadratic(placed, u, gradient, error, l1, l2), product, limits)
+            return estimate.u[:, -1], jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), estimate)
 
         chunks = loop.in_chunks(path, size)
         return loop.unchunk(

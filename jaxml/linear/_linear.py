@@ -5,22 +5,25 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
+import optax
 from jax import Array
 
 from jaxml import losses
 from jaxml._core import features, inputs, labels
-from jaxml._core.arrays import as_float, is_traced, namespace
-from jaxml._core.data import Data, classification_data, regression_data
+from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace
+from jaxml._core.data import Data, supervised_data
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split
 from jaxml._core.threads import serial_lapack
-from jaxml._model import Grid, Model, Readout
-from jaxml.linear import _routes
-from jaxml.linear._fit import LinearFit
+from jaxml._model import Fit, Grid, Model, Readout
+from jaxml.linear import _implicit, _routes
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._path import StrengthPath, strength_path
 from jaxml.linear._solutions import LinearBatch, invalidate
+from jaxml.optimize import gradient_descent
 from jaxml.optimize._optimality import Limits, default_tol
+
+_BATCHED = ("strength", "l1_ratio")
 
 
 @frozen
@@ -44,6 +47,8 @@ class Linear(Model):
         tol: The solver stops when no column's correlation with the residuals is further than this
             from its optimal value. By default 1e-5 in float32 and 1e-9 in float64.
         max_iter: The most iterations for one fit.
+        solver: `optimize.gradient_descent` or an optax optimiser, for a model with no L1 term. The
+            default solver reaches the same optimum much sooner.
     """
 
     loss: Any = static()
@@ -57,6 +62,7 @@ class Linear(Model):
     classes: Any = static(default=None)
     tol: float | None = static(default=None)
     max_iter: int = static(default=10_000)
+    solver: Any = static(default=None)
     # These choose the solver, so they must outlive the tracing of the values that they describe.
     has_l1: bool = static(default=False, init=False, repr=False)
     unpenalised: int | None = static(default=0, init=False, repr=False)
@@ -89,23 +95,15 @@ class Linear(Model):
         if self.tol is not None and not self.tol > 0:
             raise ValueError(f"tol must be positive, not {self.tol}.")
         checked["max_iter"] = inputs.as_count(self.max_iter, "max_iter")
+        checked["solver"] = _as_solver(self.solver)
         vars(self).update(checked, class_weight=_as_class_weight(self.class_weight))
 
-    def _data(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Data:
-        weights, valid = inputs.as_weights(sample_weight, features.row_count(X))
-        design, finite = features.as_design(X, weights, centre=self.intercept)
-        if self.loss.task != "regression":
-            classes = self.classes if classes is None else classes
-            return classification_data(design, y, weights, valid & finite, classes)
-        if classes is not None:
-            raise ValueError(f"classes is for classifiers, and the loss {self.loss} regresses.")
-        centre = self.intercept and self.loss.location and self.loss.inverse_link is None
-        data = regression_data(design, y, weights, valid & finite, centre=centre)
-        if self.loss.lowest is None:
-            return data
-        rule = f"be at least {self.loss.lowest} for the loss {self.loss}"
-        allowed = inputs.require(data.y + data.y_offset >= self.loss.lowest, data.y, "y", rule)
-        return evolve(data, valid=data.valid & allowed)
+    def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
+        return features.as_design(X, weights, centre=self.intercept)
+
+    def _targets(self, X: Any, y: Any, weights: AnyArray, valid: AnyArray, classes: Any) -> Data:
+        classes = self.classes if classes is None else classes
+        return supervised_data(X, y, weights, valid, self.loss, classes, centre=self.intercept)
 
     def _conversion(self) -> Hashable:
         return self.loss, self.intercept, self.classes
@@ -126,6 +124,8 @@ class Linear(Model):
                 f"penalty_factor must have one entry for each of the {p} columns, but its shape "
                 f"is {factors.shape}."
             )
+        if self.solver is not None and self.has_l1:
+            raise ValueError("An L1 penalty has no gradient at zero. Leave solver unset.")
         class_weight = None
         if isinstance(self.class_weight, tuple):
             given = dict(self.class_weight)
@@ -144,27 +144,26 @@ class Linear(Model):
             standardize=self.standardize is None or bool(self.standardize),
             balanced=self.class_weight == "balanced",
             unpenalised=self.unpenalised,
+            solver=self.solver,
+            factored=data.y.ndim == 2 and data.y.shape[1] > 8 and not is_traced(self, data),
         )
 
-    def _fit(self, data: Data, key: Array | None) -> LinearFit:
+    def _fit(self, data: Data, key: Array | None) -> Fit:
         if self.strength is None:
             raise ValueError(
                 "This model has no strength. Give it one, such as strength=0.01 (0 for no "
                 "penalty), or let jaxml.cross_validate choose it."
             )
         # A concrete zero needs no L1 solver, and least squares has a more accurate one.
-        model = (
-            self
-            if is_traced(self.strength) or self.strength
-            else evolve(self, has_l1=False, l1_ratio=0.0)
+        unpenalised = not is_traced(self.strength) and self.strength == 0
+        return Model._fit(
+            evolve(self, has_l1=False, l1_ratio=0.0) if unpenalised else self, data, key
         )
-        batch = model._fit_many(data, Split.whole(len(data.y)), {}, key)
-        return batch.extract(data, 0, np.zeros(1, np.int32))
 
     def _fit_many(
         self, data: Data, split: Split, candidates: Grid, key: Array | None
     ) -> LinearBatch:
-        values = [as_float(candidates.get(name, getattr(self, name))) for name in self._batched()]
+        values = [as_float(candidates.get(name, getattr(self, name))) for name in _BATCHED]
         xp = namespace(values)
         strength, ratio = xp.broadcast_arrays(*map(xp.atleast_2d, values))
         objective = self._objective(data)
@@ -181,16 +180,27 @@ class Linear(Model):
         if self.unpenalised is not None:
             valid &= (objective.penalty_factor == 0).sum() <= self.unpenalised
         strengths = Strengths(strength * ratio, strength * (1 - ratio))
+        solve = _routes.solve
+        if is_traced(objective, data, split, strengths):
+            solve, objective = _implicit.solve, evolve(objective, factored=False)
         with serial_lapack(min(data.X.shape)):
-            solutions = invalidate(_routes.solve(objective, data, split, strengths), valid)
+            solutions = invalidate(solve(objective, data, split, strengths), valid)
         flat = data.y.ndim == 1 and objective.outputs == 1
         return LinearBatch(solutions, self._readout(data), flat)
 
     def _footprint(self, data: Data) -> tuple[int, int]:
         return _routes.footprint(self._objective(data), data)
 
-    def _batched(self) -> tuple[str, ...]:
-        return "strength", "l1_ratio"
+    def _refits_with_folds(self) -> bool:
+        return True
+
+    def _standardizing(self) -> "Linear | None":
+        # Class weights enter this model's standard deviations, but not a separate step's.
+        same = self.intercept and (self.standardize is not False or self.class_weight is None)
+        return evolve(self, standardize=True) if same else None
+
+    def _batches(self, name: str, values: Any) -> bool:
+        return name in _BATCHED
 
     def _with(self, **values: Any) -> "Linear":
         changed = dataclasses.replace(self, **values)
@@ -207,11 +217,20 @@ class Linear(Model):
         inputs.in_range(ratios, "l1_ratio", 1)
         return evolve(self, has_l1=is_traced(ratios) or bool(ratios.any()))
 
-    def _path(self, data: Data, grid: Grid) -> StrengthPath | None:
-        if self.strength is not None or "strength" in grid:
-            return None
+    def _tunes(self, grid: Grid) -> bool:
+        return self.strength is None and "strength" not in grid
+
+    def _path(self, data: Data, grid: Grid) -> StrengthPath:
         ratios = as_float(grid.get("l1_ratio", self.l1_ratio)).reshape(-1)
         return strength_path(self._objective(data), data, ratios, "l1_ratio" in grid)
+
+
+def _as_solver(solver: Any) -> Any:
+    if solver is gradient_descent or (isinstance(solver, str) and solver == "gradient_descent"):
+        return "gradient_descent"
+    if not isinstance(solver, optax.GradientTransformation | None):
+        raise TypeError(f"solver must be optimize.gradient_descent or from optax, not {solver!r}.")
+    return solver
 
 
 def _as_class_weight(value: Any) -> Any:

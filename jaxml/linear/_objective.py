@@ -1,5 +1,7 @@
 """What the solvers need to know about a linear model, and the coordinates that they work in."""
 
+from typing import Any
+
 import jax
 import numpy as np
 from jax import Array
@@ -28,6 +30,8 @@ class Objective:
     standardize: bool = static()
     balanced: bool = static()
     unpenalised: int | None = static()  # how many penalty factors are zero, if that is known
+    solver: Any = static()
+    factored: bool = static()  # ridge slopes may stay as `Factors`, which have no derivative
     common_scale: bool = static(default=False)  # the columns share a unit: scale all alike
 
     def row_weights(self, data: Data, split: Split) -> Array:
@@ -87,11 +91,21 @@ def scaling(objective: Objective, moments: Moments, gain: AnyArray) -> Scaling:
     scale = about_centre.max(axis=1, keepdims=True) if objective.common_scale else about_centre
     # An overflow must end in a failed status, not in a column that is quietly left out.
     inverse = xp.where(about_centre == 0, 0, xp.where(scale < np.inf, 1 / xp.sqrt(scale), np.nan))
-    unit = (xp.sqrt(variance) if objective.standardize else xp.asarray(gain)[None]) * inverse
-    unit = xp.minimum(unit, _HUGE**0.5)
-    l1 = xp.where(inverse == 0, 1, objective.penalty_factor[None] * unit)
-    l2 = xp.where(inverse == 0, 1, weigh(l1, unit))
+    l1, l2 = penalty_units(objective, variance if objective.standardize else None, gain, inverse)
     return Scaling((moments.mean - rest)[:, :p], inverse, l1, l2)
+
+
+def penalty_units(
+    objective: Objective, variance: AnyArray | None, gain: AnyArray, inverse: AnyArray
+) -> tuple[AnyArray, AnyArray]:
+    """`Scaling.l1` and `Scaling.l2`, standardised by `variance` if it is given."""
+    xp = namespace(objective, variance, inverse)
+    spread = xp.asarray(gain)[None]
+    if variance is not None:
+        spread = xp.where(variance > 0, xp.sqrt(xp.where(variance > 0, variance, 1)), 0)
+    unit = xp.minimum(spread * inverse, _HUGE**0.5)
+    l1 = xp.where(inverse == 0, 1, objective.penalty_factor[None] * unit)
+    return l1, xp.where(inverse == 0, 1, weigh(l1, unit))
 
 
 def uncentred(objective: Objective, moments: Moments) -> AnyArray:

@@ -62,6 +62,7 @@ def strength_path(
     null = None
     if objective.has_l1 and objective.unpenalised:
         # The model with no penalised column still has the others.
+        objective = evolve(objective, factored=False)
         huge = as_float(np.full((1, 1), 1e25))
         null = _routes.solve(objective, data, split, Strengths(huge, 0 * huge))
     problem = Problem.of(objective, data.X, data.y, folds)

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxml._core import loop
-from jaxml._core.arrays import AnyArray, divide, namespace, readable
+from jaxml._core.arrays import AnyArray, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Block, Dense, Design
 from jaxml._core.linalg import add_diagonal, einsum
@@ -124,7 +124,7 @@ class Problem:
             # Selecting, not multiplying: a held-out row may have overflowed.
             loss = jnp.where(weights > 0, weights * loss, 0)
             weights = weights[:, :, None]
-            pull = jnp.where(weights > 0, weights * slope, 0)
+            pull = weights * jnp.where((weights > 0) | jnp.isfinite(slope), slope, 0)
             squares = jnp.where(weights > 0, weights * slope**2, 0)
             parts = loss.sum(-1), squares.sum(-1), pull.sum(-1), block.combine(pull)
             return tuple(map(jnp.add, totals, parts))
@@ -206,9 +206,7 @@ def null_model(problem: Problem) -> Progress:
     level = xp.where(folds.absent | ~folds.weights.any(axis=1, keepdims=True), 0, level)
     u = xp.where(np.arange(size)[None, None, None] == size - 1, level[:, None, :, None], 0)
     point = readable(evaluate(problem, u))
-    # Exact for squared loss, and near enough for others until the first step has measured it.
-    curvature = divide(point.spread**2, 2 * abs(point.loss))
-    curvature = xp.where(curvature > 0, curvature, 1)
+    curvature = point.rough_curvature()
     unknown = xp.where(xp.isfinite(point.loss), xp.full_like(curvature, np.inf), np.nan)
     return Progress(point, curvature, unknown, xp.zeros(unknown.shape, np.int32))
 

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import loop
-from jaxml._core.arrays import AnyArray, is_traced, namespace
+from jaxml._core.arrays import AnyArray, namespace
 from jaxml._core.data import Data
 from jaxml._core.linalg import einsum
 from jaxml._core.loop import kernel
@@ -24,21 +24,16 @@ from jaxml.optimize._optimality import epsilon
 _LARGEST_ERROR = 3e-3  # Past this estimate even QR leaves fewer than three digits.
 
 
-def stays_factored(data: Data) -> bool:
-    return not is_traced(data) and data.y.ndim == 2 and data.y.shape[1] > 8
-
-
 def solve(objective: Objective, data: Data, split: Split, strengths: Array) -> Solutions:
     """`strengths` is (candidates, 1 or targets)."""
-    factored = stays_factored(data) and not is_traced(objective, split, strengths)
-    run = partial(_solve, objective, data, split, strengths, factored=factored)
+    run = partial(_solve, objective, data, split, strengths)
     quick, doubtful = run(by_qr=False)
     return loop.when(doubtful, lambda _: run(by_qr=True)[0], quick)
 
 
 @loop.staged
 def _solve(
-    objective: Objective, data: Data, split: Split, strengths: Array, *, by_qr: bool, factored: bool
+    objective: Objective, data: Data, split: Split, strengths: Array, *, by_qr: bool
 ) -> tuple[Solutions, AnyArray]:
     """The solutions, and whether rounding may have cost them more than the tolerance allows."""
     n, p = data.X.shape
@@ -55,11 +50,11 @@ def _solve(
         matrix, targets = normal_equations(objective, moments, scale)
 
     def one_fold(items: tuple[Array, Array, Scaling]) -> tuple[Any, Array]:
-        return _shrink(*items, strengths, noise, factored=factored)
+        return _shrink(*items, strengths, noise, factored=objective.factored)
 
     slopes, error = loop.each(one_fold, (matrix, targets, scale), given=strengths)
     level = xp.repeat((moments.mean - rest)[:, None, p:], len(strengths), axis=1)
-    if not factored:
+    if not objective.factored:
         level = level - einsum("fctp,fp->fct", slopes, scale.centre)
     finite = xp.isfinite(level).all(axis=2) & ~xp.isnan(error)
     status = xp.where(error <= _LARGEST_ERROR, 0, Code.ILL_CONDITIONED.value)

@@ -15,12 +15,12 @@ from jaxml._core.loop import kernel
 from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
 from jaxml._core.status import Code
-from jaxml.linear import _lasso, _ridge, _row_space, _smooth, _working_set
+from jaxml.linear import _external, _lasso, _ridge, _row_space, _smooth, _working_set
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._problem import Problem, null_model, prepare
 from jaxml.linear._solutions import Solutions, status_of, unscale
 
-_LARGEST_GRAM = 4096
+LARGEST_GRAM = 4096
 ABSENT_GAP = 20.0  # How far below the others a class scores if its fold never trained on it.
 
 
@@ -31,18 +31,21 @@ class Route(enum.Enum):
     DIAGONAL = enum.auto()  # L-BFGS without
     WORKING_SET = enum.auto()
     ROW_SPACE = enum.auto()
+    EXTERNAL = enum.auto()  # the user's choice of solver
 
 
 def route(objective: Objective, data: Data) -> Route:
     (n, p), squared = data.X.shape, objective.loss == losses.squared
+    if objective.solver is not None:
+        return Route.EXTERNAL
     if objective.has_l1:
-        if p > max(min(n, _LARGEST_GRAM // 2), 256):
+        if p > max(min(n, LARGEST_GRAM // 2), 256):
             return Route.WORKING_SET
         return Route.LASSO if squared else Route.GRAM
     rotated = n + _row_space.free_columns(objective)
-    if p > max(rotated, 256) and rotated <= _LARGEST_GRAM and objective.unpenalised is not None:
+    if p > max(rotated, 256) and rotated <= LARGEST_GRAM and objective.unpenalised is not None:
         return Route.ROW_SPACE
-    if p > _LARGEST_GRAM:
+    if p > LARGEST_GRAM:
         return Route.DIAGONAL
     return Route.RIDGE if squared else Route.GRAM
 
@@ -57,12 +60,13 @@ def footprint(objective: Objective, data: Data) -> tuple[int, int]:
         Route.RIDGE: 4 * p * (p + outputs),
         Route.LASSO: 4 * p * (p + outputs),
         Route.GRAM: 8 * p * p + 3 * n + search,
+        Route.EXTERNAL: 3 * n + search,
         Route.DIAGONAL: 3 * n + search,
         Route.WORKING_SET: 3 * n + search * 3,
-        Route.ROW_SPACE: 3 * n + 2 * n * (p + outputs) * _ridge.stays_factored(data),
+        Route.ROW_SPACE: 3 * n + 2 * n * (p + outputs) * objective.factored,
     }[chosen]
     ridge = chosen in (Route.RIDGE, Route.ROW_SPACE) and objective.loss == losses.squared
-    if ridge and _ridge.stays_factored(data):
+    if ridge and objective.factored:
         each = 4 * (p + outputs)
     return fold * float_dtype().itemsize, each * float_dtype().itemsize
 
@@ -104,11 +108,14 @@ def _by_descent(
         null = null_model(problem)
         if chosen is Route.WORKING_SET:
             end = _working_set.solve_path(problem, null, strengths, limits)
+        elif chosen is Route.EXTERNAL:
+            end = _external.solve_path(problem, null, strengths, limits, solver=objective.solver)
+            end = readable(end)
         else:
             end = _smooth.solve_path(problem, gram, null, strengths, limits)
         level = end.u[..., -1]
         if objective.loss == losses.softmax_cross_entropy:  # It ignores a common constant.
-            level = level - _mean_of_present(level, readable(folds.lacking))
+            level = level - mean_of_present(level, readable(folds.lacking))
         slopes, level = unscale(end.u[..., :-1], level, problem.folds.scale)
         status = status_of(end.residual, limits.tol)
         status = namespace(end).where(end.separable, np.int32(Code.SEPARABLE), status)
@@ -131,7 +138,9 @@ def _check_unpenalised(
 ) -> Solutions:
     """A fold is separable at every strength if its unpenalised columns alone separate it."""
     count = objective.unpenalised or 0
-    alone = evolve(objective, penalty_factor=np.zeros(count, float_dtype()), has_l1=False)
+    alone = evolve(
+        objective, penalty_factor=np.zeros(count, float_dtype()), has_l1=False, solver=None
+    )
     columns = _least_penalised(data.X, objective.penalty_factor, count=count)
     zero = np.zeros((1, 1), float_dtype())
     status = readable(solve(alone, evolve(data, X=columns), split, Strengths(zero, zero)).status)
@@ -155,12 +164,12 @@ def _place_classes(objective: Objective, found: Solutions, lacking: AnyArray) ->
         return evolve(found, level=level)
     if xp is np and not lacking.any():
         return found
-    level = xp.where(lacking, _mean_of_present(level, lacking[:, 0]) - ABSENT_GAP, level)
-    slopes = xp.where(lacking[..., None], _mean_of_present(slopes, lacking[:, 0]), slopes)
+    level = xp.where(lacking, mean_of_present(level, lacking[:, 0]) - ABSENT_GAP, level)
+    slopes = xp.where(lacking[..., None], mean_of_present(slopes, lacking[:, 0]), slopes)
     return evolve(found, slopes=slopes, level=level)
 
 
-def _mean_of_present(values: AnyArray, lacking: AnyArray) -> AnyArray:
+def mean_of_present(values: AnyArray, lacking: AnyArray) -> AnyArray:
     """Over the classes of values (fits, candidates, classes, ...), keeping that axis."""
     present = (~lacking).astype(values.dtype).reshape(len(values), 1, -1, *[1] * (values.ndim - 3))
     return divide((present * values).sum(2, keepdims=True), present.sum(2, keepdims=True))

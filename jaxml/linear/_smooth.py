@@ -107,7 +107,7 @@ def solve_chunk(
 
 
 def _first_guide(problem: Problem, gram: Array | None) -> _Guide:
-    return _Guide(_precondition(problem, gram), np.False_)
+    return _Guide(precondition(problem, gram), np.False_)
 
 
 def _has_newton(problem: Problem) -> bool:
@@ -142,7 +142,7 @@ def _descend(
 
 def _renew(problem: Problem, state: tuple[Progress, _Guide]) -> tuple[Progress, _Guide]:
     gram, curvature = _weighted_gram(problem, state[0])
-    guide = evolve(state[1], preconditioner=_precondition(problem, gram))
+    guide = evolve(state[1], preconditioner=precondition(problem, gram))
     return evolve(state[0], curvature=curvature), guide
 
 
@@ -204,7 +204,7 @@ def _weighted_gram(problem: Problem, progress: Progress) -> tuple[Array, Array]:
 
 
 @kernel
-def _precondition(problem: Problem, gram: Array | None) -> Preconditioner:
+def precondition(problem: Problem, gram: Array | None) -> Preconditioner:
     penalty = pad(problem.folds.scale.l2)
     if gram is None:
         ones = jnp.ones_like(penalty)

@@ -9,7 +9,7 @@ from jax.scipy.linalg import cho_solve
 from jaxml._core import loop
 from jaxml._core.linalg import add_diagonal, cholesky, matmul
 from jaxml.optimize import _optimality
-from jaxml.optimize._quadratic import Outcome, Quadratic
+from jaxml.optimize._quadratic import Estimate, Quadratic
 
 
 def active_set(
@@ -54,19 +54,19 @@ def active_set(
 
 
 @jax.jit
-def finish(problem: Quadratic, outcome: Outcome, limits: _optimality.Limits) -> Outcome:
-    """Bring each unconverged candidate of `outcome` to its optimum."""
+def finish(problem: Quadratic, estimate: Estimate, limits: _optimality.Limits) -> Estimate:
+    """Bring each unconverged candidate of `estimate` to its optimum."""
     if problem.gram.ndim > 2:
-        return loop.over(lambda pair: finish(*pair, limits), (problem, outcome))
-    gradient, yardstick, _ = problem.measure(outcome.u)
-    slack = jnp.where(outcome.residual > limits.tol, limits.tol * yardstick / 2, jnp.inf)
+        return loop.over(lambda pair: finish(*pair, limits), (problem, estimate))
+    gradient, yardstick, _ = problem.measure(estimate.u)
+    slack = jnp.where(estimate.residual > limits.tol, limits.tol * yardstick / 2, jnp.inf)
 
     def one(items: tuple[Array, ...]) -> tuple[Array, Array]:
         u, gradient, l1, l2, slack, spent = items
         hessian = add_diagonal(problem.gram, l2)
         return active_set(hessian, gradient + l2 * u, l1, u, slack, limits.max_iter - spent)
 
-    items = outcome.u, gradient, problem.l1, problem.l2, slack, outcome.iterations
+    items = estimate.u, gradient, problem.l1, problem.l2, slack, estimate.iterations
     u, steps = lax.map(one, items)
-    residual = jnp.where(steps > 0, problem.measure(u)[2], outcome.residual)
-    return Outcome(u, residual, outcome.iterations + steps)
+    residual = jnp.where(steps > 0, problem.measure(u)[2], estimate.residual)
+    return Estimate(u, residual, estimate.iterations + steps)

@@ -15,7 +15,7 @@ from jaxml._core.linalg import add_diagonal, inverse_root, matmul
 from jaxml._core.loop import kernel
 from jaxml.optimize._active_set import finish
 from jaxml.optimize._optimality import Limits
-from jaxml.optimize._quadratic import Outcome, Quadratic
+from jaxml.optimize._quadratic import Estimate, Quadratic
 
 _RELAXATION = 1.6
 _STEPS_PER_CHECK = 10
@@ -23,7 +23,7 @@ _STEPS_PER_INVERSE = 50
 _MOST_STEPS = 400  # Past this the problem is ill conditioned, and the active-set method is quicker.
 
 
-_State = tuple[Outcome, Array, Array, Array]  # With the loss's gradient, the dual and the count.
+_State = tuple[Estimate, Array, Array, Array]  # With the loss's gradient, the dual and the count.
 
 
 def _coupling(problem: Quadratic, null_gradient: AnyArray) -> AnyArray:
@@ -37,7 +37,7 @@ def _coupling(problem: Quadratic, null_gradient: AnyArray) -> AnyArray:
 
 
 @kernel
-def _admm(problem: Quadratic, typical: Array, limits: Limits) -> Outcome:
+def _admm(problem: Quadratic, typical: Array, limits: Limits) -> Estimate:
     """Minimise, starting from the anchor. `typical` is what `_coupling` gives."""
     most = jnp.minimum(limits.max_iter, _MOST_STEPS)
 
@@ -61,7 +61,7 @@ def _admm(problem: Quadratic, typical: Array, limits: Limits) -> Outcome:
     dual = jnp.clip(-gradient, -problem.l1, problem.l1) + problem.l2 * start
     unknown = jnp.full_like(problem.error, jnp.inf)
     state = (
-        Outcome(start, unknown, jnp.zeros(unknown.shape, jnp.int32)),
+        Estimate(start, unknown, jnp.zeros(unknown.shape, jnp.int32)),
         gradient,
         dual,
         jnp.int32(0),
@@ -91,11 +91,11 @@ def _advance(
     u = jnp.where(open_[..., None], proximal(mixed), before.u)
     gradient, _, residual = problem.measure(u)
     iterations = jnp.where(open_, steps + count, before.iterations)
-    return Outcome(u, residual, iterations), gradient, mixed - rho * u, steps + count
+    return Estimate(u, residual, iterations), gradient, mixed - rho * u, steps + count
 
 
-def minimise(problem: Quadratic, null_gradient: AnyArray, limits: Limits) -> Outcome:
+def minimise(problem: Quadratic, null_gradient: AnyArray, limits: Limits) -> Estimate:
     """ADMM, and the active-set method for any candidate that it leaves."""
-    outcome = readable(_admm(problem, _coupling(problem, null_gradient), limits))
-    unfinished = (outcome.residual > limits.tol).any()
-    return readable(loop.when(unfinished, lambda found: finish(problem, found, limits), outcome))
+    estimate = readable(_admm(problem, _coupling(problem, null_gradient), limits))
+    unfinished = (estimate.residual > limits.tol).any()
+    return readable(loop.when(unfinished, lambda found: finish(problem, found, limits), estimate))

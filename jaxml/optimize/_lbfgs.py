@@ -12,10 +12,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxml._core.arrays import divide
+from jaxml._core.arrays import AnyArray, divide, namespace
 from jaxml._core.linalg import einsum
 from jaxml._core.pytree import evolve, frozen
 from jaxml.optimize import _optimality
+from jaxml.optimize._conjugate_gradients import conjugate_gradients, dot, each
 from jaxml.optimize._spectrum import Spectrum
 
 _CG_STEPS = 6
@@ -30,6 +31,11 @@ class Point:
     loss: Array  # (f, c)
     gradient: Array  # (f, c, k, p)
     spread: Array  # (f, c) the root mean square of the loss's derivative
+
+    def rough_curvature(self) -> AnyArray:
+        """Exact for squared loss, and near enough for others until a step has measured it."""
+        curvature = divide(self.spread**2, 2 * abs(self.loss))
+        return namespace(curvature).where(curvature > 0, curvature, 1)
 
 
 @frozen
@@ -63,9 +69,9 @@ class Penalty:
     def accepts(self, point: Point, trial: Point) -> Array:
         """Armijo's rule, or its form in slopes once rounding hides the change in the loss."""
         step = trial.u - point.u
-        before, after = _dot(self.steepest(point), step), _dot(self.steepest(trial), step)
+        before, after = dot(self.steepest(point), step), dot(self.steepest(trial), step)
         change = trial.loss - point.loss + self.change(point.u, trial.u)
-        size = jnp.abs(point.loss) + point.spread * jnp.sqrt(_dot(point.u, point.u)) / 10
+        size = jnp.abs(point.loss) + point.spread * jnp.sqrt(dot(point.u, point.u)) / 10
         hidden = (change <= 8 * _optimality.epsilon() * size) & (after <= -0.9 * before)
         return jnp.isfinite(change + after) & (before < 0) & ((change <= 1e-4 * before) | hidden)
 
@@ -80,7 +86,7 @@ class Preconditioner:
     def solve(self, v: Array, curvature: Array, strength: Array) -> Array:
         """(curvature * gram + strength * penalty)^-1 v."""
         data, penalty = self.spectrum.data[:, None, None], self.spectrum.penalty[:, None, None]
-        diagonal = _each(curvature) * data + _each(strength) * penalty
+        diagonal = each(curvature) * data + each(strength) * penalty
         if self.gram is None:
             return v / diagonal
         basis = self.spectrum.basis
@@ -92,21 +98,12 @@ class Preconditioner:
         def precondition(r: Array) -> Array:
             return jnp.where(free, self.solve(r, curvature, penalty.strength), 0)
 
-        def step(_: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
-            x, r, direction, before = state
-            z = precondition(r)
-            size = _dot(r, z)
-            direction = z + _each(divide(size, before)) * direction
-            image = jnp.where(
-                free, _each(curvature) * self.times(direction) + penalty.l2 * direction, 0
-            )
-            length = _each(divide(size, _dot(direction, image)))
-            return x + length * direction, r - length * image, direction, size
+        def times(v: Array) -> Array:
+            return jnp.where(free, each(curvature) * self.times(v) + penalty.l2 * v, 0)
 
         if self.gram is None:
             return precondition(v)
-        zeros = jnp.zeros_like(v)
-        return lax.fori_loop(0, _CG_STEPS, step, (zeros, v, zeros, jnp.zeros_like(curvature)))[0]
+        return conjugate_gradients(times, precondition, v, 0.01, _CG_STEPS)[0]
 
     def times(self, v: Array) -> Array:
         """gram v."""
@@ -122,14 +119,6 @@ class _State:
     changes: Array  # the same for the change in the gradient
     length: Array  # (f, c) of the next step
     count: Array
-
-
-def _dot(a: Array, b: Array) -> Array:
-    return jnp.sum(a * b, axis=(-2, -1))
-
-
-def _each(value: Array) -> Array:
-    return value[..., None, None]
 
 
 def choose(condition: Array, a: Any, b: Any) -> Any:
@@ -154,7 +143,7 @@ def _direction(state: _State, penalty: Penalty, preconditioner: Preconditioner) 
     def refine(_: Array, face: tuple[Array, Array]) -> tuple[Array, Array]:
         free = face[0]
         held = jnp.where(free, 0, -point.u)
-        slope = jnp.where(free, steepest + _each(curvature) * preconditioner.times(held), 0)
+        slope = jnp.where(free, steepest + each(curvature) * preconditioner.times(held), 0)
         step = held + _two_loop(
             state, slope, free, lambda v: preconditioner.solve_on(free, v, curvature, penalty)
         )
@@ -180,15 +169,15 @@ def _two_loop(
 
     def backward(age: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         (q, notes), (s, y) = carry, pair(age)
-        sy = _dot(s, y)
+        sy = dot(s, y)
         weight = jnp.where(sy > 1e-30, 1 / sy, 0)
-        alpha = weight * _dot(s, q)
-        return q - _each(alpha) * y, notes.at[age].set(jnp.stack([alpha, weight]))
+        alpha = weight * dot(s, q)
+        return q - each(alpha) * y, notes.at[age].set(jnp.stack([alpha, weight]))
 
     def forward(done: Array, r: Array) -> Array:
         age = stored - 1 - done
         (s, y), (alpha, weight) = pair(age), notes[age]
-        return r + _each(alpha - weight * _dot(y, r)) * s
+        return r + each(alpha - weight * dot(y, r)) * s
 
     notes = jnp.zeros((memory, 2, *point.loss.shape), point.u.dtype)
     q, notes = lax.fori_loop(0, stored, backward, (slope, notes))
@@ -221,22 +210,22 @@ def lbfgs(
 
     def iterate(state: _State) -> _State:
         point, curvature, active = state.progress.point, state.progress.curvature, open_(state)
-        step = _each(state.length) * _direction(state, penalty, preconditioner)
+        step = each(state.length) * _direction(state, penalty, preconditioner)
         trial = evaluate(choose(active, move(point, step, penalty), point.u))
         accepted = active & penalty.accepts(point, trial)
 
         s, y = trial.u - point.u, trial.gradient - point.gradient
-        secant = divide(_dot(s, y), _dot(s, preconditioner.times(s)))
+        secant = divide(dot(s, y), dot(s, preconditioner.times(s)))
         curvature = jnp.where(accepted, jnp.clip(secant, curvature / 10, curvature * 10), curvature)
         # A rejected step still tells the curvature, unless it went far out.
-        useful = accepted | (_dot(s, y) < -10 * _dot(s, penalty.steepest(point)))
+        useful = accepted | (dot(s, y) < -10 * dot(s, penalty.steepest(point)))
         slot = state.count % memory
         point = choose(accepted, trial, point)
         iterations = state.progress.iterations + active.astype(jnp.int32)
         return _State(
             Progress(point, curvature, penalty.residual(point, curvature), iterations),
-            state.moves.at[slot].set(jnp.where(_each(useful), s, 0)),
-            state.changes.at[slot].set(jnp.where(_each(useful), y + penalty.l2 * s, 0)),
+            state.moves.at[slot].set(jnp.where(each(useful), s, 0)),
+            state.changes.at[slot].set(jnp.where(each(useful), y + penalty.l2 * s, 0)),
             jnp.where(accepted, 1, state.length * jnp.where(useful, 0.6, 0.2)),
             state.count + 1,
         )

@@ -30,7 +30,7 @@ class Quadratic:
 
 
 @frozen
-class Outcome:
+class Estimate:
     u: Array
     residual: Array
     iterations: Array

@@ -1,0 +1,1 @@
+"""Models made of the user's own functions."""

@@ -1,0 +1,56 @@
+"""A model from a plain pair of functions."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from jax import Array
+
+from jaxml import losses
+from jaxml._core import labels
+from jaxml._core.data import Data
+from jaxml._core.pytree import frozen, static
+from jaxml._general.hyper import Hyper, View, call
+from jaxml._general.supervised import Supervised, TrainedFit, with_key
+
+
+@frozen
+class Custom(Supervised):
+    """Any traceable pair of fit and predict functions. Both may also name a `hyper` argument.
+
+    Args:
+        fit: `fit(X, y, weights)` gives a pytree, and may name a `key` argument. It sees training
+            rows only, but must heed `weights`: folds are padded to one length with copies of
+            weight zero. Classes arrive as 0, 1, ...
+        predict: `predict(params, X)` gives raw scores, shaped as for `Trained`.
+        loss: Says what the scores mean: the task, the link and the default metric.
+        hyper, classes: As for `Trained`.
+
+    >>> import jax.numpy as jnp
+    >>> import jaxml
+    >>> mean = Custom(lambda X, y, w: w @ y / w.sum(), lambda m, X: jnp.full(len(X), m))
+    >>> print(jaxml.predict(jaxml.fit(mean, [[0], [1]], [2, 4]), [[7]]))
+    [3.]
+    """
+
+    fit: Callable[..., Any] = static()
+    predict: Callable[..., Any] = static()
+    loss: Any = static(default=losses.squared)
+    _: dataclasses.KW_ONLY
+    hyper: Any = None
+    classes: Any = static(default=None)
+
+    def __post_init__(self) -> None:
+        if not callable(self.fit) or not callable(self.predict):
+            raise TypeError("Custom takes functions: fit(X, y, weights) and predict(params, X).")
+        classes = None if self.classes is None else labels.as_classes(self.classes)
+        vars(self).update(
+            loss=losses.as_loss(self.loss), hyper=Hyper.of(self.hyper), classes=classes
+        )
+
+    def _train(self, data: Data, key: Array | None) -> TrainedFit:
+        view = View(self.hyper)
+        params = with_key(
+            lambda: call(self.fit, data.X, data.y, data.weights, key=key, hyper=view), key
+        )
+        return self._fitted(data, self.predict, view, params, None, 0, True)

@@ -1,0 +1,69 @@
+"""The hyper-parameters that the user's own functions read."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxml._core.arrays import as_float, is_traced
+from jaxml._core.pytree import frozen, static
+
+
+def is_continuous(value: Any) -> bool:
+    """Floats are traced, so that new values do not compile. Anything else may decide a shape."""
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        return is_traced(value) or value.dtype.kind == "f"
+    return isinstance(value, float)
+
+
+@frozen
+class Hyper:
+    continuous: dict[str, Any]
+    discrete: tuple[tuple[str, Any], ...] = static()
+
+    @classmethod
+    def of(cls, values: Any) -> "Hyper":
+        if isinstance(values, Hyper):
+            return values
+        if not isinstance(values, Mapping | None):
+            raise TypeError(f"hyper must be a dict, not {values!r}.")
+        return cls({}, ()).updated(values or {})
+
+    def updated(self, changes: Mapping[str, Any]) -> "Hyper":
+        values = self.continuous | dict(self.discrete) | dict(changes)
+        continuous = {name: as_float(v) for name, v in values.items() if is_continuous(v)}
+        rest = {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
+        return Hyper(
+            continuous, tuple(sorted((k, v) for k, v in rest.items() if k not in continuous))
+        )
+
+
+class View(Mapping[str, Any]):
+    """The `hyper` that user code receives. It notes what is read, to catch a misspelt grid key."""
+
+    def __init__(self, hyper: Hyper) -> None:
+        self._values = hyper.continuous | dict(hyper.discrete)
+        self.unread = set(self._values)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._values:
+            raise KeyError(f"hyper has no {name!r}. Give it in the model's hyper= or in the grid.")
+        self.unread.discard(name)
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+
+def wants(function: Callable[..., Any], name: str) -> bool:
+    return name in inspect.signature(function).parameters
+
+
+def call(function: Callable[..., Any], *arguments: Any, **offered: Any) -> Any:
+    """Call with those of the `offered` keywords that the function names."""
+    return function(*arguments, **{name: v for name, v in offered.items() if wants(function, name)})

@@ -1,0 +1,133 @@
+"""The general route: fit any model once for each fold and candidate."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxml._core import blocks, loop
+from jaxml._core.arrays import AnyArray, float_dtype, gather, is_traced, namespace, readable
+from jaxml._core.data import Data
+from jaxml._core.pytree import evolve, frozen
+from jaxml._core.split import Split
+from jaxml._model import Fit, Grid, Model
+
+
+@frozen
+class Stacked:
+    """Fits whose every leaf leads with (folds, candidates)."""
+
+    fits: Any
+
+    @property
+    def status(self) -> AnyArray:
+        return self.fits.status.code
+
+    def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
+        X = jax.tree.map(lambda leaf: gather(leaf, rows), data.X)
+
+        def scores(choices: Array) -> Array:
+            if choices.shape[1] > 1:
+                raise ValueError(
+                    "per_target needs a linear model: this one fits all targets as one."
+                )
+            return jax.vmap(lambda own: own._apply(X))(loop.take(self.fits, (fit, choices[:, 0])))
+
+        return scores
+
+    def extract(self, data: Data, fit: int, choice: AnyArray) -> Fit:
+        return loop.take(self.fits, (fit, choice[0]))
+
+
+class General(Model):
+    """A model that can only be fitted one problem at a time, on its training rows alone."""
+
+    def _train(self, data: Data, key: Array | None) -> Fit:
+        """Traceable. Rows of weight zero come last, and are copies of training rows."""
+        raise NotImplementedError
+
+    def _set(self, values: Grid) -> "General":
+        """This model with traced values for some batched hyper-parameters."""
+        raise NotImplementedError
+
+    def _fit_grid(self, data: Data, candidates: Grid, key: Array | None) -> Stacked:
+        return _fit_all(self, data, data.weights[None] > 0, candidates, key)
+
+    def _fit_many(self, data: Data, split: Split, candidates: Grid, key: Array | None) -> Stacked:
+        return _fit_all(self, data, split.training_weights(data.weights)[:-1] > 0, candidates, key)
+
+    def _footprint(self, data: Data) -> tuple[int, int]:
+        # A fit's size is unknown until it is traced. Allow for one that keeps its training rows.
+        return 8 * len(data.weights), min(sum(4 * a.size for a in jax.tree.leaves(data.X)), 1 << 22)
+
+
+def _training_rows(members: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """For masks (folds, n): each fold's rows, repeated to one length, and which are not repeats."""
+    xp, sizes = namespace(members), members.sum(axis=1, keepdims=True)
+    length = members.shape[1]
+    if xp is np:  # Even folds need next to no padding. Others share a few sizes.
+        length = min(sizes.max() if np.ptp(sizes) <= 1 else blocks.bucket(int(sizes.max())), length)
+    places = np.arange(length)[None]
+    order = xp.argsort(~members, axis=1, stable=True)
+    return xp.take_along_axis(order, places % xp.maximum(sizes, 1), axis=1), places < sizes
+
+
+@jax.jit
+def _fit_one(model: General, data: Data, rows: Array, real: Array, values: Grid, key: Any) -> Fit:
+    X, y, weights = jax.tree.map(lambda leaf: gather(leaf, rows), (data.X, data.y, data.weights))
+    return model._set(values)._train(
+        evolve(data, X=X, y=y, weights=jnp.where(real, weights, 0)), key
+    )
+
+
+def _fit_all(model: General, data: Data, members: AnyArray, candidates: Grid, key: Any) -> Stacked:
+    folds = _training_rows(readable(members))
+    columns = {name: values[:, 0] for name, values in candidates.items()}
+    count = len(next(iter(columns.values()), [None]))
+    if is_traced(model, data, folds, candidates, key) or not blocks.on_cpu():
+        return Stacked(_fit_batched(model, data, folds, columns, key, count=count))
+    model, data, key = jax.device_put((model, data, key))
+    jobs = [
+        (model, data, *fold, loop.take(columns, candidate), key)
+        for fold in zip(*folds, strict=True)
+        for candidate in range(count)
+    ]
+    return Stacked(loop.in_chunks(loop.stack(_in_threads(jobs)), count))
+
+
+@loop.kernel
+def _fit_batched(
+    model: General, data: Data, folds: Any, columns: Grid, key: Any, *, count: int
+) -> Fit:
+    """The candidates of a fold share its rows, so side by side their products merge into one."""
+
+    def one_fold(fold: tuple[Array, Array]) -> Fit:
+        return jax.vmap(lambda own: _fit_one(model, data, *fold, own, key), axis_size=count)(
+            columns
+        )
+
+    return loop.over(one_fold, folds)
+
+
+def _in_threads(jobs: list[tuple[Any, ...]]) -> list[Fit]:
+    """On CPU, a small fit keeps little more than one core busy, whether or not it is vmapped.
+    Whole fits side by side keep them all busy."""
+    if len(jobs) == 1:
+        return [_fit_one(*jobs[0])]
+    # JAX's settings belong to a thread, so trace and compile in this one.
+    compiled, wide = _fit_one.lower(*jobs[0]).compile(), float_dtype() == np.float64
+
+    def run(job: tuple[Any, ...]) -> Fit:
+        with jax.enable_x64(wide):
+            return jax.block_until_ready(compiled(*job))
+
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 16))
+    try:
+        return list(pool.map(run, jobs))
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,270 @@
+"""Steps and a model, fitted together on each fold's training rows."""
+
+import itertools
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxml._core import inputs, loop
+from jaxml._core.arrays import AnyArray, readable
+from jaxml._core.data import Data
+from jaxml._core.design import Design
+from jaxml._core.features import column_names
+from jaxml._core.pytree import evolve, frozen, static
+from jaxml._core.split import Split
+from jaxml._core.status import Outcome, Status
+from jaxml._model import Batch, Fit, Grid, Model, Path, Readout, Step, require_model
+from jaxml.preprocessing import Standardize
+
+
+@frozen
+class PipelineFit(Fit, Outcome):
+    """A fit for each step. Index it as you would `steps`: `fit[-1].coef`."""
+
+    steps: tuple[Any, ...]
+
+    def __getitem__(self, index: int) -> Any:
+        return self.steps[index]
+
+    @property
+    def readout(self) -> Readout:  # type: ignore[override]
+        return self.steps[-1].readout
+
+    @property
+    def status(self) -> Status:  # type: ignore[override]
+        return getattr(self.steps[-1], "status", Status(np.int32(0)))
+
+    def _scores(self, X: Any) -> Array:
+        return self.steps[-1]._scores(_through(self.steps[:-1], X))
+
+    def _transform(self, X: Any) -> Any:
+        """Through every step that transforms."""
+        return _through(self.steps[: -1 if hasattr(self.steps[-1], "readout") else None], X)
+
+
+def _through(fits: tuple[Any, ...], X: Any) -> Any:
+    for fit in fits:
+        X = fit._transform(X)
+    return X
+
+
+@frozen
+class Pipeline(Model):
+    """`Pipeline(step, ..., model)`. The task, the metric and the path come from the last.
+
+    A grid key is bare, as "degree", or where that is ambiguous numbered, as "0.degree".
+
+    >>> import jaxml
+    >>> from jaxml import linear, preprocessing
+    >>> parabola = Pipeline(preprocessing.Polynomial(2), linear.LeastSquares())
+    >>> fit = jaxml.fit(parabola, [[0], [1], [2]], [0, 1, 4])
+    >>> print(jaxml.predict(fit, [[3]]).round(2))
+    [9.]
+    """
+
+    steps: tuple[Any, ...]
+
+    def __init__(self, *steps: Model) -> None:
+        flat = [inner for s in steps for inner in (s.steps if isinstance(s, Pipeline) else (s,))]
+        require_model(flat[-1] if flat else None)
+        for step in flat[:-1]:
+            if not isinstance(step, Step):
+                raise TypeError(f"Every step but the last must transform X, and {step!r} does not.")
+        vars(self).update(steps=tuple(flat))
+
+    @property
+    def _last(self) -> Model:
+        return self.steps[-1]
+
+    @property
+    def _start(self) -> int:
+        """The steps before this one learn nothing from rows, so they run once for all folds."""
+        return next((i for i, s in enumerate(self.steps[:-1]) if s.learns), len(self.steps) - 1)
+
+    def _data(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Data:
+        weights, valid = inputs.as_weights(sample_weight, self.steps[0]._row_count(X))
+        fits = []
+        for step in self.steps[: self._start]:
+            fits.append(step._fit(step._data(X, None, None, None), None))
+            X = fits[-1]._transform(X)
+        converted, finite = self.steps[self._start]._features(X, weights)
+        data = self._last._targets(converted, y, weights, valid & finite, classes)
+        return evolve(data, names=column_names(X), earlier=tuple(fits))
+
+    def _conversion(self) -> Hashable:
+        first = self.steps[self._start]
+        return self.steps[: self._start], first._conversion(), self._last._conversion()
+
+    def _readout(self, data: Data) -> Readout:
+        return self._last._readout(data)
+
+    def _advance(self, data: Data, key: Array | None) -> tuple[tuple[Fit, ...], Data]:
+        """Fit the steps that learn, and give the data as the last model takes it."""
+        fits = []
+        for step, following in itertools.pairwise(self.steps[self._start :]):
+            fits.append(step._fit(data, key))
+            X, finite = following._features(fits[-1]._transform(data.X), data.weights)
+            data = evolve(data, X=X, valid=data.valid & finite, names=None)
+        return tuple(fits), data
+
+    def _fit(self, data: Data, key: Array | None) -> PipelineFit:
+        fits, final = self._advance(data, key)
+        return PipelineFit((*data.earlier, *fits, self._last._fit(final, key)))
+
+    def _fit_grid(self, data: Data, candidates: Grid, key: Array | None) -> Batch:
+        fits, final = self._advance(data, key)
+        frame = final.X.frame() if isinstance(final.X, Design) and fits else None
+        inner = self._last._fit_grid(final, self._bare(candidates), key)
+        return _Batch(fits, frame, inner)
+
+    def _fit_many(self, data: Data, split: Split, candidates: Grid, key: Array | None) -> Batch:
+        learning = self.steps[self._start : -1]
+        if not learning:
+            return _Batch((), None, self._last._fit_many(data, split, self._bare(candidates), key))
+        if learning == (Standardize(),) and (same := self._last._standardizing()) is not None:
+            return _Absorbed(same._fit_many(data, split, self._bare(candidates), key), split)
+        weights = split.training_weights(data.weights)[: split.count + self._refits_with_folds()]
+
+        def one_fold(own: AnyArray) -> Batch:
+            return self._fit_grid(evolve(data, weights=own), candidates, key)
+
+        return _PerFold(loop.each(one_fold, weights, given=(self, data, candidates, key)))
+
+    def _refits_with_folds(self) -> bool:
+        return self._last._refits_with_folds()
+
+    def _footprint(self, data: Data) -> tuple[int, int]:
+        if self._start == len(self.steps) - 1:
+            return self._last._footprint(data)
+        return self._last._footprint(_final.eval_shape(self, data))
+
+    def _owner(self, name: str) -> tuple[int, str] | None:
+        """The step that a grid key belongs to, and its name there."""
+        number, _, bare = name.rpartition(".")
+        if number:
+            known = number.isdigit() and int(number) < len(self.steps)
+            return (int(number), bare) if known and self.steps[int(number)]._takes(bare) else None
+        owners = [i for i, step in enumerate(self.steps) if name in step._fields()]
+        if len(owners) > 1:
+            raise ValueError(
+                f"Several steps take {name!r}. Write one of {[f'{i}.{name}' for i in owners]}."
+            )
+        last = len(self.steps) - 1
+        return (owners[0], name) if owners else (last, name) if self._last._takes(name) else None
+
+    def _bare(self, grid: Grid) -> Grid:
+        return {name.rpartition(".")[2]: values for name, values in grid.items()}
+
+    def _fields(self) -> set[str]:
+        return {name for step in self.steps for name in step._fields()}
+
+    def _takes(self, name: str) -> bool:
+        return self._owner(name) is not None
+
+    def _batches(self, name: str, values: Any) -> bool:
+        number, bare = self._owner(name) or (None, name)
+        return number == len(self.steps) - 1 and self._last._batches(bare, values)
+
+    def _with(self, **values: Any) -> "Pipeline":
+        steps = list(self.steps)
+        for name, value in values.items():
+            number, bare = self._owner(name) or (0, name)
+            steps[number] = steps[number]._with(**{bare: value})
+        return Pipeline(*steps)
+
+    def _covering(self, grid: Grid) -> "Pipeline":
+        return Pipeline(*self.steps[:-1], self._last._covering(self._bare(grid)))
+
+    def _tunes(self, grid: Grid) -> bool:
+        return self._last._tunes(self._bare(grid))
+
+    def _path(self, data: Data, grid: Grid) -> Path:
+        path = self._last._path(self._advance(data, None)[1], self._bare(grid))
+        return _Renamed(path, tuple(zip(self._bare(grid), grid, strict=True)))
+
+
+@jax.jit
+def _final(pipeline: Pipeline, data: Data) -> Data:
+    """Only ever asked for its shapes, which `jit` remembers."""
+    return pipeline._advance(data, None)[1]
+
+
+@frozen
+class _Renamed:
+    """A path whose keys are spelt as in the user's grid."""
+
+    path: Path
+    names: tuple[tuple[str, str], ...] = static()
+
+    def grid(self) -> Grid:
+        return {dict(self.names).get(name, name): v for name, v in self.path.grid().items()}
+
+    def respan(self, losses: AnyArray) -> tuple[AnyArray, Path]:
+        again, wider = self.path.respan(losses)
+        return again, evolve(self, path=wider)
+
+
+@frozen
+class _Batch:
+    """The last model's fits behind one set of fitted steps."""
+
+    steps: tuple[Fit, ...]
+    frame: Design | None  # the origin and gain that the last model was fitted in
+    inner: Batch
+
+    @property
+    def status(self) -> AnyArray:
+        return self.inner.status
+
+    def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
+        if not self.steps:
+            return self.inner.scorer(data, fit, rows)
+        X = _through(self.steps, data.X.take(rows))
+        X = X if self.frame is None else self.frame.holding(X)
+        return self.inner.scorer(evolve(data, X=X), fit, jnp.arange(len(rows)))
+
+    def extract(self, data: Data, fit: int, choice: AnyArray) -> Fit:
+        final = data if self.frame is None else evolve(data, X=self.frame)
+        return PipelineFit((*data.earlier, *self.steps, self.inner.extract(final, fit, choice)))
+
+
+@frozen
+class _PerFold:
+    """A batch for each fold, stacked."""
+
+    batches: Batch
+
+    @property
+    def status(self) -> AnyArray:
+        return self.batches.status[:, 0]
+
+    def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
+        return loop.take(self.batches, fit).scorer(data, jnp.int32(0), rows)
+
+    def extract(self, data: Data, fit: int, choice: AnyArray) -> Fit:
+        return loop.take(self.batches, fit).extract(data, 0, choice)
+
+
+@frozen
+class _Absorbed:
+    """Fits of a model that standardised for itself. The step is fitted only in `extract`."""
+
+    inner: Batch
+    split: Split
+
+    @property
+    def status(self) -> AnyArray:
+        return self.inner.status
+
+    def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
+        return self.inner.scorer(data, fit, rows)
+
+    def extract(self, data: Data, fit: int, choice: AnyArray) -> Fit:
+        weights = data.weights * self.split.trains(fit, self.split.parts)
+        step = readable(Standardize()._fit(evolve(data, weights=weights), None))
+        raw: Any = self.inner.extract(data, fit, choice)
+        return PipelineFit((*data.earlier, step, raw._rescaled(step.centre, step.scale)))

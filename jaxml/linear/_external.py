@@ -1,0 +1,82 @@
+"""A linear model solved by gradient descent or by the user's optax optimiser."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxml._core import loop
+from jaxml._core.loop import kernel
+from jaxml.linear._newton import separated_loss
+from jaxml.linear._objective import Strengths
+from jaxml.linear._problem import Folded, Problem
+from jaxml.linear._smooth import Descent
+from jaxml.optimize import _descent
+from jaxml.optimize._lbfgs import Point, Progress
+from jaxml.optimize._optimality import Limits, epsilon
+
+_MOST_ANCHORS = 6
+
+
+@kernel
+def solve_path(
+    problem: Problem, null: Progress, strengths: Strengths, limits: Limits, *, solver: Any
+) -> Descent:
+    """Each problem on its own, from the null model, to the same tolerance as any other solver."""
+    optimizer = _descent.steepest_descent() if isinstance(solver, str) else solver
+
+    def one_fold(items: tuple[Folded, Progress]) -> Descent:
+        fold, start = problem.with_fold(items[0]), loop.take(items[1], None)
+        return loop.over(
+            lambda s: _solve(fold, start, loop.take(s, None), limits, optimizer), strengths
+        )
+
+    return loop.over(one_fold, (problem.folds, null))
+
+
+def _solve(
+    problem: Problem, null: Progress, strengths: Strengths, limits: Limits, optimizer: Any
+) -> Descent:
+    penalty, enough = problem.penalty(strengths), separated_loss(problem, strengths)
+    # A column with a heavy penalty would otherwise set the step size for all the rest.
+    stretch = lax.rsqrt(1 + penalty.l2 / null.curvature[..., None, None])
+
+    def unfinished(point: Point) -> Array:
+        return ((penalty.residual(point, null.curvature) > limits.tol) & (point.loss > enough))[
+            0, 0
+        ]
+
+    def from_anchor(state: tuple[Point, Array, Array, Array]) -> tuple[Point, Array, Array, Array]:
+        """Near the optimum, rounding hides changes in the loss from a line search. The trapezoid
+        rule on the gradient still sees them, measured from a point nearby."""
+        anchor, _, spent, anchors = state
+
+        def measure(step: Array) -> tuple[Array, Array]:
+            point = problem.evaluate(anchor.u + stretch * step)
+            change = point.loss - anchor.loss + penalty.change(anchor.u, point.u)
+            slope = stretch * penalty.steepest(point)
+            trapezoid = jnp.sum((stretch * penalty.steepest(anchor) + slope) * step) / 2
+            hidden = jnp.abs(change - trapezoid) < 8 * epsilon() * jnp.abs(anchor.loss)
+            return jnp.where(hidden, trapezoid, change)[0, 0], slope
+
+        loss = jax.custom_jvp(lambda step: measure(step)[0])
+        loss.defjvps(lambda tangent, _, step: jnp.sum(measure(step)[1] * tangent))
+
+        def settled(before: _descent.Iterate, after: _descent.Iterate) -> Array:
+            stuck = (after.value == before.value) & (after.iterations > 1)
+            return stuck | ~unfinished(problem.evaluate(anchor.u + stretch * after.params))
+
+        start = _descent.begin(loss, jnp.zeros_like(anchor.u), optimizer)
+        end = _descent.descend(loss, start, optimizer, settled, limits.max_iter - spent)[0]
+        point = problem.evaluate(anchor.u + stretch * end.params)
+        return point, end.finite, spent + end.iterations, anchors + 1
+
+    def going(state: tuple[Point, Array, Array, Array]) -> Array:
+        point, finite, spent, anchors = state
+        return unfinished(point) & finite & (spent < limits.max_iter) & (anchors < _MOST_ANCHORS)
+
+    state = null.point, jnp.array(True), jnp.int32(0), jnp.int32(0)
+    point, finite, spent, _ = lax.while_loop(going, from_anchor, state)
+    residual = jnp.where(finite, penalty.residual(point, null.curvature)[0, 0], jnp.nan)
+    return Descent(point.u[0, 0], residual, spent, (point.loss <= enough)[0, 0])

@@ -1,0 +1,151 @@
+"""Derivatives of a linear fit by the implicit function theorem.
+
+At the optimum, the gradient of the objective is zero on the coordinates that are not held at zero
+by an L1 term. Differentiating that equation gives one linear system with the Hessian, whatever
+solver found the optimum.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxml import losses
+from jaxml._core.arrays import divide
+from jaxml._core.data import Data
+from jaxml._core.design import Block, Design
+from jaxml._core.linalg import einsum, matmul
+from jaxml._core.pytree import evolve
+from jaxml._core.split import Split
+from jaxml.linear import _routes
+from jaxml.linear._objective import Objective, Strengths, penalty_units
+from jaxml.linear._problem import Folded, Problem, prepare
+from jaxml.linear._smooth import precondition
+from jaxml.linear._solutions import Solutions, unscale
+from jaxml.optimize._conjugate_gradients import conjugate_gradients
+from jaxml.optimize._optimality import default_tol
+
+_MOST_STEPS = 2000
+
+
+@jax.custom_jvp
+def solve(objective: Objective, data: Data, split: Split, strengths: Strengths) -> Solutions:
+    return _routes.solve(objective, data, split, strengths)
+
+
+@solve.defjvp
+def _solve_jvp(primals: Any, tangents: Any) -> tuple[Solutions, Solutions]:
+    found = jax.tree.map(jnp.asarray, solve(*primals))
+    slopes, level = _tangent(found, primals, tangents)
+    counts = np.zeros(found.status.shape, jax.dtypes.float0)
+    return found, Solutions(slopes, level, counts, jnp.zeros_like(found.residual), counts)
+
+
+@jax.jit
+def _tangent(found: Solutions, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    objective, data, split, _ = primals
+    n, p = data.X.shape
+    # The solver's coordinates only condition the system, so they count as constants.
+    folds, gram = prepare(objective, data, split, with_gram=p <= min(n, _routes.LARGEST_GRAM))
+    slopes = divide(found.slopes, folds.scale.inverse[:, None, None])
+    level = found.level + einsum("fckp,fp->fck", found.slopes, folds.scale.centre)
+    u = jnp.concatenate([slopes, level[..., None]], axis=-1)
+    targets = data.y.reshape(n, -1).shape[1]
+
+    def one_target(target: Array, u: Array) -> Array:
+        pose = partial(_pose, folds, target)
+        return _move(pose, primals, tangents, u, gram)
+
+    by_target = u.reshape(*u.shape[:2], targets, -1, p + 1)
+    moved = jax.vmap(one_target, (0, 2), 2)(jnp.arange(targets), by_target).reshape(u.shape)
+    level = moved[..., -1]
+    if objective.loss == losses.softmax_cross_entropy and objective.has_l1 and objective.intercept:
+        # The scores are made to add up to zero at the mean of X, and that point moves too.
+        def mean(objective: Objective, data: Data, split: Split, _: Strengths) -> Array:
+            return _moments(data.X, objective.training_weights(data, split), folds.scale.centre)[0]
+
+        common = _routes.mean_of_present(found.slopes, folds.lacking)
+        level -= einsum("fckp,fp->fck", common, jax.jvp(mean, primals, tangents)[1])
+    return unscale(moved[..., :-1], level, folds.scale)
+
+
+def _pose(
+    folds: Folded, target: Array, objective: Objective, data: Data, split: Split, all_: Strengths
+) -> tuple[Problem, Strengths]:
+    """The problem as a differentiable function of the user's inputs."""
+    weights = objective.training_weights(data, split)
+    weights = jnp.where(folds.weights.any(axis=1, keepdims=True), weights, 0)
+    variance = _moments(data.X, weights, folds.scale.centre)[1] if objective.standardize else None
+    l1, l2 = penalty_units(objective, variance, data.X.gain, folds.scale.inverse)
+    folds = evolve(folds, weights=weights, scale=evolve(folds.scale, l1=l1, l2=l2))
+    y = data.y.reshape(len(data.y), -1)[:, target]
+    strengths = jax.tree.map(lambda s: s[:, jnp.minimum(target, s.shape[1] - 1)], all_)
+    return Problem.of(objective, data.X, y, folds), strengths
+
+
+def _moments(X: Design, weights: Array, centre: Array) -> tuple[Array, Array]:
+    """The mean less `centre`, and the variance: both (folds, p)."""
+
+    def add(totals: Array, block: Block) -> Array:
+        def one_fold(own: Array, centre: Array) -> Array:
+            offsets = jnp.clip(block.values - centre[None], -1e18, 1e18)
+            return jnp.stack([matmul(own, offsets), matmul(own, offsets**2)])
+
+        return totals + jax.vmap(one_fold, out_axes=1)(block.weights(weights), centre)
+
+    mean, square = X.reduce(add, jnp.zeros((2, *centre.shape), centre.dtype), centre.size)
+    return mean, square - mean**2
+
+
+def _move(
+    pose: Callable[..., tuple[Problem, Strengths]],
+    primals: Any,
+    tangents: Any,
+    u: Array,
+    gram: Array | None,
+) -> Array:
+    """The tangent of the optimum u (folds, candidates, outputs, p + 1)."""
+
+    def stationarity(problem: Problem, strengths: Strengths, at: Array) -> Array:
+        penalty = problem.penalty(strengths)
+        gradient = problem.evaluate(at).gradient + penalty.l2 * at
+        return gradient if penalty.l1 is None else gradient + penalty.l1 * jnp.sign(u)
+
+    problem, strengths = pose(*primals)
+    penalty, point = problem.penalty(strengths), problem.evaluate(u)
+    free = (problem.held() == 0)[:, None, None] & ~problem.folds.absent[:, None, :, None]
+    free &= problem.folds.weights.any(axis=1)[:, None, None, None]
+    free &= True if penalty.l1 is None else (u != 0) | (penalty.l1 == 0)
+    free = jnp.broadcast_to(free, u.shape)
+
+    def restrict(v: Array) -> Array:
+        """Onto the free coordinates, less the common shifts that a softmax cannot see."""
+        v = jnp.where(free, v, 0)
+        if problem.loss != losses.softmax_cross_entropy:
+            return v
+        present = ~problem.folds.absent[:, None, :, None]
+        unseen = (free == present).all(axis=2, keepdims=True) & (penalty.l2 == 0)
+        mean = v.sum(axis=2, keepdims=True) / present.sum(axis=2, keepdims=True, dtype=v.dtype)
+        return jnp.where(unseen & free, v - mean, v)
+
+    def hessian(v: Array) -> Array:
+        return restrict(jax.jvp(partial(stationarity, problem, strengths), (u,), (restrict(v),))[1])
+
+    preconditioner, curvature = precondition(problem, gram), point.rough_curvature()
+
+    def invert(times: Callable[[Array], Array], b: Array) -> Array:
+        def roughly(r: Array) -> Array:
+            return restrict(preconditioner.solve(r, curvature, penalty.strength))
+
+        size = jnp.abs(b).max(axis=(2, 3), keepdims=True)
+        x, left = conjugate_gradients(
+            times, roughly, divide(b, size), default_tol() / 10, _MOST_STEPS
+        )
+        return jnp.where(left[..., None, None] < default_tol() ** 0.5, x * size, jnp.nan)
+
+    change = jax.jvp(lambda *inputs: stationarity(*pose(*inputs), u), primals, tangents)[1]
+    return -restrict(lax.custom_linear_solve(hessian, restrict(change), invert, symmetric=True))

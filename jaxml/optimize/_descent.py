@@ -1,0 +1,260 @@
+"""One loop that drives any optax optimiser."""
+
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from jaxml._core import inputs
+from jaxml._core.arrays import float_dtype
+from jaxml._core.loop import kernel
+from jaxml._core.pytree import evolve, frozen
+from jaxml._core.status import Code, Outcome, Status, warn_if_failed
+from jaxml.optimize import _line_search
+
+
+@frozen
+class Iterate:
+    """Parameters with their loss and gradient. The parameters are always the last finite ones."""
+
+    params: Any
+    value: Array
+    grad: Any
+    state: Any
+    iterations: Array
+    finite: Array
+
+
+def all_finite(*trees: Any) -> Array:
+    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(trees)]).all()
+
+
+def begin(fun: Callable[[Any], Array], params: Any, optimizer: Any) -> Iterate:
+    value, grad = jax.value_and_grad(fun)(params)
+    state = optimizer.init(params)
+    return Iterate(params, value, grad, state, jnp.int32(0), all_finite(value, grad))
+
+
+def update(
+    optimizer: Any, fun: Callable[[Any], Array], params: Any, state: Any, value: Array, grad: Any
+) -> tuple[Any, Any]:
+    """One step: the new parameters and state. A line search gets the arguments that it needs."""
+    step = optax.with_extra_args_support(optimizer).update
+    updates, state = step(grad, state, params, value=value, grad=grad, value_fn=fun)
+    return optax.apply_updates(params, updates), state
+
+
+def _advance(fun: Callable[[Any], Array], optimizer: Any, now: Iterate) -> Iterate:
+    params, state = update(optimizer, fun, now.params, now.state, now.value, now.grad)
+    value, grad = jax.value_and_grad(fun)(params)
+    following = Iterate(params, value, grad, state, now.iterations + 1, now.finite)
+    finite = now.finite & all_finite(params, value, grad)
+    return evolve(optax.tree.where(finite, following, now), finite=finite)
+
+
+def descend(
+    fun: Callable[[Any], Array],
+    start: Iterate,
+    optimizer: Any,
+    settled: Callable[[Iterate, Iterate], Array],
+    most: Any,
+    history: Array | None = None,
+) -> tuple[Iterate, Array, Array | None]:
+    """Step until `settled(before, after)`. Returns the end, whether it settled, and the history."""
+
+    def step(carry: tuple[Iterate, Array, Any]) -> tuple[Iterate, Array, Any]:
+        before, _, values = carry
+        after = _advance(fun, optimizer, before)
+        values = None if values is None else values.at[after.iterations].set(after.value)
+        return after, after.finite & settled(before, after), values
+
+    def going(carry: tuple[Iterate, Array, Any]) -> Array:
+        return carry[0].finite & ~carry[1] & (carry[0].iterations < most)
+
+    return lax.while_loop(going, step, (start, jnp.array(False), history))
+
+
+def _at_rounding(
+    fun: Callable[[Any], Array], first: Array, before: Iterate, after: Iterate
+) -> Array:
+    """Whether the loss has stopped changing, in a sense that its scale does not affect."""
+    eps = jnp.finfo(after.value.dtype).eps
+    # The second term serves a loss whose minimum is zero.
+    noise = eps * (jnp.abs(after.value) + eps * jnp.abs(first - after.value))
+
+    def nothing_to_gain() -> Array:
+        """A tiny learning rate or a warm-up also leaves the loss unchanged, so look downhill."""
+        largest = optax.tree.norm(after.grad, ord="inf")
+        downhill = jax.tree.map(lambda g: -g / largest.astype(g.dtype), after.grad)
+
+        def along(step: Array) -> Array:
+            return fun(optax.apply_updates(after.params, _line_search.scaled(step, downhill)))
+
+        least = _line_search.search(along, after.value, jnp.ones((), float_dtype()), 0.5, 40)[1]
+        return after.value - least <= 1e3 * noise
+
+    return lax.cond(jnp.abs(after.value - before.value) <= noise, nothing_to_gain, lambda: False)
+
+
+@frozen
+class Minimum(Outcome):
+    """The result of `minimize` or `gradient_descent`.
+
+    Attributes:
+        params, value: The last iterate with a finite loss and gradient.
+        history: On request, the loss at the start and after each step, padded with NaN.
+    """
+
+    params: Any
+    value: Array
+    status: Status
+    iterations: Array
+    history: Array | None
+
+
+def minimize(
+    fun: Callable[[Any], Any],
+    params: Any,
+    optimizer: optax.GradientTransformation,
+    *,
+    tol: Any = None,
+    max_iter: int = 10_000,
+    steps: int | None = None,
+    history: bool = False,
+) -> Minimum:
+    """Minimise `fun` over any pytree with any optax optimiser, line searches included.
+
+    The status is "diverged" if the loss stops being finite, or ends unsettled above its start.
+
+    Args:
+        tol: Stop when a step changes the loss by at most this. By default, stop when the change is
+            lost in rounding and a search along the gradient finds nothing much better.
+        max_iter: The most steps.
+        steps: Take exactly this many steps instead. `jax.grad` can then pass through them.
+        history: Whether to record the loss.
+
+    >>> result = minimize(lambda x: jnp.sum((x - 2) ** 2), jnp.zeros(2), optax.lbfgs())
+    >>> print(result.params.round(3), result.status)
+    [2. 2.] converged
+    """
+    if not isinstance(optimizer, optax.GradientTransformation):
+        raise TypeError(
+            f"optimizer must come from optax, such as optax.adam(0.1), not {optimizer!r}."
+        )
+    return _run(fun, params, _Given(optimizer), None, tol, max_iter, steps, history)
+
+
+def gradient_descent(
+    fun: Callable[[Any], Any],
+    params: Any,
+    *,
+    learning_rate: Any = None,
+    tol: Any = None,
+    max_iter: int = 10_000,
+    steps: int | None = None,
+    history: bool = False,
+) -> Minimum:
+    """params <- params - rate * grad(fun)(params), with the options of `minimize`.
+
+    Without a `learning_rate`, each rate is found by golden-section search.
+
+    >>> print(gradient_descent(lambda x: (x - 2) ** 2, 0).params.round(3))
+    2.0
+    """
+    if learning_rate is not None:
+        learning_rate = inputs.as_scalar(learning_rate, "learning_rate")
+        inputs.require(learning_rate > 0, learning_rate, "learning_rate", "be positive")
+    return _run(fun, params, steepest_descent, learning_rate, tol, max_iter, steps, history)
+
+
+def steepest_descent(learning_rate: Any = None) -> optax.GradientTransformation:
+    if learning_rate is not None:
+        return optax.sgd(jnp.where(learning_rate > 0, learning_rate, jnp.nan))
+    return optax.chain(optax.sgd(1.0), _line_search.scale_by_golden_section())
+
+
+@dataclasses.dataclass(frozen=True)
+class _Given:
+    """An optimiser in the form of `steepest_descent`, equal for equal optimisers."""
+
+    optimizer: optax.GradientTransformation
+
+    def __call__(self, _: None) -> optax.GradientTransformation:
+        return self.optimizer
+
+
+def as_parameters(params: Any) -> Any:
+    """Floating-point JAX arrays with firm dtypes, which a loop can carry."""
+
+    def convert(leaf: Any) -> Array:
+        leaf = jnp.asarray(leaf)
+        return leaf.astype(
+            leaf.dtype if jnp.issubdtype(leaf.dtype, jnp.floating) else float_dtype()
+        )
+
+    return jax.tree.map(convert, params)
+
+
+def _run(
+    fun: Any, params: Any, make: Any, rate: Any, tol: Any, max_iter: int, steps: Any, history: bool
+) -> Minimum:
+    if steps is not None and tol is not None:
+        raise ValueError("Give steps or tol, not both. To cap the steps under a tol, use max_iter.")
+    if tol is not None:
+        inputs.in_range(tol := inputs.as_scalar(tol, "tol"), "tol")
+    params = as_parameters(params)
+    if not jax.tree.leaves(params):
+        raise ValueError("params holds no arrays.")
+    most = (
+        inputs.as_count(max_iter, "max_iter") if steps is None else inputs.as_count(steps, "steps")
+    )
+    closed, constants = jax.closure_convert(fun, params)
+    options = {"make": make, "most": most, "fixed": steps is not None, "record": history}
+    result = _minimize(params, constants, rate, tol, fun=closed, **options)
+    warn_if_failed(result.status)
+    return result
+
+
+@kernel
+def _minimize(
+    params: Any,
+    constants: Any,
+    rate: Any,
+    tol: Any,
+    *,
+    fun: Callable[..., Array],
+    make: Any,
+    most: int,
+    fixed: bool,
+    record: bool,
+) -> Minimum:
+    def loss(params: Any) -> Array:
+        return fun(params, *constants)
+
+    optimizer = make(rate)
+    start = begin(loss, params, optimizer)
+    values: Any = jnp.full(most + 1, jnp.nan, start.value.dtype).at[0].set(start.value)
+
+    def step(now: Iterate, _: None) -> tuple[Iterate, Array]:
+        after = _advance(loss, optimizer, now)
+        return after, jnp.where(after.finite, after.value, jnp.nan)
+
+    def by_tol(before: Iterate, after: Iterate) -> Array:
+        return jnp.abs(after.value - before.value) <= tol
+
+    if fixed:
+        end, later = lax.scan(step, start, length=most)
+        settled, values = end.value <= start.value, values.at[1:].set(later)
+    else:
+        rule = partial(_at_rounding, loss, start.value) if tol is None else by_tol
+        end, settled, values = descend(
+            loss, start, optimizer, rule, most, values if record else None
+        )
+    diverged = ~end.finite | ~settled & (end.value > start.value)
+    code = jnp.select([diverged, ~settled], [Code.DIVERGED, Code.NOT_CONVERGED], 0)
+    return Minimum(end.params, end.value, Status(code), end.iterations, values if record else None)

@@ -1,0 +1,6 @@
+"""Pipeline steps that change the columns of X."""
+
+from jaxml.preprocessing._polynomial import Polynomial, PolynomialFit
+from jaxml.preprocessing._standardize import Standardize, StandardizeFit
+
+__all__ = ["Polynomial", "PolynomialFit", "Standardize", "StandardizeFit"]

@@ -1,0 +1,88 @@
+"""Products of columns."""
+
+import functools
+import itertools
+import math
+from collections.abc import Hashable
+from typing import Any, ClassVar
+
+import numpy as np
+from jax import Array
+
+from jaxml._core import features, inputs
+from jaxml._core.arrays import AnyArray, namespace
+from jaxml._core.data import Data
+from jaxml._core.pytree import frozen, static
+from jaxml._model import Fit, Step
+
+_MOST_COLUMNS = 1_000_000
+_MOST_CELLS = 1 << 30
+
+
+@frozen
+class PolynomialFit(Fit):
+    degree: int = static()
+    interaction_only: bool = static()
+    columns: int = static()
+    feature_names: tuple[str, ...] | None = static()
+
+    @property
+    def terms(self) -> tuple[tuple[int, ...], ...]:
+        """For each output column, the input columns that it multiplies."""
+        return _terms(self.columns, self.degree, self.interaction_only)
+
+    def _transform(self, X: Any) -> AnyArray:
+        """Concrete input is multiplied out in float64, for the next step to centre and narrow."""
+        values = inputs.as_wide(features.as_matrix(X, self.feature_names, self.columns), "X")
+        inputs.require_finite(values, "X")
+        count = _count(self.columns, self.degree, self.interaction_only)
+        if count > _MOST_COLUMNS or count * len(values) > _MOST_CELLS:
+            raise ValueError(
+                f"Degree {self.degree} gives {len(values):,} rows of {count:,} columns. The limits "
+                f"are {_MOST_COLUMNS:,} columns and {_MOST_CELLS:,} values. Use a lower degree."
+            )
+        blocks, places = [values], {term: term[0] for term in self.terms[: self.columns]}
+        for _, group in itertools.groupby(self.terms[self.columns :], len):
+            terms = list(group)
+            parents, lasts = np.array([(places[term[:-1]], term[-1]) for term in terms]).T
+            blocks.append(blocks[-1][:, parents] * values[:, lasts])
+            places = {term: place for place, term in enumerate(terms)}
+        return namespace(values).concatenate(blocks, axis=1)
+
+
+def _count(p: int, degree: int, distinct: bool) -> int:
+    if distinct:
+        return sum(math.comb(p, size) for size in range(1, min(degree, p) + 1))
+    return math.comb(p + degree, degree) - 1
+
+
+@functools.lru_cache(maxsize=16)
+def _terms(p: int, degree: int, distinct: bool) -> tuple[tuple[int, ...], ...]:
+    choose: Any = itertools.combinations if distinct else itertools.combinations_with_replacement
+    return tuple(term for size in range(1, degree + 1) for term in choose(range(p), size))
+
+
+@frozen
+class Polynomial(Step):
+    """Every product of up to `degree` columns, in scikit-learn's order, without the constant.
+
+    With `interaction_only`, no column multiplies itself. Powers of a column far from zero are
+    nearly collinear, so put `Standardize` first for degrees above three or so.
+    """
+
+    degree: int = static(default=2)
+    interaction_only: bool = static(default=False)
+    learns: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        vars(self).update(degree=inputs.as_count(self.degree, "degree"))
+
+    def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
+        values = features.as_matrix(X)
+        return values, inputs.require_finite(values, "X")
+
+    def _conversion(self) -> Hashable:
+        return "matrix"
+
+    def _fit(self, data: Data, key: Array | None) -> PolynomialFit:
+        return PolynomialFit(self.degree, self.interaction_only, data.X.shape[1], data.names)

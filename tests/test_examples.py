@@ -1,0 +1,42 @@
+"""The examples and the code in the docs run, and show what they claim."""
+
+import json
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+CODE = {page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.S) for page in PAGES}
+for notebook in sorted(ROOT.glob("notebooks/*.ipynb")):
+    cells = json.loads(notebook.read_text())["cells"]
+    CODE[notebook.name] = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+
+
+def run(name):
+    return runpy.run_path(str(ROOT / "examples" / name))
+
+
+def test_the_main_job():
+    assert run("main_job.py")["accuracy"] > 0.95
+
+
+def test_own_models():
+    results = run("own_models.py")["results"]
+    assert all(cv.mean[cv.best_index] > 0.94 for cv in results.values())
+    flax = results["Flax network"]
+    assert len(set(flax.mean.tolist())) > 1
+    assert (flax.fit[-1].state["BatchNorm_0"]["var"] != 1).all()
+
+
+def test_tuning_each_penalty_wins_where_most_features_are_noise():
+    errors = run("tune_penalties.py")["results"]["40 features, of which 4 matter"]
+    assert errors["one penalty each"][1] < errors["grid search"][1]
+
+
+@pytest.mark.parametrize("page", [name for name, blocks in CODE.items() if blocks])
+def test_the_code_in_the_docs(page, capsys):
+    exec(compile("\n".join(CODE[page]), page, "exec"), {})
+    assert capsys.readouterr().out
