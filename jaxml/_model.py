@@ -119,6 +119,7 @@ class Model:
 
     def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
         """X as this model takes it, and whether it is valid."""
+        inputs.require_dense(X, "X")
         return features.as_design(X, weights)
 
     def _targets(self, X: Any, y: Any, weights: AnyArray, valid: AnyArray, classes: Any) -> Data:

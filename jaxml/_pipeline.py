@@ -12,7 +12,7 @@ from jax import Array
 from jaxml._core import inputs, loop
 from jaxml._core.arrays import AnyArray, readable
 from jaxml._core.data import Data
-from jaxml._core.design import Design
+from jaxml._core.design import Dense
 from jaxml._core.features import column_names
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split
@@ -117,7 +117,7 @@ class Pipeline(Model):
 
     def _fit_grid(self, data: Data, candidates: Grid, key: Array | None) -> Batch:
         fits, final = self._advance(data, key)
-        frame = final.X.frame() if isinstance(final.X, Design) and fits else None
+        frame = final.X.frame() if isinstance(final.X, Dense) and fits else None
         inner = self._last._fit_grid(final, self._bare(candidates), key)
         return _Batch(fits, frame, inner)
 
@@ -213,7 +213,7 @@ class _Batch:
     """The last model's fits behind one set of fitted steps."""
 
     steps: tuple[Fit, ...]
-    frame: Design | None  # the origin and gain that the last model was fitted in
+    frame: Dense | None  # the origin and gain that the last model was fitted in
     inner: Batch
 
     @property

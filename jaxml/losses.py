@@ -173,8 +173,11 @@ def _softmax_cross_entropy(scores: ArrayLike, y: ArrayLike) -> Array:
     if jnp.ndim(y) >= scores.ndim:
         raise ValueError("y must hold class indices, with one axis fewer than the scores.")
     chosen = jax.nn.one_hot(jnp.broadcast_to(y, scores.shape[:-1]), scores.shape[-1], dtype=bool)
-    shifted = scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True))
-    loss = jnp.log(jnp.exp(shifted).sum(axis=-1)) - jnp.where(chosen, shifted, 0).sum(axis=-1)
+    # As a softplus of the odds against the class, a confident row keeps its small loss and gradient.
+    rivals = jnp.where(chosen, -jnp.inf, scores)
+    top = jnp.maximum(jax.lax.stop_gradient(rivals.max(axis=-1)), jnp.finfo(scores.dtype).min)
+    total = jnp.maximum(jnp.exp(rivals - top[..., None]).sum(axis=-1), 0.5)
+    loss = _softplus(jnp.log(total) + (top - jnp.where(chosen, scores, 0).sum(axis=-1)))
     return jnp.where((jnp.asarray(y) >= 0) & (jnp.asarray(y) < scores.shape[-1]), loss, jnp.nan)
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_same_fit, problem, refit
+from sklearn import datasets, model_selection
 from sklearn import metrics as sk
-from sklearn import model_selection
 
 import jaxml
 from jaxml import cross_validate, folds, linear, losses, metrics
@@ -128,6 +128,14 @@ def test_the_automatic_path_covers_the_optimum(model, noise):
     wide = cross_validate(model, X, y, grid={"strength": np.geomspace(*span, 150)})
     both_empty = not automatic.fit.coef.any() and not wide.fit.coef.any()
     assert both_empty or automatic.mean.min() <= wide.mean.min() * 1.03
+
+
+@pytest.mark.parametrize("load", [datasets.load_iris, datasets.load_wine])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_the_whole_path_converges_on_nearly_separable_classes(load, l1_ratio):
+    steps = jaxml.preprocessing.Standardize(), jaxml.preprocessing.Polynomial()
+    model = jaxml.Pipeline(*steps, linear.Logistic(l1_ratio=l1_ratio))
+    assert cross_validate(model, *load(return_X_y=True)).converged.all()
 
 
 def test_the_path_is_respanned_and_keeps_its_length():

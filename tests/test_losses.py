@@ -50,6 +50,8 @@ def test_derivatives_at_awkward_points():
     )
     assert_allclose(value, 0.313262, rtol=1e-5)
     assert_allclose(gradient, [-0.268941, 0, 0.268941], rtol=1e-5)
+    confident = jax.grad(losses.softmax_cross_entropy)(jnp.array([30.0, 0, 0]), 0)
+    assert_allclose(confident, np.exp(-30) * np.array([-2, 1, 1]), rtol=1e-5)
     assert jax.grad(losses.logistic)(0.0, 1) == -0.5
     assert jax.hessian(losses.logistic)(0.0, 1) == 0.25
     assert jax.grad(losses.perceptron)(0.0, 1) == -1

@@ -5,6 +5,7 @@ ESL is Hastie, Tibshirani and Friedman, The Elements of Statistical Learning, 2n
 
 import re
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,9 +98,13 @@ def test_california_coefficients(data_path):
     X = np.c_[
         income, income**2, income**3, np.log([*ratios, people / d["households"], d["households"]]).T
     ]
-    fit = jaxml.fit(linear.LeastSquares(), X, np.log(d["medianHouseValue"]))
+    y = np.log(d["medianHouseValue"])
     published = [11.4939, 0.4790, -0.0166, -0.0002, 0.1570, -0.8582, 0.8043, -0.4077, 0.0477]
-    assert_allclose(estimates(fit), published, atol=5e-5)
+    # Some values lie too near a rounding boundary for float32 to settle their last printed digit.
+    with jax.enable_x64():
+        exact = estimates(jaxml.fit(linear.LeastSquares(), X, y))
+    assert_allclose(exact, published, atol=5e-5)
+    assert_allclose(estimates(jaxml.fit(linear.LeastSquares(), X, y)), exact, atol=5e-5)
 
 
 def test_golub_lasso(data_path):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml._core import features, inputs, labels
+from jaxml._core import inputs, labels, offsets
 from jaxml._core.arrays import AnyArray, as_float, float_dtype, is_traced, namespace
 from jaxml._core.pytree import frozen, static
 
@@ -59,6 +59,6 @@ def _regression_data(X: Any, y: Any, weights: AnyArray, valid: AnyArray, centre:
     inputs.require(fits, y, "y", f"fit in {float_dtype()} (rescale it or enable x64)")
     offset = as_float(np.zeros(y.shape[1:]))
     if centre:
-        offset = as_float(features.typical_offset(features.sample_rows(y, weights)))
+        offset = as_float(offsets.typical_offset(offsets.sample_rows(y, weights)))
         y = y - namespace(offset).expand_dims(offset, 0)
     return Data(X, as_float(y), offset, as_float(weights), valid, None)

@@ -1,7 +1,8 @@
 """The design operator: the only code that touches the storage of X."""
 
+import abc
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from jax import Array, lax
 
 from jaxml._core import blocks
 from jaxml._core.arrays import gather
-from jaxml._core.linalg import einsum
+from jaxml._core.linalg import einsum, matmul
 from jaxml._core.pytree import evolve, frozen, static
 
 State = TypeVar("State")
@@ -21,7 +22,7 @@ _GATHERED_CELLS = 1 << 22
 class Block:
     """Consecutive rows of a design. Problems are rows of W and R: XLA copies X to form X.T @ R."""
 
-    values: Array  # (b, p)
+    values: Any  # (b, p)
     start: Array
     fresh: Array  # (b,) False on the rows that the last block shares with the one before it
 
@@ -36,27 +37,82 @@ class Block:
 
     def times(self, W: Array) -> Array:
         """W @ X.T: (..., p) to (..., b)."""
-        flat = einsum("kp,bp->kb", W.reshape(-1, W.shape[-1]), self.values)
-        return flat.reshape(*W.shape[:-1], -1)
+        return self._times(W.reshape(-1, W.shape[-1])).reshape(*W.shape[:-1], -1)
 
     def combine(self, R: Array) -> Array:
         """R @ X: (..., b) to (..., p)."""
-        flat = einsum("kb,bp->kp", R.reshape(-1, R.shape[-1]), self.values)
-        return flat.reshape(*R.shape[:-1], -1)
+        return self._combine(R.reshape(-1, R.shape[-1])).reshape(*R.shape[:-1], -1)
+
+    def _times(self, W: Array) -> Array:
+        return einsum("kp,bp->kb", W, self.values)
+
+    def _combine(self, R: Array) -> Array:
+        return einsum("kb,bp->kp", R, self.values)
 
 
-@frozen
-class Dense:
+class Design(abc.ABC):
     """The matrix (X - origin) * gain.
 
     `origin` lies among the data and `gain` is a power of two, so that neither a large offset nor
     an extreme unit costs precision. A fit undoes both.
     """
 
-    values: Array  # (n, p) that matrix or, if there is a `shift`, X as the user stored it
-    shift: Array | None  # (p,) to subtract from each block of `values`, before the gain
     gain: Array  # (p,)
     origin: Array  # (2, p) a high and a low part, whose sum holds a float64 offset
+    names: tuple[str, ...] | None
+    sparse: ClassVar[bool] = False
+
+    @property
+    @abc.abstractmethod
+    def shape(self) -> tuple[int, ...]: ...
+
+    @abc.abstractmethod
+    def rows(self, index: Array) -> Array:
+        """(len(index), p)."""
+
+    @abc.abstractmethod
+    def columns(self, index: Array) -> Array:
+        """(n, len(index))."""
+
+    @abc.abstractmethod
+    def times(self, W: Array, index: Array | None = None) -> Array:
+        """W @ X[index].T: (k, p) to (k, len(index)). All rows by default."""
+
+    @abc.abstractmethod
+    def moments(self, weights: Array, centre: Array) -> tuple[Array, Array]:
+        """For shares (folds, n): the mean less a `centre` near it, and the variance, (folds, p).
+
+        Unlike `fold_moments`, it has derivatives.
+        """
+
+    @abc.abstractmethod
+    def reduce(self, step: Callable[[State, Block], State], state: State, width: int) -> State:
+        """Fold `step` over row blocks. `width` is the size of its temporaries for each row."""
+
+    @abc.abstractmethod
+    def _slice(self, start: Array, size: int) -> Array: ...
+
+    def reduce_dense(self, step: Callable[[State, Block], State], state: State, size: int) -> State:
+        """Fold `step` over blocks of `size` rows that have their `values`."""
+        n = self.shape[0]
+
+        @jax.checkpoint  # A derivative recomputes each block rather than storing them all.
+        def visit(number: Any, state: State) -> State:
+            start = jnp.minimum(number * size, n - size)
+            fresh = start + jnp.arange(size) >= number * size
+            return step(state, Block(self._slice(start, size), start, fresh))
+
+        return (
+            visit(0, state) if size == n else lax.fori_loop(0, blocks.count(n, size), visit, state)
+        )
+
+
+@frozen
+class Dense(Design):
+    values: Array  # (n, p) the design or, if there is a `shift`, X as the user stored it
+    shift: Array | None  # (p,) to subtract from each block of `values`, before the gain
+    gain: Array
+    origin: Array
     names: tuple[str, ...] | None = static(default=None)
 
     @classmethod
@@ -93,32 +149,32 @@ class Dense:
         return (values.astype(shift.dtype) - shift) * gain
 
     def rows(self, index: Array) -> Array:
-        """(len(index), p)."""
         return self._widen(gather(self.values, index))
 
     def columns(self, index: Array | slice = slice(None)) -> Array:
-        """(n, len(index))."""
         return self._widen(self.values[:, index], index)
 
     def reduce(self, step: Callable[[State, Block], State], state: State, width: int) -> State:
-        """Fold `step` over row blocks. `width` is the size of its temporaries for each row."""
         n, p = self.shape
-        size = blocks.rows(n, max(width, p))
-        if self.shift is None and blocks.rows(n, width) == n:  # One block needs no copy.
-            size = n
+        whole = self.shift is None and blocks.rows(n, width) == n  # One block needs no copy.
+        return self.reduce_dense(step, state, n if whole else blocks.rows(n, max(width, p)))
 
-        @jax.checkpoint  # A derivative recomputes each block rather than storing them all.
-        def visit(number: Any, state: State) -> State:
-            start = jnp.minimum(number * size, n - size)
-            values = self._widen(lax.dynamic_slice_in_dim(self.values, start, size))
-            return step(state, Block(values, start, start + jnp.arange(size) >= number * size))
+    def _slice(self, start: Array, size: int) -> Array:
+        return self._widen(lax.dynamic_slice_in_dim(self.values, start, size))
 
-        return (
-            visit(0, state) if size == n else lax.fori_loop(0, blocks.count(n, size), visit, state)
-        )
+    def moments(self, weights: Array, centre: Array) -> tuple[Array, Array]:
+        def add(totals: Array, block: Block) -> Array:
+            def one_fold(own: Array, centre: Array) -> Array:
+                # The clip keeps a row of weight zero from overflowing.
+                offsets = jnp.clip(block.values - centre[None], -1e18, 1e18)
+                return jnp.stack([matmul(own, offsets), matmul(own, offsets**2)])
+
+            return totals + jax.vmap(one_fold, out_axes=1)(block.weights(weights), centre)
+
+        mean, square = self.reduce(add, jnp.zeros((2, *centre.shape), centre.dtype), centre.size)
+        return mean, square - mean**2
 
     def times(self, W: Array, index: Array | None = None) -> Array:
-        """W @ X[index].T: (k, p) to (k, len(index)). All rows by default."""
         n, p = self.shape
         if index is None and self.shift is None:
             return einsum("kp,bp->kb", W, self.values)
@@ -127,6 +183,3 @@ class Dense:
         padded = jnp.pad(index, (0, -len(index) % size)).reshape(-1, size)
         products = lax.map(lambda rows: einsum("kp,bp->kb", W, self.rows(rows)), padded)
         return products.swapaxes(0, 1).reshape(len(W), -1)[:, : len(index)]
-
-
-Design = Dense

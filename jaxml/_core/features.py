@@ -5,14 +5,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from jaxml._core import inputs
 from jaxml._core.arrays import AnyArray, aligned_empty, float_dtype, is_traced, namespace
 from jaxml._core.design import Dense, Design
+from jaxml._core.offsets import as_origin, gain_for, sample_rows, typical_offset
 from jaxml._core.pytree import evolve
+from jaxml._core.sparse_input import as_sparse, as_sparse_like
 
-_SAMPLE_ROWS = 64
 _CACHED_CELLS = 1 << 17
 
 
@@ -20,16 +20,22 @@ def as_design(
     X: Any, weights: AnyArray | None = None, *, centre: bool = True
 ) -> tuple[Design, AnyArray]:
     """X about an origin of its own, for fitting, and whether it is valid."""
+    if inputs.is_sparse(X):
+        return as_sparse(X, weights, centre)
     names, values = column_names(X), as_matrix(X)
     sample = sample_rows(values, weights)
     xp = namespace(sample)
     offset = typical_offset(sample) if centre else xp.zeros_like(sample[0])
-    return _place(values, _origin(offset), _gain(sample - offset[None]), names)
+    deviations = sample - offset[None]
+    gain = gain_for(xp.frexp(deviations)[1].sum(axis=0), (deviations != 0).sum(axis=0))
+    return _place(values, as_origin(offset), gain, names)
 
 
 def as_design_like(X: Any, origin: AnyArray, names: tuple[str, ...] | None) -> Design:
     """X about the origin of a fit, with its columns in the fit's order."""
-    if isinstance(X, Design):
+    if inputs.is_sparse(X):
+        return as_sparse_like(X, origin)
+    if isinstance(X, Dense):
         return _about(X, origin)
     columns = origin.shape[-1]
     return _place(as_matrix(X, names, columns), origin, np.ones(columns, float_dtype()), names)[0]
@@ -49,39 +55,9 @@ def in_order(X: Any, names: tuple[str, ...] | None) -> Any:
 
 
 def row_count(X: Any) -> int:
-    return (X.shape if hasattr(X, "shape") and len(X.shape) == 2 else as_matrix(X).shape)[0]
-
-
-def sample_rows(values: AnyArray, weights: AnyArray | None) -> AnyArray:
-    """A few evenly spread rows that carry weight, in float64 unless they are traced."""
-    rows = np.arange(len(values))
-    if weights is not None and not is_traced(weights):
-        rows = np.flatnonzero(weights)
-    sample = values[rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE_ROWS)).astype(int)]]
-    if is_traced(sample):
-        return lax.stop_gradient(sample).astype(float_dtype())
-    sample = np.asarray(sample, np.float64)
-    return np.where(abs(sample) <= np.finfo(float_dtype()).max, sample, 0)  # The rest is refused.
-
-
-def typical_offset(sample: AnyArray) -> AnyArray:
-    """The point between the quartiles that is nearest to zero.
-
-    A mean would follow one outlier, and through rounding a held-out row would then reach a fit.
-    """
-    xp = namespace(sample)
-    ordered, quarter = xp.sort(sample, axis=0), len(sample) // 4
-    return xp.minimum(xp.maximum(ordered[quarter], 0), ordered[-1 - quarter])
-
-
-def _gain(deviations: AnyArray) -> AnyArray:
-    """The power of two that brings the typical non-zero deviation near one, if it is far off."""
-    xp = namespace(deviations)
-    exponents = xp.frexp(deviations)[1].sum(axis=0)
-    typical = exponents // xp.maximum((deviations != 0).sum(axis=0), 1)
-    typical = xp.where(abs(typical) < 16, 0, typical)
-    limit = np.finfo(float_dtype()).maxexp - 4
-    return xp.ldexp(xp.ones(typical.shape, float_dtype()), xp.clip(-typical, -limit, limit))
+    shape = X.shape if hasattr(X, "shape") else as_matrix(X).shape
+    inputs.require_matrix(shape, None)
+    return shape[0]
 
 
 def column_names(X: Any) -> tuple[str, ...] | None:
@@ -93,15 +69,7 @@ def column_names(X: Any) -> tuple[str, ...] | None:
 def as_matrix(X: Any, names: tuple[str, ...] | None = None, columns: int | None = None) -> AnyArray:
     """A checked two-dimensional array, with the columns of a fit if they are given."""
     values = inputs.as_numbers(in_order(X, names), "X")
-    if values.ndim != 2:
-        raise ValueError(
-            f"X must have shape (rows, columns), but its shape is {values.shape}. Use "
-            "X.reshape(-1, 1) for one column or X.reshape(1, -1) for one row."
-        )
-    if 0 in values.shape:
-        raise ValueError(f"X is empty: its shape is {values.shape}.")
-    if columns not in (None, values.shape[1]):
-        raise ValueError(f"X has {values.shape[1]} columns, but the fit was trained on {columns}.")
+    inputs.require_matrix(values.shape, columns)
     return np.asarray(values) if _loses_digits(values) and not is_traced(values) else values
 
 
@@ -126,18 +94,13 @@ def _place(
         return Dense(stored, _total(origin), gain, origin, names), np.True_
     if is_traced(origin):
         # The fit's origin is out of reach, so narrow about one of our own and bridge the two.
-        own = _origin(typical_offset(sample_rows(values, None)))
+        own = as_origin(typical_offset(sample_rows(values, None)))
         stored = _copy(values, float_dtype(), own, None)
         return Dense(stored, _total(origin - own), gain, origin, names), np.True_
     return Dense(_copy(values, float_dtype(), origin, gain), None, gain, origin, names), np.True_
 
 
 _formed = jax.jit(Dense.columns)
-
-
-def _origin(offset: AnyArray) -> AnyArray:
-    high = offset.astype(float_dtype())
-    return namespace(offset).stack([high, (offset - high).astype(float_dtype())])
 
 
 def _total(origin: AnyArray) -> AnyArray:

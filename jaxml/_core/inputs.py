@@ -14,10 +14,22 @@ import numpy as np
 from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace
 
 
+def is_sparse(value: Any) -> bool:
+    """Whether it is one of SciPy's or JAX's sparse types, without importing either."""
+    modules = ("scipy.sparse", "jax.experimental.sparse")
+    return any(kind.__module__.startswith(modules) for kind in type(value).__mro__)
+
+
+def require_dense(value: Any, name: str) -> None:
+    if is_sparse(value):
+        raise TypeError(f"{name} must be dense here: only the X of a linear model may be sparse.")
+
+
 def as_array(value: Any, name: str) -> AnyArray:
     """A JAX array as it is, and anything else as a NumPy array."""
     if isinstance(value, jax.Array):
         return value
+    require_dense(value, name)
     if value is None:
         raise TypeError(f"{name} is required, but it is None.")
     if isinstance(value, list | tuple) and value and is_traced(value[0], value[-1]):
@@ -85,6 +97,19 @@ def require_rows(array: AnyArray, rows: int, name: str) -> None:
             f"{name} must have one entry for each of the {rows} rows, but its shape is "
             f"{array.shape}."
         )
+
+
+def require_matrix(shape: tuple[int, ...], columns: int | None) -> None:
+    """The shape of X. `columns` is what a fit was trained on."""
+    if len(shape) != 2:
+        raise ValueError(
+            f"X must have shape (rows, columns), but its shape is {shape}. Use "
+            "X.reshape(-1, 1) for one column or X.reshape(1, -1) for one row."
+        )
+    if 0 in shape:
+        raise ValueError(f"X is empty: its shape is {shape}.")
+    if columns not in (None, shape[1]):
+        raise ValueError(f"X has {shape[1]} columns, but the fit was trained on {columns}.")
 
 
 def as_vector(array: AnyArray, name: str) -> AnyArray:

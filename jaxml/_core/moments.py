@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxml._core import blocks, loop
-from jaxml._core.arrays import AnyArray, divide, gather, namespace
+from jaxml._core.arrays import AnyArray, divide, gather, namespace, readable
 from jaxml._core.design import Design
 from jaxml._core.linalg import einsum
 from jaxml._core.loop import kernel
@@ -36,6 +36,10 @@ class Moments:
 def fold_moments(X: Design, y: Array | None, weights: Array, split: Split, form: Form) -> Moments:
     """`y` is (n, targets). `weights` is (n,), or (fits, n) where they differ between folds."""
     given = X, y, weights, split
+    if X.sparse and form == "diagonal":
+        return readable(
+            _of_sparse(X, weights if weights.ndim == 2 else split.training_weights(weights))
+        )
     if weights.ndim == 2:
         whole = Split.whole(X.shape[0])
         apart = loop.each(lambda own: fold_moments(X, y, own, whole, form), weights, given=given)
@@ -63,6 +67,14 @@ def fold_moments(X: Design, y: Array | None, weights: Array, split: Split, form:
     else:
         matrix = within(parts.matrix) + einsum("fki,fkj->fij", between[..., :p], between)
     return Moments(totals.sum(axis=1), mean, within(parts.squares) + (between**2).sum(1), matrix)
+
+
+@kernel
+def _of_sparse(X: Design, weights: Array) -> Moments:
+    """Products with each fold's weights, which cost no more than the stored values."""
+    total = weights.sum(axis=1, keepdims=True)
+    mean, variance = X.moments(divide(weights, total), jnp.zeros_like(total))
+    return Moments(total[:, 0], mean, variance * total, mean[:, None][:, :0])
 
 
 @kernel

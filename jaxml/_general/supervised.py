@@ -26,7 +26,9 @@ def as_rows(X: Any) -> tuple[Any, AnyArray]:
 
     A list is read as one array, so lists of arrays go in a tuple or a dict.
     """
-    leaves, structure = jax.tree.flatten(X, is_leaf=lambda node: isinstance(node, list | None))
+    leaves, structure = jax.tree.flatten(
+        X, is_leaf=lambda node: isinstance(node, list | None) or inputs.is_sparse(node)
+    )
     arrays = [inputs.as_numbers(leaf, "X") for leaf in leaves]
     if not arrays or arrays[0].ndim == 0 or len(arrays[0]) == 0:
         raise ValueError("X must hold arrays with at least one row.")

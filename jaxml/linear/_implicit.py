@@ -17,8 +17,7 @@ from jax import Array, lax
 from jaxml import losses
 from jaxml._core.arrays import divide
 from jaxml._core.data import Data
-from jaxml._core.design import Block, Design
-from jaxml._core.linalg import einsum, matmul
+from jaxml._core.linalg import einsum
 from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
 from jaxml.linear import _routes
@@ -50,7 +49,7 @@ def _tangent(found: Solutions, primals: Any, tangents: Any) -> tuple[Array, Arra
     objective, data, split, _ = primals
     n, p = data.X.shape
     # The solver's coordinates only condition the system, so they count as constants.
-    folds, gram = prepare(objective, data, split, with_gram=p <= min(n, _routes.LARGEST_GRAM))
+    folds, gram = prepare(objective, data, split, with_gram=_routes.has_gram(data.X))
     slopes = divide(found.slopes, folds.scale.inverse[:, None, None])
     level = found.level + einsum("fckp,fp->fck", found.slopes, folds.scale.centre)
     u = jnp.concatenate([slopes, level[..., None]], axis=-1)
@@ -66,7 +65,7 @@ def _tangent(found: Solutions, primals: Any, tangents: Any) -> tuple[Array, Arra
     if objective.loss == losses.softmax_cross_entropy and objective.has_l1 and objective.intercept:
         # The scores are made to add up to zero at the mean of X, and that point moves too.
         def mean(objective: Objective, data: Data, split: Split, _: Strengths) -> Array:
-            return _moments(data.X, objective.training_weights(data, split), folds.scale.centre)[0]
+            return data.X.moments(objective.training_weights(data, split), folds.scale.centre)[0]
 
         common = _routes.mean_of_present(found.slopes, folds.lacking)
         level -= einsum("fckp,fp->fck", common, jax.jvp(mean, primals, tangents)[1])
@@ -79,26 +78,12 @@ def _pose(
     """The problem as a differentiable function of the user's inputs."""
     weights = objective.training_weights(data, split)
     weights = jnp.where(folds.weights.any(axis=1, keepdims=True), weights, 0)
-    variance = _moments(data.X, weights, folds.scale.centre)[1] if objective.standardize else None
+    variance = data.X.moments(weights, folds.scale.centre)[1] if objective.standardize else None
     l1, l2 = penalty_units(objective, variance, data.X.gain, folds.scale.inverse)
     folds = evolve(folds, weights=weights, scale=evolve(folds.scale, l1=l1, l2=l2))
     y = data.y.reshape(len(data.y), -1)[:, target]
     strengths = jax.tree.map(lambda s: s[:, jnp.minimum(target, s.shape[1] - 1)], all_)
     return Problem.of(objective, data.X, y, folds), strengths
-
-
-def _moments(X: Design, weights: Array, centre: Array) -> tuple[Array, Array]:
-    """The mean less `centre`, and the variance: both (folds, p)."""
-
-    def add(totals: Array, block: Block) -> Array:
-        def one_fold(own: Array, centre: Array) -> Array:
-            offsets = jnp.clip(block.values - centre[None], -1e18, 1e18)
-            return jnp.stack([matmul(own, offsets), matmul(own, offsets**2)])
-
-        return totals + jax.vmap(one_fold, out_axes=1)(block.weights(weights), centre)
-
-    mean, square = X.reduce(add, jnp.zeros((2, *centre.shape), centre.dtype), centre.size)
-    return mean, square - mean**2
 
 
 def _move(

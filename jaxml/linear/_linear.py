@@ -40,7 +40,8 @@ class Linear(Model):
         l1_ratio: From 0, a pure L2 penalty, to 1, a pure L1 penalty.
         penalty_factor: One for each column, used as given. Zero leaves a column unpenalised.
         standardize: Whether s_j is column j's standard deviation on the training rows, or 1.
-            `coef` is in the units of X either way. Unset, it is on.
+            `coef` is in the units of X either way. Unset, it is on for dense X and off for sparse
+            X, whose columns usually share a unit.
         intercept: Whether to fit one. It is never penalised.
         class_weight: "balanced", or a mapping from labels to weights; others weigh 1.
         classes: Every possible label. Required when y is traced and not boolean.
@@ -141,7 +142,7 @@ class Linear(Model):
             outputs=len(classes) if len(classes) > 2 else 1,
             has_l1=self.has_l1,
             intercept=bool(self.intercept),
-            standardize=self.standardize is None or bool(self.standardize),
+            standardize=not data.X.sparse if self.standardize is None else bool(self.standardize),
             balanced=self.class_weight == "balanced",
             unpenalised=self.unpenalised,
             solver=self.solver,

@@ -99,7 +99,9 @@ def _step(problem: Problem, penalty: Penalty, point: Point, slack: Array) -> tup
     if penalty.l1 is None:
         return smooth(u).reshape(shape), curvature
     l1 = jnp.broadcast_to(penalty.l1, shape).ravel()
-    target, _ = active_set(hessian, gradient, l1, u, slack, jnp.where(l1.any(), 10_000, 0))
+    # Rounding can leave a null direction curving down, where the model would have no minimum.
+    convex = add_diagonal(hessian, 16 * epsilon() * (hessian.diagonal() + curvature[0]))
+    target, _ = active_set(convex, gradient, l1, u, slack, jnp.where(l1.any(), 10_000, 0))
     return loop.when(~l1.any(), smooth, target - u).reshape(shape), curvature
 
 

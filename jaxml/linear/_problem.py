@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._core import loop
+from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Block, Dense, Design
@@ -154,7 +154,9 @@ class Problem:
 
         shape = (1 if averaged else outputs, size)
         width = outputs**2 + shape[0] ** 2 * size
-        return self.X.reduce(add, jnp.zeros(shape * 2, u.dtype), width)
+        return self.X.reduce_dense(
+            add, jnp.zeros(shape * 2, u.dtype), blocks.rows(len(self.y), width)
+        )
 
     def held(self) -> Array:
         """(folds, p + 1): 1 for the coordinates that no score depends on."""

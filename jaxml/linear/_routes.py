@@ -34,10 +34,18 @@ class Route(enum.Enum):
     EXTERNAL = enum.auto()  # the user's choice of solver
 
 
+def has_gram(X: Design) -> bool:
+    """Whether its Gram matrix is worth forming. A narrow sparse X gives one a block at a time."""
+    n, p = X.shape
+    return p <= max(min(n, 512 if X.sparse else LARGEST_GRAM), 256)
+
+
 def route(objective: Objective, data: Data) -> Route:
     (n, p), squared = data.X.shape, objective.loss == losses.squared
     if objective.solver is not None:
         return Route.EXTERNAL
+    if data.X.sparse and not has_gram(data.X):
+        return Route.DIAGONAL
     if objective.has_l1:
         if p > max(min(n, LARGEST_GRAM // 2), 256):
             return Route.WORKING_SET

@@ -111,7 +111,8 @@ def _first_guide(problem: Problem, gram: Array | None) -> _Guide:
 
 
 def _has_newton(problem: Problem) -> bool:
-    return problem.unknowns[0] * problem.unknowns[1] <= MOST_UNKNOWNS
+    outputs, size = problem.unknowns
+    return outputs * size <= MOST_UNKNOWNS
 
 
 def _descend(
@@ -207,8 +208,8 @@ def _weighted_gram(problem: Problem, progress: Progress) -> tuple[Array, Array]:
 def precondition(problem: Problem, gram: Array | None) -> Preconditioner:
     penalty = pad(problem.folds.scale.l2)
     if gram is None:
-        ones = jnp.ones_like(penalty)
-        return Preconditioner(None, _spectrum.Spectrum(ones[:, :0], ones, penalty))
+        diagonal = _diagonal(jnp.where(problem.held() > 0, 0, penalty))
+        return Preconditioner(None, _spectrum.Spectrum(diagonal[:, :0], diagonal, penalty))
     p = gram.shape[-1]
 
     def one_fold(gram: Array, penalty: Array) -> _spectrum.Spectrum:
@@ -218,3 +219,16 @@ def precondition(problem: Problem, gram: Array | None) -> Preconditioner:
         return evolve(spectrum, data=jnp.maximum(spectrum.data, epsilon()))
 
     return Preconditioner(gram, jax.vmap(one_fold)(gram, penalty))
+
+
+def _diagonal(penalty: Array) -> Array:
+    """A stand-in for the Gram matrix (folds, p + 1), whose own diagonal is all ones.
+
+    Unstandardised, a rare column would then take steps far longer than a common one, although the
+    two share their rows. On text, steps that are even in the penalty's units converge twice as
+    fast. The bounds keep one column of another unit from slowing the rest.
+    """
+    variances = divide(1, penalty)
+    logs = jnp.mean(jnp.log(variances), axis=1, keepdims=True, where=penalty > 0)
+    heavy = divide((variances**2).sum(axis=1), variances.sum(axis=1))[:, None]
+    return jnp.clip(penalty * jnp.fmin(heavy, 1e3 * jnp.exp(logs)), 1, 1e4)

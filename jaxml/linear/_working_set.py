@@ -139,7 +139,7 @@ def _restrict(problem: Problem, priority: Array, *, size: int) -> tuple[Array, P
     columns = lax.top_k(priority, size)[1]
     part, index = problem.on_columns(columns), pad(columns, len(priority))
     scale, weights = part.folds.scale, part.folds.weights
-    rows = pad((part.X.columns() - scale.centre) * scale.inverse, problem.intercept)
+    rows = pad((problem.X.columns(columns) - scale.centre) * scale.inverse, problem.intercept)
     rows = jnp.where(weights.T > 0, rows * jnp.sqrt(weights.T), 0)
     gram = add_diagonal(einsum("ni,nj->ij", rows, rows), part.held()[0])
     return index, part, gram

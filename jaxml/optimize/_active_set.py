@@ -27,14 +27,14 @@ def active_set(
     def slope(u: Array) -> Array:
         return _optimality.steepest(u, gradient + matmul(hessian, u - start), l1)
 
-    def step(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
-        u, steepest, settled, steps = state
+    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        u, steepest, settled, steps, boost = state
         active = (u != 0) | (l1 == 0)
         outside = jnp.where(active, 0, jnp.abs(steepest))
         enters = settled & (jnp.arange(p) == outside.argmax()) & (outside > slack)
         free = active | enters
         face = jnp.where(free[:, None] & free[None, :], hessian, 0)
-        factor = cholesky(add_diagonal(face, jnp.where(free & (damping > 0), damping, 1)))
+        factor = cholesky(add_diagonal(face, jnp.where(free & (damping > 0), boost * damping, 1)))
         direction = -cho_solve((factor, True), jnp.where(free, steepest, 0))
         sign = jnp.where(enters, -jnp.sign(steepest), jnp.sign(u))
         reach = jnp.where((l1 > 0) & (sign * direction < 0), -u / direction, jnp.inf)
@@ -42,15 +42,25 @@ def active_set(
         moved = jnp.where(reach <= length, 0, u + length * direction)
         sound = jnp.isfinite(moved).all()
         u = jnp.where(sound, moved, u)
-        return u, jnp.where(sound, slope(u), 0), length == 1, steps + 1
+        # Rounding can leave a singular face indefinite. Then try again with more damping.
+        return u, slope(u), sound & (length == 1), steps + 1, jnp.where(sound, boost, 10 * boost)
 
-    def going(state: tuple[Array, Array, Array, Array]) -> Array:
-        return (jnp.abs(state[1]).max() > slack) & (state[3] < jnp.minimum(most, 10 * p + 100))
+    def going(state: tuple[Array, ...]) -> Array:
+        return (
+            (jnp.abs(state[1]).max() > slack)
+            & (state[4] < 1e6)
+            & (state[3] < jnp.minimum(most, 10 * p + 100))
+        )
 
-    u, _, _, steps = lax.while_loop(
-        going, step, (start, slope(start), jnp.array(False), jnp.int32(0))
+    state: tuple[Array, ...] = (
+        start,
+        slope(start),
+        jnp.array(False),
+        jnp.int32(0),
+        jnp.ones_like(slack),
     )
-    return u, steps
+    state = lax.while_loop(going, step, state)
+    return state[0], state[3]
 
 
 @jax.jit

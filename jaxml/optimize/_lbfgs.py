@@ -105,6 +105,17 @@ class Preconditioner:
             return precondition(v)
         return conjugate_gradients(times, precondition, v, 0.01, _CG_STEPS)[0]
 
+    def curvature(self, step: Array, change: Array) -> Array:
+        """The multiple of the Gram matrix that best explains a `change` in the gradient.
+
+        A diagonal leaves out much of the Hessian, so it gets the more cautious of two estimates.
+        """
+        if self.gram is None:
+            return divide(
+                dot(change, change / self.spectrum.data[:, None, None]), dot(step, change)
+            )
+        return divide(dot(step, change), dot(step, self.times(step)))
+
     def times(self, v: Array) -> Array:
         """gram v."""
         if self.gram is None:
@@ -215,7 +226,7 @@ def lbfgs(
         accepted = active & penalty.accepts(point, trial)
 
         s, y = trial.u - point.u, trial.gradient - point.gradient
-        secant = divide(dot(s, y), dot(s, preconditioner.times(s)))
+        secant = preconditioner.curvature(s, y)
         curvature = jnp.where(accepted, jnp.clip(secant, curvature / 10, curvature * 10), curvature)
         # A rejected step still tells the curvature, unless it went far out.
         useful = accepted | (dot(s, y) < -10 * dot(s, penalty.steepest(point)))

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxml._core import inputs
 from jaxml._core.data import Data
-from jaxml._core.design import Block, Design
+from jaxml._core.design import Dense
 from jaxml._core.features import as_design_like
-from jaxml._core.linalg import einsum
 from jaxml._core.pytree import frozen, static
 from jaxml._model import Fit, Step
 
@@ -32,6 +32,7 @@ class StandardizeFit(Fit):
     feature_names: tuple[str, ...] | None = static()
 
     def _transform(self, X: Any) -> Array:
+        inputs.require_dense(X, "X")
         return _standardized(as_design_like(X, self.origin, self.feature_names), self)
 
 
@@ -44,27 +45,17 @@ class Standardize(Step):
 
 
 @jax.jit
-def _measure(X: Design, weights: Array, valid: Array) -> StandardizeFit:
-    """Two plain passes, unlike `fold_moments`, so that derivatives can pass through."""
-    shares = weights / weights.sum()
-
-    def average(about: Array, power: int) -> Array:
-        def add(total: Array, block: Block) -> Array:
-            own, offsets = block.weights(shares)[:, None], block.values - about[None]
-            offsets = jnp.where(own > 0, offsets, jnp.clip(offsets, -1e18, 1e18))
-            return total + einsum("b,bp->p", own[:, 0], offsets**power)
-
-        return X.reduce(add, jnp.zeros_like(about), 1)
-
+def _measure(X: Dense, weights: Array, valid: Array) -> StandardizeFit:
+    shares = (weights / weights.sum())[None]
     # Starting from a real row keeps the deviations of a constant column exactly zero.
-    anchor = X.rows(shares.argmax()[None])[0]
-    centre = anchor + average(anchor, 1)
-    variance = jnp.where(valid, average(centre, 2), jnp.nan)
+    anchor = X.rows(shares.argmax()[None])
+    centre = anchor + X.moments(shares, anchor)[0]
+    centre, variance = centre[0], jnp.where(valid, X.moments(shares, centre)[1][0], jnp.nan)
     scale = jnp.where(variance == 0, 1, jnp.sqrt(jnp.where(variance == 0, 1, variance)) / X.gain)
     centre, variance = centre / X.gain, variance / X.gain / X.gain
     return StandardizeFit(X.origin.sum(axis=0) + centre, variance, scale, X.origin, centre, X.names)
 
 
 @jax.jit
-def _standardized(X: Design, fit: StandardizeFit) -> Array:
+def _standardized(X: Dense, fit: StandardizeFit) -> Array:
     return (X.columns() - fit.centre[None]) / fit.scale[None]
