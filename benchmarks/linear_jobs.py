@@ -19,7 +19,7 @@ class LinearJob:
     jaxml gets X as it is. The peers get it standardised, which is not counted in their time.
     """
 
-    title: str
+    subject: str
     data: Callable[[], Data]
     model: str  # "ridge", "lasso", "logistic" or "l1-logistic"
     folds: int
@@ -35,6 +35,10 @@ class LinearJob:
         ids = np.random.default_rng(1).permutation(len(y)) % self.folds
         strengths = top * np.geomspace(*self.span, self.strengths)
         return {"X": X, "Z": Z, "y": y, "ids": ids, "strengths": strengths, "model": self.model}
+
+    @property
+    def title(self) -> str:
+        return f"{self.subject} ({self.folds} x {self.strengths})"
 
     @property
     def l1(self) -> bool:

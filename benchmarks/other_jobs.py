@@ -32,7 +32,7 @@ def _searches() -> Arrays:
 
 JOBS = {
     "network": LossJob(
-        "Network with Adam, 2,000 x 32, 32 hidden units, 200 steps",
+        "Network with Adam, 2,000 x 32, 32 hidden units, 200 steps (5 x 8)",
         _network,
         "network:jaxml",
         ("network:loop", "network:vmap"),

@@ -14,7 +14,12 @@ def machine() -> dict[str, Any]:
     import jax
 
     device = jax.devices()[0].device_kind
-    return {"device": device, "cores": os.cpu_count(), "python": platform.python_version()}
+    return {
+        "device": device,
+        "cores": os.cpu_count(),
+        "python": platform.python_version(),
+        "jax": jax.__version__,
+    }
 
 
 def _time(seconds: float) -> str:
@@ -38,5 +43,4 @@ def row(result: dict[str, Any]) -> str:
 
 def markdown(machine: dict[str, Any], results: list[dict[str, Any]]) -> str:
     facts = [f"{key} {value}" for key, value in machine.items()]
-    facts += sorted({result["jaxml"]["version"] for result in results})
     return "\n".join([", ".join(facts), "", _HEAD, *map(row, results), ""])

@@ -173,7 +173,7 @@ def _softmax_cross_entropy(scores: ArrayLike, y: ArrayLike) -> Array:
     if jnp.ndim(y) >= scores.ndim:
         raise ValueError("y must hold class indices, with one axis fewer than the scores.")
     chosen = jax.nn.one_hot(jnp.broadcast_to(y, scores.shape[:-1]), scores.shape[-1], dtype=bool)
-    # As a softplus of the odds against the class, a confident row keeps its small loss and gradient.
+    # As a softplus of the odds against the class, a confident row keeps its tiny gradient.
     rivals = jnp.where(chosen, -jnp.inf, scores)
     top = jnp.maximum(jax.lax.stop_gradient(rivals.max(axis=-1)), jnp.finfo(scores.dtype).min)
     total = jnp.maximum(jnp.exp(rivals - top[..., None]).sum(axis=-1), 0.5)

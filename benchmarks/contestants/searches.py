@@ -10,7 +10,7 @@ import scipy.optimize.elementwise
 
 import jaxml
 
-VERSION = f"jax {jax.__version__}, SciPy {scipy.__version__}"
+VERSION = f"SciPy {scipy.__version__}"
 INPUTS = ("slopes",)
 _TOL = 1e-3
 

@@ -25,6 +25,11 @@ def rows(total: int, width: int) -> int:
     return even(total, min(max(cells // width, 128), most))
 
 
+def at_once(total: int, width: int) -> bool:
+    """Whether temporaries for all rows are small enough for the allocator to reuse."""
+    return total * width <= 3 << 19 or rows(total, width) == total
+
+
 def bucket(size: int) -> int:
     """`size` rounded up to 4, 5, 6 or 7 times a power of two, so that near sizes share code."""
     step = 1 << max(size.bit_length() - 3, 0)

@@ -156,7 +156,7 @@ class Dense(Design):
 
     def reduce(self, step: Callable[[State, Block], State], state: State, width: int) -> State:
         n, p = self.shape
-        whole = self.shift is None and blocks.rows(n, width) == n  # One block needs no copy.
+        whole = self.shift is None and blocks.at_once(n, width)  # One block needs no copy.
         return self.reduce_dense(step, state, n if whole else blocks.rows(n, max(width, p)))
 
     def _slice(self, start: Array, size: int) -> Array:

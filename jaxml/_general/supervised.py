@@ -21,17 +21,23 @@ from jaxml._model import Fit, Grid, Readout
 from jaxml.losses import Loss
 
 
+def _arrays(X: Any) -> tuple[list[AnyArray], Any]:
+    def is_array(node: Any) -> bool:
+        return isinstance(node, list | None) or inputs.is_sparse(node)
+
+    leaves, structure = jax.tree.flatten(X, is_leaf=is_array)
+    arrays = [inputs.as_numbers(leaf, "X") for leaf in leaves]
+    if not arrays or arrays[0].ndim == 0 or len(arrays[0]) == 0:
+        raise ValueError("X must hold arrays with at least one row.")
+    return arrays, structure
+
+
 def as_rows(X: Any) -> tuple[Any, AnyArray]:
     """A pytree of arrays with one leading axis of rows, and whether they are finite.
 
     A list is read as one array, so lists of arrays go in a tuple or a dict.
     """
-    leaves, structure = jax.tree.flatten(
-        X, is_leaf=lambda node: isinstance(node, list | None) or inputs.is_sparse(node)
-    )
-    arrays = [inputs.as_numbers(leaf, "X") for leaf in leaves]
-    if not arrays or arrays[0].ndim == 0 or len(arrays[0]) == 0:
-        raise ValueError("X must hold arrays with at least one row.")
+    arrays, structure = _arrays(X)
     valid = np.True_
     for array in arrays:
         inputs.require_rows(array, len(arrays[0]), "Every array in X")
@@ -96,7 +102,7 @@ class Supervised(General):
     classes: Any
 
     def _row_count(self, X: Any) -> int:
-        return len(jax.tree.leaves(as_rows(X)[0])[0])
+        return len(_arrays(X)[0][0])
 
     def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
         return as_rows(X)

@@ -22,7 +22,7 @@ from jaxml.linear._newton import MOST_UNKNOWNS, newton, separated_loss
 from jaxml.linear._objective import Strengths
 from jaxml.linear._problem import Folded, Problem, pad
 from jaxml.optimize import _spectrum
-from jaxml.optimize._lbfgs import Preconditioner, Progress, lbfgs
+from jaxml.optimize._lbfgs import Point, Preconditioner, Progress, lbfgs
 from jaxml.optimize._optimality import Limits, epsilon
 
 _COLUMNS = 32  # Problems in a batch: enough for a matrix product to run at full speed.
@@ -44,6 +44,7 @@ class _Guide:
     """What one chunk of strengths hands to the next."""
 
     preconditioner: Preconditioner
+    earlier: Point  # (folds, 1, ...) on the path, a little before its last solution
     slow: AnyArray
 
 
@@ -92,22 +93,27 @@ def solve_path(
     def solve(start: Progress, guide: _Guide, chunk: Strengths) -> tuple[Progress, _Guide, Any]:
         progress, guide = _descend(problem, guide, start, chunk, limits)
         finished, separable = _finish(problem, progress, chunk, limits)
-        return finished, guide, separable
+        earlier = loop.take(
+            finished.point if size > 1 else start.point, np.s_[:, None, max(size - 2, 0)]
+        )
+        return finished, evolve(guide, earlier=earlier), separable
 
     size = chunk_size(len(problem.folds.weights), problem.unknowns[0], len(strengths.l1))
-    return along(solve, (null, _first_guide(problem, gram)), strengths, size, (problem, limits))
+    return along(
+        solve, (null, _first_guide(problem, gram, null)), strengths, size, (problem, limits)
+    )
 
 
 def solve_chunk(
     problem: Problem, gram: Array | None, start: Progress, strengths: Strengths, limits: Limits
 ) -> Progress:
     """Solve for a few neighbouring strengths, each from its own start."""
-    progress, _ = _descend(problem, _first_guide(problem, gram), start, strengths, limits)
+    progress, _ = _descend(problem, _first_guide(problem, gram, start), start, strengths, limits)
     return _finish(problem, progress, strengths, limits)[0]
 
 
-def _first_guide(problem: Problem, gram: Array | None) -> _Guide:
-    return _Guide(precondition(problem, gram), np.False_)
+def _first_guide(problem: Problem, gram: Array | None, start: Progress) -> _Guide:
+    return _Guide(precondition(problem, gram), loop.take(start.point, np.s_[:, :1]), np.False_)
 
 
 def _has_newton(problem: Problem) -> bool:
@@ -130,9 +136,7 @@ def _descend(
 
         if guide.preconditioner.gram is not None:
             progress, guide = loop.when(guide.slow, partial(_renew, problem), (progress, guide))
-        progress, going = _iterate(
-            problem, guide.preconditioner, progress, strengths, limits, patience=patience
-        )
+        progress, going = _iterate(problem, guide, progress, strengths, limits, patience=patience)
         going = readable(going)
         return progress, evolve(guide, slow=going), number + 1, going & (number + 1 < rounds)
 
@@ -167,7 +171,7 @@ def proved_separable(problem: Problem, strengths: Strengths, progress: Progress)
 @kernel
 def _iterate(
     problem: Problem,
-    preconditioner: Preconditioner,
+    guide: _Guide,
     start: Progress,
     strengths: Strengths,
     limits: Limits,
@@ -180,8 +184,16 @@ def _iterate(
         enough = jnp.where((strengths.l1 + strengths.l2 == 0)[None], jnp.inf, enough)
     steps = jnp.minimum(patience, limits.max_iter - start.iterations.max())
     penalty, memory = problem.penalty(strengths), history(problem.unknowns[1])
+    limits = Limits(limits.tol, steps)
     progress = lbfgs(
-        problem.evaluate, start, penalty, preconditioner, Limits(limits.tol, steps), enough, memory
+        problem.evaluate,
+        start,
+        penalty,
+        guide.preconditioner,
+        limits,
+        enough,
+        memory,
+        guide.earlier,
     )
     unfinished = (progress.residual > limits.tol) & (progress.point.loss > enough)
     return progress, unfinished.any() & (steps == patience)

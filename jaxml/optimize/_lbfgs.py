@@ -212,8 +212,12 @@ def lbfgs(
     limits: _optimality.Limits,
     enough: Array,
     memory: int,
+    earlier: Point,
 ) -> Progress:
-    """Take up to `limits.max_iter` steps. A problem also stops once its loss is below `enough`."""
+    """Take up to `limits.max_iter` steps. A problem also stops once its loss is below `enough`.
+
+    The way from an `earlier` point to the start gives the first pair of the history.
+    """
 
     def open_(state: _State) -> Array:
         unfinished = (state.progress.residual > limits.tol) & (state.progress.point.loss > enough)
@@ -242,9 +246,12 @@ def lbfgs(
         )
 
     def going(state: _State) -> Array:
-        return open_(state).any() & (state.count < limits.max_iter)
+        return open_(state).any() & (state.count <= limits.max_iter)
 
     start = evolve(start, residual=penalty.residual(start.point, start.curvature))
     history = jnp.zeros((memory, *start.point.u.shape), start.point.u.dtype)
-    state = _State(start, history, history, jnp.ones_like(start.residual), jnp.int32(0))
+    s = start.point.u - earlier.u
+    y = start.point.gradient - earlier.gradient + penalty.l2 * s
+    moves, changes = history.at[0].set(s), history.at[0].set(y)
+    state = _State(start, moves, changes, jnp.ones_like(start.residual), jnp.int32(1))
     return lax.while_loop(going, iterate, state).progress
