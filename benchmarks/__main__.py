@@ -17,12 +17,12 @@ from benchmarks.worker import MISSING
 
 JOBS: dict[str, Any] = linear_jobs.JOBS | other_jobs.JOBS
 _ALLOWED_EXCESS = 1e-5
-_FRESH_PROCESSES = 3
+_CALLS = 2  # in each process, at least
 # The first two pin OpenBLAS to slow kernels. The last would hide the cost of compiling.
 _UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR")
 
 
-def contest(contestant: str, folder: Path, repeats: int) -> dict[str, np.ndarray]:
+def contest(contestant: str, folder: Path, limit: float = np.inf) -> dict[str, np.ndarray]:
     python = os.environ.get("ADELIE_PYTHON") if contestant.startswith("adelie") else None
     command = [
         python or sys.executable,
@@ -30,7 +30,8 @@ def contest(contestant: str, folder: Path, repeats: int) -> dict[str, np.ndarray
         "benchmarks.worker",
         contestant,
         folder,
-        str(repeats),
+        str(_CALLS),
+        str(limit),
     ]
     environment = {name: value for name, value in os.environ.items() if name not in _UNSET}
     finished = subprocess.run(command, env=environment, check=False)
@@ -43,27 +44,40 @@ def contest(contestant: str, folder: Path, repeats: int) -> dict[str, np.ndarray
 def timings(runs: list[dict[str, np.ndarray]]) -> dict[str, Any]:
     return {
         "version": str(runs[0]["version"]),
-        "warm": float(min(runs[0]["seconds"][1:])),
+        "warm": float(min(min(run["seconds"]) for run in runs)),
         "first": float(min(run["seconds"][0] for run in runs)),
         "peak_mb": float(runs[0]["peak"]),
     }
 
 
-def run(name: str, repeats: int) -> dict[str, Any]:
-    job, peers, skipped = JOBS[name], {}, []
-    inputs = job.inputs()
+def run(name: str, rounds: int) -> dict[str, Any]:
+    """A shared machine's speed drifts, so jaxml and the fastest peer take turns for some rounds."""
+    job, skipped = JOBS[name], []
+    inputs, runs = job.inputs(), {}
+
+    def warm(peer: str) -> float:
+        return timings(runs[peer])["warm"]
+
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         np.savez(folder / "inputs.npz", **inputs)
-        ours = [contest(job.ours, folder, repeats * (i == 0)) for i in range(_FRESH_PROCESSES)]
+        ours = [contest(job.ours, folder)]
         for peer in job.peers:
+            # Starting up and compiling cost a peer a few seconds at most.
+            limit = min(map(warm, runs), default=np.inf) + 3
             try:
-                result = contest(peer, folder, min(repeats, 2))
+                runs[peer] = [contest(peer, folder, limit)]
             except Unavailable as reason:
                 print(f"{name}: skipping, as {reason}", file=sys.stderr)
                 skipped.append(peer)
-                continue
-            peers[peer] = timings([result]) | {"excess": job.excess(inputs, ours[0], result)}
+        for _ in range(rounds - 1):
+            ours.append(contest(job.ours, folder))
+            for peer in sorted(runs, key=warm)[:1]:
+                runs[peer].append(contest(peer, folder))
+    peers = {
+        peer: timings(found) | {"excess": job.excess(inputs, ours[0], found[0])}
+        for peer, found in runs.items()
+    }
     accurate = all(peer["excess"] <= _ALLOWED_EXCESS for peer in peers.values())
     found = {"jaxml": timings(ours), "peers": peers, "skipped": skipped, "accurate": accurate}
     return {"job": name, "title": job.title} | found
@@ -72,7 +86,7 @@ def run(name: str, repeats: int) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("jobs", nargs="*", help=f"all by default: {', '.join(JOBS)}")
-    parser.add_argument("--repeats", type=int, default=5, help="warm calls; the quickest counts")
+    parser.add_argument("--rounds", type=int, default=2, help="fresh processes for each side")
     parser.add_argument("--out", type=Path, default=Path("benchmarks/results"))
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.jobs if name not in JOBS]:
@@ -80,7 +94,7 @@ def main() -> None:
     results = []
     for name in arguments.jobs or JOBS:
         try:
-            results.append(run(name, max(arguments.repeats, 1)))
+            results.append(run(name, arguments.rounds))
             print(report.row(results[-1]), file=sys.stderr)
         except Unavailable as reason:
             print(f"{name}: skipping, as {reason}", file=sys.stderr)

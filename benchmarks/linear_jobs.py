@@ -69,7 +69,7 @@ _regression = partial(synthetic, kind="regression")
 _labels = partial(synthetic, kind="labels")
 _NEWTON, _LBFGS, _CG = (f"sklearn_linear:{s}" for s in ("newton-cholesky", "lbfgs", "newton-cg"))
 _LASSO, _RIDGE = "sklearn_linear:lasso", "himalaya_ridge"
-_PATHS = ("adelie_path", "glmnet")
+_PATHS = ("glmnet", "adelie_path")
 
 JOBS = {
     "logistic": LinearJob(
@@ -79,7 +79,7 @@ JOBS = {
         5,
         20,
         (1, 1e-5),
-        (_NEWTON, _LBFGS, _CG, "glmnet"),
+        (_LBFGS, _NEWTON, _CG, "glmnet"),
     ),
     "l1-logistic": LinearJob(
         "L1 logistic, 50,000 x 256",
@@ -97,7 +97,7 @@ JOBS = {
         5,
         10,
         (1, 1e-4),
-        (_CG, _LBFGS),
+        (_LBFGS, _CG),
     ),
     "lasso-tall": LinearJob(
         "Lasso, 100,000 x 200",

@@ -1,4 +1,4 @@
-"""Time one contestant in a process of its own: `worker.py CONTESTANT[:OPTION] FOLDER REPEATS`.
+"""Time one contestant in its own process: `worker.py CONTESTANT[:OPTION] FOLDER CALLS LIMIT`.
 
 A contestant is a module with `prepare(inputs, option)`, which returns the call to time, and
 `answer(inputs, result)`, which returns arrays for the accuracy check. This file needs only NumPy,
@@ -23,7 +23,7 @@ def peak_megabytes() -> float:
     return int(found[1]) / 1024 if found else np.nan
 
 
-def main(contestant: str, folder: Path, repeats: int) -> None:
+def main(contestant: str, folder: Path, calls: int, limit: float) -> None:
     name, _, option = contestant.partition(":")
     try:
         module = importlib.import_module(f"benchmarks.contestants.{name}")
@@ -32,15 +32,15 @@ def main(contestant: str, folder: Path, repeats: int) -> None:
     stored = np.load(folder / "inputs.npz")
     inputs = {key: stored[key] for key in module.INPUTS}
     call, seconds = module.prepare(inputs, option), []
-    # Quick jobs repeat for a second, and slow ones stop after twenty.
-    while not seconds or (repeats and sum(seconds[1:]) < (1 if len(seconds) > repeats else 20)):
+    # Quick jobs repeat for a second. A contestant that is slower than `limit` gets one call.
+    while not seconds or (min(seconds) < limit and (len(seconds) < calls or sum(seconds[1:]) < 1)):
         start = time.perf_counter()
         result = call()
         seconds.append(getattr(result, "seconds", time.perf_counter() - start))
     peak = getattr(result, "peak", peak_megabytes())
-    answer = module.answer(inputs, result) if repeats else {}
+    answer = module.answer(inputs, result)
     np.savez(folder / "result.npz", seconds=seconds, peak=peak, version=module.VERSION, **answer)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]))
+    main(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]), float(sys.argv[4]))

@@ -21,6 +21,7 @@ from jaxml._core.linalg import einsum
 from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
 from jaxml.linear import _routes
+from jaxml.linear._classes import mean_of_present
 from jaxml.linear._objective import Objective, Strengths, penalty_units
 from jaxml.linear._problem import Folded, Problem, prepare
 from jaxml.linear._smooth import precondition
@@ -67,7 +68,7 @@ def _tangent(found: Solutions, primals: Any, tangents: Any) -> tuple[Array, Arra
         def mean(objective: Objective, data: Data, split: Split, _: Strengths) -> Array:
             return data.X.moments(objective.training_weights(data, split), folds.scale.centre)[0]
 
-        common = _routes.mean_of_present(found.slopes, folds.lacking)
+        common = mean_of_present(found.slopes, folds.lacking)
         level -= einsum("fckp,fp->fck", common, jax.jvp(mean, primals, tangents)[1])
     return unscale(moved[..., :-1], level, folds.scale)
 

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxml import losses
 from jaxml._core import loop
-from jaxml._core.arrays import AnyArray, divide, float_dtype, namespace, readable
+from jaxml._core.arrays import float_dtype, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Dense, Design
 from jaxml._core.loop import kernel
@@ -16,12 +16,12 @@ from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
 from jaxml._core.status import Code
 from jaxml.linear import _external, _lasso, _ridge, _row_space, _smooth, _working_set
+from jaxml.linear._classes import mean_of_present, place_classes
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._problem import Problem, null_model, prepare
 from jaxml.linear._solutions import Solutions, status_of, unscale
 
 LARGEST_GRAM = 4096
-ABSENT_GAP = 20.0  # How far below the others a class scores if its fold never trained on it.
 
 
 class Route(enum.Enum):
@@ -138,7 +138,7 @@ def _by_descent(
     )
     if objective.loss.separable and 0 < (objective.unpenalised or 0) < data.X.shape[1]:
         found = _check_unpenalised(objective, data, split, found)
-    return found if data.classes is None else _place_classes(objective, found, folds.lacking)
+    return found if data.classes is None else place_classes(objective, found, folds.lacking)
 
 
 def _check_unpenalised(
@@ -159,25 +159,3 @@ def _check_unpenalised(
 @kernel
 def _least_penalised(X: Design, penalty_factor: Array, *, count: int) -> Dense:
     return Dense.of(X.columns(lax.top_k(-penalty_factor, count)[1]))
-
-
-def _place_classes(objective: Objective, found: Solutions, lacking: AnyArray) -> Solutions:
-    """Score the classes that a fold lacks `ABSENT_GAP` below the mean of the rest."""
-    xp = namespace(found, lacking)
-    lacking, slopes, level = xp.asarray(lacking)[:, None], found.slopes, found.level
-    if objective.outputs == 1:
-        level = xp.where(
-            lacking[..., :1], ABSENT_GAP, xp.where(lacking[..., 1:], -ABSENT_GAP, level)
-        )
-        return evolve(found, level=level)
-    if xp is np and not lacking.any():
-        return found
-    level = xp.where(lacking, mean_of_present(level, lacking[:, 0]) - ABSENT_GAP, level)
-    slopes = xp.where(lacking[..., None], mean_of_present(slopes, lacking[:, 0]), slopes)
-    return evolve(found, slopes=slopes, level=level)
-
-
-def mean_of_present(values: AnyArray, lacking: AnyArray) -> AnyArray:
-    """Over the classes of values (fits, candidates, classes, ...), keeping that axis."""
-    present = (~lacking).astype(values.dtype).reshape(len(values), 1, -1, *[1] * (values.ndim - 3))
-    return divide((present * values).sum(2, keepdims=True), present.sum(2, keepdims=True))
