@@ -1,6 +1,6 @@
 """Fast cross-validation and classical machine learning in JAX."""
 
-from jaxml import folds, linear, losses, metrics, optimize, preprocessing
+from jaxml import folds, linear, losses, metrics, optimize, preprocessing, text
 from jaxml._core.status import ConvergenceWarning, Status
 from jaxml._general.custom import Custom
 from jaxml._general.trained import Trained
@@ -27,5 +27,6 @@ __all__ = [
     "predict",
     "predict_proba",
     "preprocessing",
+    "text",
     "transform",
 ]

@@ -14,6 +14,7 @@ from jaxml._core import features, inputs, labels
 from jaxml._core.arrays import AnyArray, as_float, is_traced
 from jaxml._core.data import Data
 from jaxml._core.pytree import evolve
+from jaxml._core.sparse_input import as_result
 from jaxml._core.split import Split
 from jaxml._core.status import warn_if_failed
 from jaxml.losses import Loss
@@ -258,5 +259,6 @@ def predict_proba(fit: Fit, X: Any) -> Array:
 
 
 def transform(fit: Fit, X: Any) -> Any:
-    """`X` as a fitted pipeline step changes it."""
-    return jax.device_put(_require_fit(fit)._transform(X))
+    """`X` as a fitted pipeline step changes it. A sparse result is SciPy's CSR, or BCOO if traced."""
+    result = _require_fit(fit)._transform(X)
+    return as_result(result) if inputs.is_sparse(result) else jax.device_put(result)

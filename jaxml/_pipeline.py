@@ -12,7 +12,7 @@ from jax import Array
 from jaxml._core import inputs, loop
 from jaxml._core.arrays import AnyArray, readable
 from jaxml._core.data import Data
-from jaxml._core.design import Dense
+from jaxml._core.design import Dense, Design
 from jaxml._core.features import column_names
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split
@@ -117,7 +117,7 @@ class Pipeline(Model):
 
     def _fit_grid(self, data: Data, candidates: Grid, key: Array | None) -> Batch:
         fits, final = self._advance(data, key)
-        frame = final.X.frame() if isinstance(final.X, Dense) and fits else None
+        frame = final.X.frame() if isinstance(final.X, Design) and fits else None
         inner = self._last._fit_grid(final, self._bare(candidates), key)
         return _Batch(fits, frame, inner)
 
@@ -223,9 +223,12 @@ class _Batch:
     def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
         if not self.steps:
             return self.inner.scorer(data, fit, rows)
-        X = _through(self.steps, data.X.take(rows))
-        X = X if self.frame is None else self.frame.holding(X)
-        return self.inner.scorer(evolve(data, X=X), fit, jnp.arange(len(rows)))
+        X = data.X
+        if isinstance(X, Dense):  # Other kinds are cheaper to transform whole than to gather.
+            X, rows = X.take(rows), jnp.arange(len(rows))
+        X = _through(self.steps, X)
+        X = X if self.frame is None or inputs.is_sparse(X) else self.frame.holding(X)
+        return self.inner.scorer(evolve(data, X=X), fit, rows)
 
     def extract(self, data: Data, fit: int, choice: AnyArray) -> Fit:
         final = data if self.frame is None else evolve(data, X=self.frame)

@@ -92,6 +92,15 @@ class Design(abc.ABC):
     @abc.abstractmethod
     def _slice(self, start: Array, size: int) -> Array: ...
 
+    def subset(self, index: Array) -> "Design":
+        """Some columns, as a design."""
+        return Dense.of(self.columns(index))
+
+    def frame(self) -> "Dense":
+        """The origin and gain, without any rows."""
+        values = np.zeros((0, self.shape[1]), self.gain.dtype)
+        return Dense(values, None, self.gain, self.origin, self.names)
+
     def reduce_dense(self, step: Callable[[State, Block], State], state: State, size: int) -> State:
         """Fold `step` over blocks of `size` rows that have their `values`."""
         n = self.shape[0]
@@ -128,10 +137,6 @@ class Dense(Design):
     def take(self, index: Array) -> "Dense":
         """Some rows, as a design."""
         return evolve(self, values=gather(self.values, index))
-
-    def frame(self) -> "Dense":
-        """The origin and gain, without any rows."""
-        return evolve(self, values=np.zeros((0, self.shape[1]), self.gain.dtype), shift=None)
 
     def holding(self, X: Array) -> "Dense":
         """New rows, in the user's units, about the same origin."""

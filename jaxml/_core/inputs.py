@@ -15,14 +15,16 @@ from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace
 
 
 def is_sparse(value: Any) -> bool:
-    """Whether it is one of SciPy's or JAX's sparse types, without importing either."""
-    modules = ("scipy.sparse", "jax.experimental.sparse")
+    """Whether it is one of SciPy's, JAX's or our own sparse types, without importing them."""
+    modules = ("scipy.sparse", "jax.experimental.sparse", "jaxml._core.sparse")
     return any(kind.__module__.startswith(modules) for kind in type(value).__mro__)
 
 
 def require_dense(value: Any, name: str) -> None:
     if is_sparse(value):
-        raise TypeError(f"{name} must be dense here: only the X of a linear model may be sparse.")
+        raise TypeError(
+            f"{name} must be dense here: only linear models, TfIdf and PCA take sparse X."
+        )
 
 
 def as_array(value: Any, name: str) -> AnyArray:

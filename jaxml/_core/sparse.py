@@ -1,82 +1,182 @@
-"""The design operator for sparse X. Centring and scaling stay implicit."""
+"""The design operators for sparse X. Centring and scaling stay implicit."""
 
+import abc
 from collections.abc import Callable
 from typing import ClassVar
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxml._core import csr
-from jaxml._core.arrays import gather
-from jaxml._core.design import Block, Design, State
-from jaxml._core.linalg import einsum
-from jaxml._core.pytree import frozen, static
+from jaxml._core import blocks
+from jaxml._core.arrays import as_float, gather
+from jaxml._core.design import Block, Dense, Design, State
+from jaxml._core.linalg import einsum, matmul
+from jaxml._core.pytree import evolve, frozen
+from jaxml._core.segments import Segments, product
 
 
 @frozen
 class _AllRows(Block):
-    X: "Sparse"
+    X: "Operator"
 
     def _times(self, W: Array) -> Array:
         return self.X.times(W)
 
     def _combine(self, R: Array) -> Array:
-        return csr.product(R, self.X.by_column, self.X.by_row)
+        return self.X.backward(R.T).T
+
+
+class Operator(Design):
+    """A design that is multiplied whole, with the problems along the last axis."""
+
+    names: None = None
+    sparse: ClassVar[bool] = True
+
+    @abc.abstractmethod
+    def forward(self, W: Array) -> Array:
+        """X @ W."""
+
+    @abc.abstractmethod
+    def backward(self, R: Array) -> Array:
+        """X.T @ R."""
+
+    def times(self, W: Array, index: Array | None = None) -> Array:
+        products = self.forward(W.T)
+        return (products if index is None else gather(products, index)).T
+
+    def columns(self, index: Array) -> Array:
+        chosen = jnp.arange(self.shape[1])[:, None] == index[None]
+        return self.forward(chosen.astype(self.gain.dtype))
+
+    def reduce(self, step: Callable[[State, Block], State], state: State, width: int) -> State:
+        return step(state, _AllRows(None, jnp.int32(0), jnp.ones(self.shape[0], bool), self))
+
+    def _slice(self, start: Array, size: int) -> Array:
+        return self.rows(start + jnp.arange(size))
+
+    def subset(self, index: Array) -> Design:
+        return _Subset(self, index, *plain_frame(len(index)))
+
+
+def plain_frame(p: int) -> tuple[np.ndarray, np.ndarray]:
+    """The gain and origin that change nothing."""
+    return as_float(np.ones(p)), as_float(np.zeros((2, p)))
 
 
 @frozen
-class Sparse(Design):
+class Sparse(Operator):
     """Only a column with no zero in it can be stored about its origin. Fitting gives the others an
     origin of zero, and predicting makes up for the rest with `shift`."""
 
-    by_row: csr.Rows
-    by_column: csr.Rows
-    shift: Array | None  # (p,) what `times` still has to subtract
+    by_row: Segments
+    by_column: Segments
+    shift: Array | None  # (p,) what `forward` still has to subtract
     gain: Array
     origin: Array
-    names: None = static(default=None)
-    sparse: ClassVar[bool] = True
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.by_row.size, self.by_column.size
 
+    def map(self, function: Callable[[Array], Array]) -> "Sparse":
+        """A function of each stored value, which must keep zero at zero."""
+        rows, columns = (evolve(m, values=function(m.values)) for m in self._both)
+        return evolve(self, by_row=rows, by_column=columns)
+
+    def scaled(self, rows: Array, columns: Array) -> "Sparse":
+        by_row, by_column = self.by_row.scaled(rows, columns), self.by_column.scaled(columns, rows)
+        return evolve(self, by_row=by_row, by_column=by_column)
+
+    @property
+    def _both(self) -> tuple[Segments, Segments]:
+        return self.by_row, self.by_column
+
+    def forward(self, W: Array) -> Array:
+        products = product(*self._both, W)
+        return products if self.shift is None else products - einsum("p,pk->k", self.shift, W)[None]
+
+    def backward(self, R: Array) -> Array:
+        return product(self.by_column, self.by_row, R)
+
     def rows(self, index: Array) -> Array:
         """A dense block, which only a narrow X is asked for."""
-        (values, indices, pointers), p = self.by_row, self.shape[1]
-        places = gather(pointers, index)[:, None] + jnp.arange(p)[None]
-        columns = jnp.where(
-            places < gather(pointers, index + 1)[:, None], gather(indices, places), p
-        )
-        blank = jnp.zeros(places.shape, values.dtype)
-        return blank.at[jnp.arange(len(index))[:, None], columns].set(
-            gather(values, places), mode="drop"
-        )
-
-    def _slice(self, start: Array, size: int) -> Array:
-        return self.rows(start + jnp.arange(size))
-
-    def columns(self, index: Array) -> Array:
-        chosen = index[:, None] == jnp.arange(self.shape[1])[None]
-        return self.times(chosen.astype(self.gain.dtype)).T
-
-    def reduce(self, step: Callable[[State, Block], State], state: State, width: int) -> State:
-        return step(state, _AllRows(None, jnp.int32(0), jnp.ones(self.shape[0], bool), self))
-
-    def times(self, W: Array, index: Array | None = None) -> Array:
-        products = csr.product(W, self.by_row, self.by_column)
-        if self.shift is not None:
-            products -= einsum("kp,p->k", W, self.shift)[:, None]
-        return products if index is None else products[:, index]
+        matrix, p = self.by_row, self.shape[1]
+        most = blocks.count(p, matrix.values.shape[1])
+        places = gather(matrix.pointers, index)[:, None] + jnp.arange(most)[None]
+        own = places < gather(matrix.pointers, index + 1)[:, None]
+        values = jnp.where(own[..., None], gather(matrix.values, places), 0)
+        cells = jnp.arange(len(index))[:, None, None], gather(matrix.indices, places)
+        return jnp.zeros((len(index), p), values.dtype).at[cells].add(values)
 
     def moments(self, weights: Array, centre: Array) -> tuple[Array, Array]:
-        squared = (m._replace(values=m.values**2) for m in (self.by_column, self.by_row))
-        mean, square = (
-            csr.product(weights, self.by_column, self.by_row),
-            csr.product(weights, *squared),
-        )
+        mean, square = self.backward(weights.T).T, self.map(jnp.square).backward(weights.T).T
         # A column that has zeros cancels this far only if it is constant on these rows.
         variance = square - mean**2
-        return mean - centre, jnp.where(
-            variance < 64 * jnp.finfo(mean.dtype).eps * square, 0, variance
+        constant = variance < 64 * jnp.finfo(mean.dtype).eps * square
+        return mean - centre, jnp.where(constant, 0, variance)
+
+
+@frozen
+class Joined(Operator):
+    """Sparse and dense columns, side by side. Each part has an origin of zero and no gain."""
+
+    parts: tuple[Sparse | Dense, ...]
+    gain: Array
+    origin: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.parts[0].shape[0], len(self.gain)
+
+    def _split(self, array: Array, axis: int) -> zip:
+        ends = np.cumsum([part.shape[1] for part in self.parts])
+        return zip(self.parts, jnp.split(array, ends[:-1], axis), strict=True)
+
+    def forward(self, W: Array) -> Array:
+        products = [
+            matmul(X.values, own) if isinstance(X, Dense) else X.forward(own)
+            for X, own in self._split(W, 0)
+        ]
+        return sum(products[1:], products[0])
+
+    def backward(self, R: Array) -> Array:
+        return jnp.vstack(
+            [matmul(R.T, X.values).T if isinstance(X, Dense) else X.backward(R) for X in self.parts]
         )
+
+    def rows(self, index: Array) -> Array:
+        return jnp.hstack([X.rows(index) for X in self.parts])
+
+    def moments(self, weights: Array, centre: Array) -> tuple[Array, Array]:
+        centres = self._split(jnp.broadcast_to(centre, (len(weights), self.shape[1])), 1)
+        means, variances = zip(*(X.moments(weights, own) for X, own in centres), strict=True)
+        return jnp.hstack(means), jnp.hstack(variances)
+
+
+@frozen
+class _Subset(Operator):
+    """Some columns. Products cost as much as before, but the coefficients are fewer."""
+
+    X: Operator
+    index: Array
+    gain: Array
+    origin: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.X.shape[0], len(self.index)
+
+    def forward(self, W: Array) -> Array:
+        blank = jnp.zeros((self.X.shape[1], W.shape[1]), W.dtype)
+        return self.X.forward(blank.at[self.index].set(W, unique_indices=True))
+
+    def backward(self, R: Array) -> Array:
+        return gather(self.X.backward(R), self.index)
+
+    def rows(self, index: Array) -> Array:
+        return self.X.rows(index)[:, self.index]
+
+    def moments(self, weights: Array, centre: Array) -> tuple[Array, Array]:
+        mean, variance = self.X.moments(weights, jnp.zeros_like(centre[:, :1]))
+        return mean[:, self.index] - centre, variance[:, self.index]

@@ -2,44 +2,97 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml._core import blocks, inputs
-from jaxml._core.arrays import AnyArray, as_float, float_dtype, is_traced, readable
-from jaxml._core.csr import Rows
+from jaxml._core import inputs, segments
+from jaxml._core.arrays import AnyArray, as_float, float_dtype, is_traced, namespace, readable
 from jaxml._core.offsets import as_origin, gain_for, spread_rows, typical_offset
-from jaxml._core.sparse import Sparse
+from jaxml._core.segments import Segments
+from jaxml._core.sparse import Joined, Operator, Sparse, plain_frame
 
 
-def as_sparse(X: Any, weights: AnyArray | None, centre: bool) -> tuple[Sparse, AnyArray]:
+def as_sparse(X: Any, weights: AnyArray | None, centre: bool) -> tuple[Operator, AnyArray]:
     """For fitting, and whether it is valid."""
-    _check_shape(X, None)
-    p = X.shape[1]
+    if isinstance(X, Operator):  # A pipeline step made it from checked input.
+        return X, np.True_
     if is_traced(X):
-        by_row, by_column = _compress(X)
-        design = Sparse(by_row, by_column, None, as_float(np.ones(p)), as_float(np.zeros((2, p))))
-        return design, jnp.isfinite(by_row.values).all()
-    matrix = _canonical(X)
+        return as_stored(X)
+    _check_shape(X, None)
+    matrix, p = _canonical(X), X.shape[1]
     origin = as_origin(_offset(matrix, weights) if centre else np.zeros(p))
-    values = matrix.data - np.asarray(origin, float).sum(axis=0)[matrix.indices]
-    gain = gain_for(
-        *(np.bincount(matrix.indices, a, p) for a in (np.frexp(values)[1], values != 0))
-    )
-    return Sparse(*_store(matrix, values * gain[matrix.indices]), None, gain, origin), np.True_
+    values = _less(matrix, origin)
+    gain = plain_frame(p)[0]
+    if len(values) and not 2.0**-16 <= abs(values).min() <= abs(values).max() < 2.0**15:
+        sums = (np.bincount(matrix.indices, a, p) for a in (np.frexp(values)[1], values != 0))
+        gain = gain_for(*sums)
+        values = values * gain[matrix.indices]
+    return Sparse(*_store(matrix, values), None, gain, origin), np.True_
 
 
-def as_sparse_like(X: Any, origin: AnyArray) -> Sparse:
+def as_stored(
+    X: Any, columns: int | None = None, *, signed: bool = True
+) -> tuple[Sparse, AnyArray]:
+    """With an origin of zero and no gain, and whether it is valid."""
+    if isinstance(X, Sparse):
+        return X, np.True_
+    _check_shape(X, columns)
+    if is_traced(X):
+        design = Sparse(*_compress(X), None, *plain_frame(X.shape[1]))
+        values = design.by_row.values
+        return design, (jnp.isfinite(values) & (signed | (values >= 0))).all()
+    matrix = _canonical(X)
+    if not signed:
+        _require(matrix.data >= 0, matrix, "hold counts, which are not negative")
+    return Sparse(*_store(matrix, matrix.data), None, *plain_frame(X.shape[1])), np.True_
+
+
+def as_sparse_like(X: Any, origin: AnyArray) -> Operator:
     """About the origin of a fit."""
+    if isinstance(X, Operator):  # From the step that the fit was behind, so the origin is zero.
+        return X
     _check_shape(X, origin.shape[1])
-    gain = as_float(np.ones(X.shape[1]))
+    gain = plain_frame(X.shape[1])[0]
     if is_traced(X):
         return Sparse(*_compress(X), origin[0] + origin[1], gain, origin)
     matrix = _canonical(X)
     own = as_origin(_offset(matrix, None))
-    values = matrix.data - own.astype(float).sum(axis=0)[matrix.indices]
-    return Sparse(*_store(matrix, values), (readable(origin) - own).sum(axis=0), gain, origin)
+    shift = (readable(origin) - own).sum(axis=0)
+    return Sparse(*_store(matrix, _less(matrix, own)), shift, gain, origin)
+
+
+def from_dense(values: AnyArray) -> Any:
+    import scipy.sparse
+    from jax.experimental.sparse import BCOO
+
+    if is_traced(values):
+        return BCOO.fromdense(values, nse=values.size)
+    return scipy.sparse.csr_array(np.asarray(values, float))
+
+
+def as_result(X: Any) -> Any:
+    """A step's output for the user: a SciPy CSR array or, if it is traced, a BCOO."""
+    import scipy.sparse
+    from jax.experimental import sparse
+
+    if isinstance(X, Joined):
+        parts = [as_result(p) if p.sparse else from_dense(p.values) for p in X.parts]
+        if not is_traced(parts):
+            return scipy.sparse.hstack(parts, format="csr")
+        parts = [p if is_traced(p) else sparse.BCOO.from_scipy_sparse(p) for p in parts]
+        return sparse.bcoo_concatenate(parts, dimension=1)
+    xp, matrix = namespace(X), readable(X.by_row)
+    values, columns = matrix.values.reshape(-1), matrix.indices.reshape(-1)
+    rows = xp.repeat(matrix.owners, matrix.values.shape[1])
+    if xp is not np:
+        return sparse.BCOO((values, xp.stack([rows, columns], axis=1)), shape=X.shape)
+    real = values != 0
+    return scipy.sparse.csr_array((values[real], (rows[real], columns[real])), X.shape)
+
+
+def _less(matrix: Any, origin: np.ndarray) -> np.ndarray:
+    offset = origin.astype(float).sum(axis=0)
+    return matrix.data - offset[matrix.indices] if offset.any() else matrix.data
 
 
 def _offset(matrix: Any, weights: AnyArray | None) -> np.ndarray:
@@ -68,58 +121,49 @@ def _entries(X: Any) -> tuple[AnyArray, AnyArray, AnyArray]:
 
 
 def _canonical(X: Any) -> Any:
-    """A float64 CSR copy with sorted, distinct indices and no stored zeros."""
+    """Float64 CSR with distinct indices and no stored zeros. It may share the user's memory."""
     import scipy.sparse
 
     if not scipy.sparse.issparse(X):
         values, rows, columns = map(np.asarray, _entries(X))
         X = scipy.sparse.coo_array((values.astype(float), (rows, columns)), X.shape)
     inputs.as_numbers(np.zeros(0, X.dtype), "X")
-    # Widen first: repeated entries of a narrow type could overflow as they are added up.
-    X = X.tocoo()
-    matrix = scipy.sparse.csr_array((X.data.astype(np.float64), X.coords), X.shape)
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    if matrix.nnz >= 2**31 or max(matrix.shape) >= 2**31:
-        raise ValueError("Sparse X is limited to 2^31 - 1 stored values, rows and columns.")
-    if not (fits := np.abs(matrix.data) <= np.finfo(float_dtype()).max).all():
-        entry = np.argmin(fits)
-        place = f"X[{np.searchsorted(matrix.indptr, entry, 'right') - 1}, {matrix.indices[entry]}]"
-        raise ValueError(
-            f"X must be finite in {float_dtype()}, but {place} is {matrix.data[entry]}."
-        )
+    matrix = X
+    if not (X.format == "csr" and X.has_canonical_format and X.data.all()):
+        # Widen first: repeated entries of a narrow type could overflow as they are added up.
+        X = X.tocoo()
+        matrix = scipy.sparse.csr_array((X.data.astype(np.float64), X.coords), X.shape)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+    matrix = scipy.sparse.csr_array(matrix, dtype=np.float64)
+    if max(matrix.nnz, *matrix.shape) >= 2**30:
+        raise ValueError("Sparse X is limited to 2^30 stored values, rows and columns.")
+    _require(
+        abs(matrix.data) <= np.finfo(float_dtype()).max, matrix, f"be finite in {float_dtype()}"
+    )
     return matrix
 
 
-def _store(matrix: Any, values: np.ndarray) -> tuple[Rows, Rows]:
-    """`values` in the pattern of `matrix`, padded so that near sizes share compiled code."""
+def _require(holds: np.ndarray, matrix: Any, rule: str) -> None:
+    if not holds.all():
+        entry = np.argmin(holds)
+        place = f"X[{np.searchsorted(matrix.indptr, entry, 'right') - 1}, {matrix.indices[entry]}]"
+        raise ValueError(f"X must {rule}, but {place} is {matrix.data[entry]}.")
+
+
+def _store(matrix: Any, values: np.ndarray) -> tuple[Segments, Segments]:
+    """Both orientations of `values`, in the pattern of `matrix`."""
     matrix = type(matrix)((as_float(values), matrix.indices, matrix.indptr), matrix.shape)
-    padding = 0, blocks.bucket(max(matrix.nnz, 1)) - matrix.nnz
     by_row, by_column = (
-        Rows(
-            np.pad(m.data, padding),
-            np.pad(m.indices.astype(np.int32), padding),
-            m.indptr.astype(np.int32),
-        )
-        for m in (matrix, matrix.tocsc())
+        segments.from_compressed(m.data, m.indices, m.indptr) for m in (matrix, matrix.tocsc())
     )
-    return jax.device_put((by_row, by_column))
+    return by_row, by_column
 
 
-def _compress(X: Any) -> tuple[Rows, Rows]:
+def _compress(X: Any) -> tuple[Segments, Segments]:
     """Both orientations of a traced matrix."""
     values, rows, columns = _entries(X)
-
-    def by(major: AnyArray, minor: AnyArray, count: int) -> Rows:
-        order = jnp.lexsort((minor, major))
-        major, minor = major[order], minor[order]
-        new = jnp.r_[True, (major[1:] != major[:-1]) | (minor[1:] != minor[:-1])]
-        slots = jnp.cumsum(new, dtype=jnp.int32) - 1
-        summed = jax.ops.segment_sum(as_float(values)[order], slots, len(slots))
-        majors = jnp.full_like(major, count).at[slots].set(major)
-        pointers = jnp.searchsorted(majors, jnp.arange(count + 1, dtype=jnp.int32)).astype(
-            jnp.int32
-        )
-        return Rows(summed, jnp.zeros_like(minor).at[slots].set(minor), pointers)
-
-    return by(rows, columns, X.shape[0]), by(columns, rows, X.shape[1])
+    return (
+        segments.from_entries(as_float(values), rows, columns, X.shape[0]),
+        segments.from_entries(as_float(values), columns, rows, X.shape[1]),
+    )

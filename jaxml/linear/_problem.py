@@ -15,7 +15,7 @@ from jax import Array, lax
 from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, namespace, readable
 from jaxml._core.data import Data
-from jaxml._core.design import Block, Dense, Design
+from jaxml._core.design import Block, Design
 from jaxml._core.linalg import add_diagonal, einsum
 from jaxml._core.loop import kernel
 from jaxml._core.moments import fold_moments
@@ -33,7 +33,7 @@ from jaxml.linear._objective import (
 from jaxml.losses import Loss
 from jaxml.optimize._lbfgs import Penalty, Point, Progress
 
-_ABSENT = -1e4  # The score of a class that a fold's training rows lack, while solving.
+ABSENT = -1e4  # The score of a class that a fold's training rows lack, while solving.
 
 
 def pad(array: AnyArray, value: float = 0) -> AnyArray:
@@ -80,9 +80,7 @@ class Problem:
 
     def on_columns(self, index: Array) -> "Problem":
         scale = jax.tree.map(lambda leaf: leaf[:, index], self.folds.scale)
-        return evolve(
-            self, X=Dense.of(self.X.columns(index)), folds=evolve(self.folds, scale=scale)
-        )
+        return evolve(self, X=self.X.subset(index), folds=evolve(self.folds, scale=scale))
 
     def penalty(self, strengths: Strengths) -> Penalty:
         def at(strength: Array, unit: Array) -> Array:
@@ -110,7 +108,7 @@ class Problem:
         scale = self.folds.scale
         slopes = u[..., :-1] * scale.inverse[:, None, None]
         level = u[..., -1] - einsum("fckp,fp->fck", slopes, scale.centre)
-        level = jnp.where(self.folds.absent[:, None], _ABSENT, level)
+        level = jnp.where(self.folds.absent[:, None], ABSENT, level)
         return lambda block: block.times(slopes) + level[..., None]
 
     def evaluate(self, u: Array) -> Point:

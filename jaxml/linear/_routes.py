@@ -15,7 +15,16 @@ from jaxml._core.loop import kernel
 from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
 from jaxml._core.status import Code
-from jaxml.linear import _external, _lasso, _ridge, _row_space, _smooth, _working_set
+from jaxml.linear import (
+    _external,
+    _kernel,
+    _lasso,
+    _ridge,
+    _row_space,
+    _shared_set,
+    _smooth,
+    _working_set,
+)
 from jaxml.linear._classes import mean_of_present, place_classes
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._problem import Problem, null_model, prepare
@@ -31,7 +40,12 @@ class Route(enum.Enum):
     DIAGONAL = enum.auto()  # L-BFGS without
     WORKING_SET = enum.auto()
     ROW_SPACE = enum.auto()
+    KERNEL = enum.auto()  # wide sparse X with L2: one unknown for each row
+    SHARED_SET = enum.auto()  # wide sparse X with L1
     EXTERNAL = enum.auto()  # the user's choice of solver
+
+
+_WIDE = {Route.WORKING_SET: _working_set, Route.SHARED_SET: _shared_set, Route.KERNEL: _kernel}
 
 
 def has_gram(X: Design) -> bool:
@@ -45,7 +59,9 @@ def route(objective: Objective, data: Data) -> Route:
     if objective.solver is not None:
         return Route.EXTERNAL
     if data.X.sparse and not has_gram(data.X):
-        return Route.DIAGONAL
+        if objective.has_l1:
+            return Route.SHARED_SET
+        return Route.KERNEL if objective.unpenalised == 0 and 2 * p > n else Route.DIAGONAL
     if objective.has_l1:
         if p > max(min(n, LARGEST_GRAM // 2), 256):
             return Route.WORKING_SET
@@ -70,6 +86,8 @@ def footprint(objective: Objective, data: Data) -> tuple[int, int]:
         Route.GRAM: 8 * p * p + 3 * n + search,
         Route.EXTERNAL: 3 * n + search,
         Route.DIAGONAL: 3 * n + search,
+        Route.KERNEL: objective.outputs * (16 * n + 8 * p),
+        Route.SHARED_SET: 3 * n + search,
         Route.WORKING_SET: 3 * n + search * 3,
         Route.ROW_SPACE: 3 * n + 2 * n * (p + outputs) * objective.factored,
     }[chosen]
@@ -114,8 +132,8 @@ def _by_descent(
     def one_target(items: tuple[Array, Strengths]) -> Solutions:
         problem, strengths = Problem.of(objective, data.X, items[0], folds), items[1]
         null = null_model(problem)
-        if chosen is Route.WORKING_SET:
-            end = _working_set.solve_path(problem, null, strengths, limits)
+        if chosen in _WIDE:
+            end = _WIDE[chosen].solve_path(problem, null, strengths, limits)
         elif chosen is Route.EXTERNAL:
             end = _external.solve_path(problem, null, strengths, limits, solver=objective.solver)
             end = readable(end)

@@ -25,7 +25,7 @@ from jaxml.optimize._quadratic import Quadratic
 
 _CHUNK = 10
 _LARGEST_SET = 2048
-_MOST_ROUNDS = 30
+MOST_ROUNDS = 30
 
 
 def set_sizes(n: int, p: int) -> list[int]:
@@ -49,12 +49,12 @@ def solve_path(
             improve = partial(_improve, problem, chunk, limits)
             u, curvature, iterations = loop.each(lambda own: improve(*own), items, given=given)
             progress = Progress(evaluate(problem, u), curvature, state[0].residual, iterations)
-            return *_screen(problem, progress, chunk, limits), state[3] + 1
+            return *screen(problem, progress, chunk, limits), state[3] + 1
 
         def going(state: tuple[Progress, AnyArray, AnyArray, AnyArray]) -> AnyArray:
-            return state[2].any() & (state[3] < _MOST_ROUNDS)
+            return state[2].any() & (state[3] < MOST_ROUNDS)
 
-        state = *_screen(problem, start, chunk, limits), np.int32(0)
+        state = *screen(problem, start, chunk, limits), np.int32(0)
         progress = loop.repeat(going, one_round, state, given=given)[0]
         return progress, None, _smooth.proved_separable(problem, chunk, progress)
 
@@ -98,7 +98,7 @@ def _improve(
             u, curvature, iterations = results(
                 _smooth.solve_chunk(part, gram, start, strengths, limits)
             )
-        return _scatter(u, readable(index), problem.unknowns[1]), curvature, iterations
+        return scatter(u, readable(index), problem.unknowns[1]), curvature, iterations
 
     branches: list[Callable[[], Any]] = [
         partial(results, progress),
@@ -108,7 +108,7 @@ def _improve(
     return loop.switch((wanted > np.array([0, *sizes])).sum(), branches)
 
 
-def _screen(
+def screen(
     problem: Problem, progress: Progress, strengths: Strengths, limits: Limits
 ) -> tuple[Progress, AnyArray, AnyArray]:
     """Add the residuals, each column's claim to its fold's set, and the size that the set needs:
@@ -139,7 +139,9 @@ def _restrict(problem: Problem, priority: Array, *, size: int) -> tuple[Array, P
     columns = lax.top_k(priority, size)[1]
     part, index = problem.on_columns(columns), pad(columns, len(priority))
     scale, weights = part.folds.scale, part.folds.weights
-    rows = pad((problem.X.columns(columns) - scale.centre) * scale.inverse, problem.intercept)
+    rows = pad(
+        (part.X.rows(jnp.arange(len(problem.y))) - scale.centre) * scale.inverse, problem.intercept
+    )
     rows = jnp.where(weights.T > 0, rows * jnp.sqrt(weights.T), 0)
     gram = add_diagonal(einsum("ni,nj->ij", rows, rows), part.held()[0])
     return index, part, gram
@@ -151,7 +153,7 @@ def _quadratic(scale: Scaling, gram: Array, point: Point, strengths: Strengths) 
     return Quadratic(gram, point.u[0, :, 0], point.gradient[0, :, 0], point.spread[0] ** 2, l1, l2)
 
 
-def _scatter(values: AnyArray, index: AnyArray, size: int) -> AnyArray:
+def scatter(values: AnyArray, index: AnyArray, size: int) -> AnyArray:
     wide = namespace(values).zeros((*values.shape[:-1], size), values.dtype)
     if is_traced(values):
         return wide.at[..., index].set(values, unique_indices=True)

@@ -1,0 +1,195 @@
+"""L2 penalties on wide sparse X, by conjugate gradients with one unknown for each row.
+
+The slopes are S X'a, where S undoes the penalty's units, so the scores are K a with K = X S X'.
+Only the product with K touches anything as long as a row of X, and a line search needs none.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxml._core import blocks, loop
+from jaxml._core.arrays import AnyArray, divide, readable
+from jaxml._core.loop import kernel
+from jaxml._core.pytree import evolve, frozen
+from jaxml.linear import _smooth
+from jaxml.linear._newton import separated_loss
+from jaxml.linear._objective import Strengths
+from jaxml.linear._problem import ABSENT, Folded, Problem
+from jaxml.optimize import _optimality
+from jaxml.optimize._conjugate_gradients import dot, each
+from jaxml.optimize._lbfgs import Progress, choose
+from jaxml.optimize._optimality import Limits
+
+_MOST_STEPS = 300  # What is slower than this has columns in uneven units, which L-BFGS evens out.
+
+
+@frozen
+class _Dual:
+    """A point or a direction. Each field leads with (folds, candidates, outputs)."""
+
+    a: Array  # (n,)
+    image: Array  # (n,) K a
+    level: Array  # (1,) the intercept
+
+    def plus(self, other: "_Dual", length: Array) -> "_Dual":
+        return jax.tree.map(lambda own, its: own + each(length) * its, self, other)
+
+
+@frozen
+class _State:
+    point: _Dual
+    direction: _Dual
+    steepest: Array  # the last gradient, less its factor K
+    size: Array  # (folds, candidates) its squared length
+    going: Array  # (folds, candidates)
+    steps: Array
+
+
+def solve_path(
+    problem: Problem, null: Progress, strengths: Strengths, limits: Limits
+) -> _smooth.Descent:
+    """Solve for `strengths` (candidates,), strongest first."""
+
+    def solve(_: Progress, memo: Any, chunk: Strengths) -> tuple[Progress, Any, AnyArray]:
+        progress, memo = _descend(problem, *memo, chunk, limits)
+
+        def finish(items: tuple[Folded, Progress]) -> Progress:
+            fold, start = problem.with_fold(items[0]), loop.take(items[1], None)
+            return loop.take(_smooth.solve_chunk(fold, None, start, chunk, limits), 0)
+
+        # K a drifts by rounding, so the residual is measured afresh on the slopes themselves.
+        unfinished = (readable(progress.residual) > limits.tol).any()
+        progress = loop.when(
+            unfinished,
+            lambda found: loop.each(finish, (problem.folds, found), given=(problem, chunk)),
+            progress,
+        )
+        return progress, memo, _smooth.proved_separable(problem, chunk, progress)
+
+    level = readable(null.point.u)[..., -1:]
+    zeros = np.zeros((*level.shape[:-1], len(problem.y)), level.dtype)
+    memo = _Dual(zeros, zeros, level), _Dual(zeros, zeros, np.zeros(level.shape, level.dtype))
+    columns = 8 if blocks.on_cpu() else 64  # What a product takes at the price of one.
+    size = blocks.even(len(strengths.l2), columns // level.size)
+    return _smooth.along(solve, (null, memo), strengths, size, (problem, limits))
+
+
+@kernel
+def _descend(
+    problem: Problem, start: _Dual, trend: _Dual, strengths: Strengths, limits: Limits
+) -> tuple[Progress, tuple[_Dual, _Dual]]:
+    """From the last solution on the path and the way that led to it, which it also passes on."""
+    X: Any = problem.X
+    scale, weights = problem.folds.scale, problem.folds.weights[:, None, None]
+    shape = (len(weights), len(strengths.l2), problem.unknowns[0])
+    strength, enough = strengths.l2[None], separated_loss(problem, strengths)
+
+    def by_column(values: Array) -> Array:
+        """From (folds, p) to one column for each problem."""
+        return jnp.repeat(values.T, shape[1] * shape[2], axis=1)
+
+    inverse, units = by_column(scale.inverse), by_column(divide(scale.inverse**2, scale.l2))
+    inverse, units = lax.optimization_barrier((inverse, units))
+
+    def backward(r: Array) -> Array:
+        """The centred X, transposed, times r."""
+        r = r - weights * r.sum(axis=-1, keepdims=True) if problem.intercept else r
+        return X.backward(r.reshape(-1, r.shape[-1]).T)
+
+    def forward(slopes: Array) -> Array:
+        scores = jnp.where(weights > 0, X.forward(slopes).T.reshape(*shape, -1), 0)
+        return scores - (weights * scores).sum(axis=-1, keepdims=True) * float(problem.intercept)
+
+    def scores(point: _Dual) -> Array:
+        return point.image + jnp.where(problem.folds.absent[:, None, :, None], ABSENT, point.level)
+
+    def loss(point: _Dual) -> Array:
+        values = problem.by_row(problem.example, scores(point), problem.y)
+        return jnp.where(weights[:, 0] > 0, weights[:, 0] * values, 0).sum(axis=-1)
+
+    def slope(scores: Array) -> Array:
+        slopes = problem.by_row(jax.grad(problem.example), scores, problem.y)
+        return jnp.where(weights > 0, slopes, 0)
+
+    def search(point: _Dual, way: _Dual, going: Array) -> tuple[_Dual, Array, Array]:
+        """A Newton step in the plane of `way` and the intercept's own descent, cut until it helps.
+        Also gives the loss, and whether there was such a step."""
+        slopes, curved = jax.linearize(slope, scores(point))
+        total = (weights * slopes).sum(axis=-1, keepdims=True) * float(problem.intercept)
+        shift = divide(-total, (weights * slopes**2).sum(axis=-1, keepdims=True))
+        shift = divide(shift, jnp.abs(shift).max(axis=2, keepdims=True))
+        bent, lifted = (
+            weights * curved(jnp.broadcast_to(v, slopes.shape)) for v in (way.image, shift)
+        )
+        linear, square = strength * dot(point.a, way.image), strength * dot(way.a, way.image)
+        g0, g1 = dot(weights * slopes, way.image) + linear, dot(total, shift)
+        h00, h01, h11 = dot(bent, way.image) + square, dot(bent, shift), dot(lifted, shift)
+        t = -divide(g0 - divide(h01 * g1, h11), h00 - divide(h01**2, h11))
+        step = _Dual(each(t) * way.a, each(t) * way.image, each(-divide(g1 + h01 * t, h11)) * shift)
+
+        def attempt(state: tuple[Array, ...]) -> tuple[Array, ...]:
+            length = jnp.where(state[2], state[0], state[0] / 3)
+            after = loss(point.plus(step, length))
+            change = after - before + length * t * (linear + length * t * square / 2)
+            return length, after, ~going | (change <= 64 * _optimality.epsilon() * jnp.abs(before))
+
+        before = loss(point)
+        first: tuple[Array, ...] = jnp.full_like(t, 3), before, jnp.zeros_like(going)
+        length, after, found = lax.while_loop(
+            lambda s: (~s[2] & (s[0] > 1e-6)).any(), attempt, first
+        )
+        return choose(going & found, point.plus(step, length), point), after, found
+
+    def iterate(state: _State) -> _State:
+        point, value, found = search(state.point, state.direction, state.going)
+        slopes = slope(scores(point))
+        steepest = weights * slopes + each(strength) * point.a
+        gradient = backward(steepest)
+        image = forward(units * gradient)
+
+        spread = jnp.sqrt(dot(weights * slopes, slopes) / shape[2])
+        curvature = divide(spread**2, 2 * jnp.abs(value))
+        yardstick = _optimality.yardstick(spread, curvature, jnp.sqrt(weights) * point.image)
+        # The margin is for rounding.
+        bound = jnp.repeat(limits.tol / 2 * yardstick[..., None], shape[2], axis=2)
+        beyond = (jnp.abs(gradient * inverse) > bound.reshape(1, -1)).any(axis=0).reshape(shape)
+        beyond |= problem.intercept & (jnp.abs((weights * slopes).sum(axis=-1)) > bound)
+        going = beyond.any(axis=2) & (value > enough)
+        size = dot(steepest, image)
+        turn = jnp.maximum(
+            divide(size - dot(state.steepest, image), state.size), 0
+        )  # Polak-Ribiere
+        direction = _Dual(-steepest, -image, state.direction.level).plus(state.direction, turn)
+        going &= state.going & found
+        return _State(point, direction, steepest, size, going, state.steps + going.astype(np.int32))
+
+    def going(state: _State) -> Array:
+        return state.going.any() & (state.steps.max() < jnp.minimum(limits.max_iter, _MOST_STEPS))
+
+    start, trend = jax.tree.map(lambda leaf: jnp.repeat(leaf, shape[1], axis=1), (start, trend))
+    zeros = jnp.zeros(shape[:2], start.a.dtype)
+    state = _State(
+        start,
+        evolve(trend, level=0 * trend.level),
+        0 * start.a,
+        zeros,
+        zeros == 0,
+        zeros.astype(np.int32),
+    )
+    state = lax.while_loop(going, iterate, state)
+
+    end = state.point
+    u = divide(units * backward(end.a), inverse).T.reshape(*shape, -1)
+    point = problem.evaluate(jnp.concatenate([u, end.level], axis=-1))
+    curvature = point.rough_curvature()
+    residual = problem.penalty(strengths).residual(point, curvature)
+    last = loop.take(end, np.s_[:, -1:])
+    earlier = loop.take(end, np.s_[:, -2:-1]) if shape[1] > 1 else start
+    return Progress(point, curvature, residual, state.steps), (
+        last,
+        last.plus(earlier, -jnp.ones_like(zeros[:, :1])),
+    )

@@ -1,0 +1,111 @@
+"""Term frequency times inverse document frequency."""
+
+import dataclasses
+from collections.abc import Hashable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxml._core import features, inputs
+from jaxml._core.arrays import AnyArray, divide
+from jaxml._core.data import Data
+from jaxml._core.pytree import frozen, static
+from jaxml._core.sparse import Sparse
+from jaxml._core.sparse_input import as_stored, from_dense
+from jaxml._model import Fit, Step
+from jaxml.text._limits import as_limit, within_limits
+
+
+def _as_counts(X: Any, columns: int | None = None) -> tuple[Sparse, AnyArray]:
+    X = X if inputs.is_sparse(X) else from_dense(features.as_matrix(X))
+    return as_stored(X, columns, signed=False)
+
+
+@frozen
+class TfIdfFit(Fit):
+    """Attributes:
+    idf: (terms,), and zero for a term that is not `kept`.
+    kept: (terms,) those that the training rows have, within the limits.
+    """
+
+    idf: Array
+    kept: Array
+    scheme: str = static()
+    sublinear: bool = static()
+
+    def _transform(self, X: Any) -> Sparse:
+        return _weigh(self, *_as_counts(X, self.idf.shape[-1]))
+
+
+@frozen
+class TfIdf(Step):
+    """Weighs counts by how rare each term is among the training rows.
+
+    A term that those rows lack, or that is beyond the limits, counts for nothing, in a row's
+    length too. Every row of positive weight counts as one document.
+
+    Args:
+        scheme: "smooth" is scikit-learn's: count * (1 + log((1 + documents) / (1 + documents with
+            the term))), with each row then scaled to unit length. "textbook" is count / document
+            length * log(documents / documents with the term).
+        sublinear: Whether to take 1 + log(count) for the count.
+        min_df, max_df, max_terms: As in `count`, on the training rows alone.
+    """
+
+    scheme: str = static(default="smooth")
+    _: dataclasses.KW_ONLY
+    sublinear: bool = static(default=False)
+    min_df: int | float = static(default=1)
+    max_df: int | float = static(default=1.0)
+    max_terms: int | None = static(default=None)
+    # 1 and 1.0 are equal, so without this a count and a share would share compiled code.
+    shares: tuple[bool, bool] = static(default=(False, True), init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.scheme not in ("smooth", "textbook"):
+            raise ValueError(f'scheme must be "smooth" or "textbook", not {self.scheme!r}.')
+        least, most = as_limit(self.min_df, "min_df"), as_limit(self.max_df, "max_df")
+        size = None if self.max_terms is None else inputs.as_count(self.max_terms, "max_terms")
+        shares = isinstance(least, float), isinstance(most, float)
+        vars(self).update(min_df=least, max_df=most, max_terms=size, shares=shares)
+
+    def _row_count(self, X: Any) -> int:
+        if isinstance(next(iter(X), None) if len(getattr(X, "shape", [0])) == 1 else None, str):
+            raise TypeError("TfIdf takes counts, not documents. Pass text.count(documents)[0].")
+        return super()._row_count(X)
+
+    def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
+        return _as_counts(X)
+
+    def _conversion(self) -> Hashable:
+        return "counts"
+
+    def _fit(self, data: Data, key: Array | None) -> TfIdfFit:
+        return _measure(self, data.X, data.weights)
+
+
+@jax.jit
+def _measure(step: TfIdf, X: Sparse, weights: Array) -> TfIdfFit:
+    used = (weights > 0).astype(weights.dtype)[:, None]
+    documents, having = used.sum(), X.map(jnp.sign).backward(used)[:, 0]
+    totals = X.backward(used)[:, 0]
+    kept = within_limits(having, totals, documents, step.min_df, step.max_df, step.max_terms)
+    if step.scheme == "smooth":
+        idf = 1 + jnp.log((1 + documents) / (1 + having))
+    else:
+        idf = jnp.log(divide(documents, having, 1))
+    return TfIdfFit(jnp.where(kept, idf, 0), kept, step.scheme, step.sublinear)
+
+
+@jax.jit
+def _weigh(fit: TfIdfFit, X: Sparse, valid: Array) -> Sparse:
+    if fit.sublinear:
+        X = X.map(lambda counts: jnp.where(counts > 0, 1 + jnp.log(counts + (counts == 0)), 0))
+    if fit.scheme == "smooth":
+        squares = X.map(jnp.square).forward(fit.idf[:, None] ** 2)[:, 0]
+        lengths = jnp.sqrt(jnp.where(squares > 0, squares, 1))
+    else:
+        lengths = X.forward(fit.kept[:, None].astype(fit.idf.dtype))[:, 0]
+    return X.scaled(jnp.where(valid, divide(1, lengths), jnp.nan), fit.idf)

@@ -1,0 +1,100 @@
+"""From a batch of documents to a number for each word or character."""
+
+import dataclasses
+import itertools
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+_JOINERS = "\u200c\u200d"  # They shape Persian and Indic words from within.
+_INVISIBLE = re.compile("[\u00ad\u2060\ufe00-\ufe0f\U000e0100-\U000e01ef]")
+_SPACES = re.compile(r"\s\s+")
+
+
+class _WordCharacters(dict[int, int]):
+    """A table for `str.translate` that turns all else into spaces. Unlike the pattern `\\w`, it
+    keeps combining marks, which are the vowels of many scripts."""
+
+    def __missing__(self, point: int) -> int:
+        character = chr(point)
+        kept = unicodedata.category(character)[0] in "LMN" or character in "_" + _JOINERS
+        self[point] = point if kept else ord(" ")
+        return self[point]
+
+
+_WORD_CHARACTERS = _WordCharacters()
+
+
+def _word(run: str) -> str | None:
+    """The word in a run of word characters, if it has two or more."""
+    if not run.isascii():
+        # Marks at the start belong to the symbol before the run.
+        bases = (i for i, c in enumerate(run) if unicodedata.category(c)[0] not in "MC")
+        run = run[next(bases, len(run)) :].rstrip(_JOINERS)
+    return run if len(run) > 1 else None
+
+
+@dataclasses.dataclass(frozen=True)
+class Rules:
+    """How a document becomes terms. The fields are the arguments of `count`."""
+
+    ngrams: tuple[int, int] = (1, 1)
+    characters: bool = False
+    binary: bool = False
+    lowercase: bool = True
+    stop_words: frozenset[str] = frozenset()
+    tokenizer: Callable[[str], Iterable[str]] | None = None
+
+    def normalise(self, text: str) -> str:
+        text = text.lower() if self.lowercase else text
+        return text if text.isascii() else unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+
+
+def numbering() -> defaultdict[str, int]:
+    """A mapping that gives each new key the next number."""
+    return defaultdict(itertools.count().__next__)
+
+
+class Tokens:
+    """Numbers the distinct tokens of all batches. Each is judged once, however often it occurs."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.names: list[str] = []
+        self._rules, self._runs, self._numbers = rules, numbering(), numbering()
+        self._stops = {rules.normalise(word) for word in rules.stop_words}
+        self._verdicts = np.zeros(0, np.int64)  # for each run: its token's number, or -1
+
+    def read(self, documents: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The document and the number of every token, in order."""
+        known, found, lengths = len(self._runs), [], []
+        for document in documents:
+            runs = self._split(self._rules.normalise(document))
+            found.extend(map(self._runs.__getitem__, runs))
+            lengths.append(len(runs))
+        fresh = [*itertools.islice(reversed(self._runs), len(self._runs) - known)][::-1]
+        self._verdicts = np.append(self._verdicts, np.fromiter(map(self._judge, fresh), np.int64))
+        tokens = self._verdicts[np.fromiter(found, np.int64, len(found))]
+        return np.repeat(np.arange(len(documents)), lengths)[tokens >= 0], tokens[tokens >= 0]
+
+    def _split(self, text: str) -> list[str] | str:
+        if self._rules.characters:
+            return _SPACES.sub(" ", text)
+        if self._rules.tokenizer is None:
+            return text.translate(_WORD_CHARACTERS).split()
+        tokens = self._rules.tokenizer(text)
+        if isinstance(tokens, str):
+            raise TypeError("tokenizer must give a list of strings, not one string.")
+        return list(tokens)
+
+    def _judge(self, run: str) -> int:
+        if not isinstance(run, str):
+            raise TypeError(f"tokenizer must give strings, not {run!r}.")
+        token = run if self._rules.characters or self._rules.tokenizer else _word(run)
+        if token is None or token in self._stops:
+            return -1
+        if self._numbers[token] == len(self.names):
+            self.names.append(token)
+        return self._numbers[token]
