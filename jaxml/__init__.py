@@ -1,6 +1,7 @@
 """Fast cross-validation and classical machine learning in JAX."""
 
-from jaxml import folds, linear, losses, metrics, optimize, preprocessing, text
+from jaxml import evaluation, folds, linear, losses, metrics, optimize, preprocessing, text
+from jaxml._core.blocks import memory_budget
 from jaxml._core.status import ConvergenceWarning, Status
 from jaxml._general.custom import Custom
 from jaxml._general.trained import Trained
@@ -18,10 +19,12 @@ __all__ = [
     "Trained",
     "cross_validate",
     "decision_function",
+    "evaluation",
     "fit",
     "folds",
     "linear",
     "losses",
+    "memory_budget",
     "metrics",
     "optimize",
     "predict",

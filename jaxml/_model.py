@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxml import metrics
-from jaxml._core import features, inputs, labels
+from jaxml._core import features, frames, inputs, labels
 from jaxml._core.arrays import AnyArray, as_float, is_traced
 from jaxml._core.data import Data
 from jaxml._core.pytree import evolve
@@ -20,6 +20,11 @@ from jaxml._core.status import warn_if_failed
 from jaxml.losses import Loss
 
 Grid = dict[str, AnyArray]
+
+
+def candidate_count(candidates: Grid) -> int:
+    """An empty grid has one: the model as it is."""
+    return len(next(iter(candidates.values()), [None]))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,7 +118,7 @@ class Model:
         weights, valid = inputs.as_weights(sample_weight, self._row_count(X))
         converted, finite = self._features(X, weights)
         data = self._targets(converted, y, weights, valid & finite, classes)
-        return evolve(data, names=features.column_names(X))
+        return evolve(data, names=frames.column_names(X))
 
     def _row_count(self, X: Any) -> int:
         return features.row_count(X)
@@ -146,6 +151,20 @@ class Model:
 
     def _refits_with_folds(self) -> bool:
         """Whether `_fit_many` ends with the fit on all rows, because that costs it little."""
+        return False
+
+    def _leaves_one_out(self, data: Data, keys: tuple[str, ...], approximate: bool) -> bool:
+        """Whether `_leave_one_out` can stand in for n refits, over a grid with these keys."""
+        return False
+
+    def _leave_one_out(
+        self, data: Data, candidates: Grid, key: Array | None
+    ) -> tuple[Batch, Array]:
+        """`_fit_grid`, and the scores (candidates, n, ...) of each row as if it were held out."""
+        raise NotImplementedError
+
+    def _separates_targets(self) -> bool:
+        """Whether a column of y is fitted as it would be alone."""
         return False
 
     def _footprint(self, data: Data) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from jaxml._core import inputs, loop
 from jaxml._core.arrays import AnyArray, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Dense, Design
-from jaxml._core.features import column_names
+from jaxml._core.frames import column_names
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split
 from jaxml._core.status import Outcome, Status
@@ -44,6 +44,11 @@ class PipelineFit(Fit, Outcome):
     def _transform(self, X: Any) -> Any:
         """Through every step that transforms."""
         return _through(self.steps[: -1 if hasattr(self.steps[-1], "readout") else None], X)
+
+
+def final_fit(fit: Any) -> Any:
+    """The last step of a pipeline's fit, and any other fit as it is."""
+    return fit[-1] if isinstance(fit, PipelineFit) else fit
 
 
 def _through(fits: tuple[Any, ...], X: Any) -> Any:
@@ -136,6 +141,21 @@ class Pipeline(Model):
 
     def _refits_with_folds(self) -> bool:
         return self._last._refits_with_folds()
+
+    def _leaves_one_out(self, data: Data, keys: tuple[str, ...], approximate: bool) -> bool:
+        bare = tuple(self._bare(dict.fromkeys(keys)))
+        return self._start == len(self.steps) - 1 and self._last._leaves_one_out(
+            data, bare, approximate
+        )
+
+    def _leave_one_out(
+        self, data: Data, candidates: Grid, key: Array | None
+    ) -> tuple[Batch, Array]:
+        inner, scores = self._last._leave_one_out(data, self._bare(candidates), key)
+        return _Batch((), None, inner), scores
+
+    def _separates_targets(self) -> bool:
+        return self._last._separates_targets()
 
     def _footprint(self, data: Data) -> tuple[int, int]:
         if self._start == len(self.steps) - 1:
@@ -267,7 +287,7 @@ class _Absorbed:
         return self.inner.scorer(data, fit, rows)
 
     def extract(self, data: Data, fit: int, choice: AnyArray) -> Fit:
-        weights = data.weights * self.split.trains(fit, self.split.parts)
+        weights = self.split.training_weights(data.weights)[fit]
         step = readable(Standardize()._fit(evolve(data, weights=weights), None))
         raw: Any = self.inner.extract(data, fit, choice)
         return PipelineFit((*data.earlier, step, raw._rescaled(step.centre, step.scale)))

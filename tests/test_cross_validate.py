@@ -154,7 +154,7 @@ def test_each_l1_ratio_gets_its_own_path_which_starts_at_the_null_model():
     assert (used[:, 0] == 1).all() and (used[:, 1] > 1).all()
 
 
-@pytest.mark.parametrize("budget", [blocks.WORKING_BYTES, 6000])
+@pytest.mark.parametrize("budget", [2**30, 6000])
 @pytest.mark.parametrize(
     ("model", "targets"), [(linear.Ridge(), 3), (linear.Ridge(), 12), (linear.Lasso(), 3)]
 )
@@ -163,7 +163,7 @@ def test_per_target(model, targets, budget, monkeypatch):
     y = np.tile(y, targets // 3)
     y[:, 1] = np.sin(np.arange(len(y)) ** 2)
     with monkeypatch.context() as patch:
-        patch.setattr(blocks, "WORKING_BYTES", budget // 8)
+        patch.setattr(blocks, "working_bytes", lambda: budget // 8)
         cv = cross_validate(model, X, y, grid=GRID, per_target=True)
     assert cv.scores.shape == (5, 4, targets) and len(set(cv.best_index.tolist())) > 1
     for target in range(3):
@@ -238,7 +238,7 @@ def test_small_tiles_give_the_same_study(model, kind, wrap, monkeypatch):
     X, y, _ = problem(kind=kind)
     options = {"grid": GRID, "train_scores": True, "path": True, "fold_fits": True}
     whole = cross_validate(model, X, y, **options)
-    monkeypatch.setattr(blocks, "WORKING_BYTES", 500)
+    monkeypatch.setattr(blocks, "working_bytes", lambda: 500)
     tiled = wrap(lambda X: cross_validate(model, X, y, **options))(X)
     assert_same_study(tiled, whole, X)
     for field in ("path", "fold_fits"):
@@ -329,4 +329,4 @@ def test_memory_does_not_grow_with_rows_times_folds_times_candidates():
         )
 
     used = jax.jit(run).lower(X, y).compile().memory_analysis()
-    assert used.temp_size_in_bytes < 2 * used.argument_size_in_bytes + blocks.WORKING_BYTES
+    assert used.temp_size_in_bytes < 2 * used.argument_size_in_bytes + 2**30

@@ -62,7 +62,7 @@ def test_the_general_and_fast_routes_agree(general, fast, kind, how, monkeypatch
 
     expected = run(fast, X)
     if how == "tiles":
-        monkeypatch.setattr(blocks, "WORKING_BYTES", 10_000)
+        monkeypatch.setattr(blocks, "working_bytes", lambda: 10_000)
     found = (jax.jit(run) if how == "jit" else run)(general, X)
     assert (found.best_index, found.one_se_index) == (expected.best_index, expected.one_se_index)
     for name in ("scores", "train_scores", "predictions"):

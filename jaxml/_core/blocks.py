@@ -1,9 +1,49 @@
 """How much to work on at once."""
 
+import contextlib
+import contextvars
+import functools
+import os
+from collections.abc import Iterator
+
 import jax
 
-WORKING_BYTES = 1 << 30
-"""What a study may allocate beyond three times its inputs and outputs."""
+_budget: contextvars.ContextVar[int | None] = contextvars.ContextVar("budget", default=None)
+_LEAST_BUDGET = 1 << 20
+
+
+@contextlib.contextmanager
+def memory_budget(size: int) -> Iterator[None]:
+    """Inside the block, calls work in tiles that take about `size` bytes beyond their inputs and
+    outputs. The default is 1 GiB on CPU, and a quarter of an accelerator's memory."""
+    if not size >= _LEAST_BUDGET:
+        raise ValueError(f"The memory budget is in bytes and must be at least 2**20, not {size}.")
+    token = _budget.set(int(size))
+    try:
+        yield
+    finally:
+        _budget.reset(token)
+
+
+@functools.cache
+def device_bytes() -> int:
+    """The memory of one device."""
+    limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    known = "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ())
+    return limit or (os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if known else 1 << 62)
+
+
+def working_bytes() -> int:
+    """What a study may allocate beyond three times its inputs and outputs."""
+    return _budget.get() or (1 << 30 if on_cpu() else device_bytes() // 4)
+
+
+def require_room(size: float, what: str, remedy: str) -> None:
+    if size > device_bytes():
+        raise MemoryError(
+            f"{what} would take about {size / 2**30:,.1f} GiB, and the device has "
+            f"{device_bytes() / 2**30:,.1f} GiB. {remedy}."
+        )
 
 
 def on_cpu() -> bool:
@@ -21,7 +61,7 @@ def count(total: int, size: int) -> int:
 
 def rows(total: int, width: int) -> int:
     """Rows in a block whose temporaries are `width` wide. On CPU a block stays in the cache."""
-    cells, most = (1 << 20, 8192) if on_cpu() else (WORKING_BYTES // 32, 1 << 20)
+    cells, most = (1 << 20, 8192) if on_cpu() else (1 << 26, 1 << 20)
     return even(total, min(max(cells // width, 128), most))
 
 

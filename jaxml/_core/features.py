@@ -9,6 +9,7 @@ import numpy as np
 from jaxml._core import inputs
 from jaxml._core.arrays import AnyArray, aligned_empty, float_dtype, is_traced, namespace
 from jaxml._core.design import Dense, Design
+from jaxml._core.frames import column_names, in_order
 from jaxml._core.offsets import as_origin, gain_for, sample_rows, typical_offset
 from jaxml._core.pytree import evolve
 from jaxml._core.sparse_input import as_sparse, as_sparse_like
@@ -44,26 +45,10 @@ def as_design_like(X: Any, origin: AnyArray, names: tuple[str, ...] | None) -> D
 _about = jax.jit(Dense.about)
 
 
-def in_order(X: Any, names: tuple[str, ...] | None) -> Any:
-    """A table with the columns that a fit was trained on, in their order. Else X as it is."""
-    given = column_names(X)
-    if not names or not given or given == names:
-        return X
-    if missing := [name for name in names if name not in given]:
-        raise ValueError(f"X lacks the columns {missing}, which the fit was trained on.")
-    return X[list(names)]
-
-
 def row_count(X: Any) -> int:
     shape = X.shape if hasattr(X, "shape") else as_matrix(X).shape
     inputs.require_matrix(shape, None)
     return shape[0]
-
-
-def column_names(X: Any) -> tuple[str, ...] | None:
-    names = tuple(X.columns) if hasattr(X, "columns") and hasattr(X, "__array__") else ()
-    usable = names and all(isinstance(name, str) for name in names)
-    return names if usable and len(set(names)) == len(names) else None
 
 
 def as_matrix(X: Any, names: tuple[str, ...] | None = None, columns: int | None = None) -> AnyArray:
@@ -90,14 +75,16 @@ def _place(
         design = Dense(values, _total(origin), gain, origin, names)
         return design if narrow else evolve(design, values=_formed(design), shift=None), valid
     if narrow or (is_traced(origin) and not _loses_digits(values)):
-        stored = _copy(values, values.dtype.newbyteorder("="), None, None)
+        stored = _copy(values, values.dtype.newbyteorder("="), None, None, names)
         return Dense(stored, _total(origin), gain, origin, names), np.True_
     if is_traced(origin):
         # The fit's origin is out of reach, so narrow about one of our own and bridge the two.
         own = as_origin(typical_offset(sample_rows(values, None)))
-        stored = _copy(values, float_dtype(), own, None)
+        stored = _copy(values, float_dtype(), own, None, names)
         return Dense(stored, _total(origin - own), gain, origin, names), np.True_
-    return Dense(_copy(values, float_dtype(), origin, gain), None, gain, origin, names), np.True_
+    return Dense(
+        _copy(values, float_dtype(), origin, gain, names), None, gain, origin, names
+    ), np.True_
 
 
 _formed = jax.jit(Dense.columns)
@@ -113,7 +100,7 @@ def _all_finite(values: jax.Array) -> jax.Array:
     return jnp.isfinite(values).all()
 
 
-def _copy(values: np.ndarray, dtype: np.dtype, origin: Any, gain: Any) -> jax.Array:
+def _copy(values: np.ndarray, dtype: np.dtype, origin: Any, gain: Any, names: Any) -> jax.Array:
     """(values - origin) * gain on the device, checked block by block while it is in the cache."""
     stored = aligned_empty(values.shape, dtype)
     shifts = [] if origin is None else [part for part in np.asarray(origin) if part.any()]
@@ -126,6 +113,6 @@ def _copy(values: np.ndarray, dtype: np.dtype, origin: Any, gain: Any) -> jax.Ar
                 block = block - shift
             out[...] = block * gain if scales else block
             if not np.isfinite(out).all():
-                inputs.require_finite(values, "X")
+                inputs.require_finite(values, "X", names)
                 raise ValueError(f"X has values too large for {dtype}. Rescale it or enable x64.")
     return jax.device_put(stored)

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxml._core import frames
 from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace
 
 
@@ -46,7 +47,8 @@ def as_array(value: Any, name: str) -> AnyArray:
 
 def as_numbers(value: Any, name: str) -> AnyArray:
     """`as_array`, holding real numbers or booleans."""
-    array = as_array(value, name)
+    table = frames.wrap(value)
+    array = as_array(value, name) if table is None else frames.as_numbers(table, name)
     if array.dtype == object:
         try:
             array = array.astype(np.float64)
@@ -77,6 +79,11 @@ def as_count(value: Any, name: str, least: int = 1) -> int:
     return number
 
 
+def require_key(key: Any) -> None:
+    if not hasattr(key, "dtype") or (key.ndim == 0 and jnp.issubdtype(key.dtype, np.number)):
+        raise TypeError(f"key must be a JAX key, such as jax.random.key(0), not {key!r}.")
+
+
 def require(holds: AnyArray, values: AnyArray, name: str, rule: str) -> AnyArray:
     """Whether `holds` is true everywhere. Raises, naming the first offender, if it is concrete."""
     if is_traced(holds):
@@ -88,9 +95,12 @@ def require(holds: AnyArray, values: AnyArray, name: str, rule: str) -> AnyArray
     return np.True_
 
 
-def require_finite(values: AnyArray, name: str) -> AnyArray:
-    finite = namespace(values).isfinite(values)
-    return require(finite, values, name, "be finite (drop or impute missing values)")
+def require_finite(values: AnyArray, name: str, columns: tuple[str, ...] | None = None) -> AnyArray:
+    finite, rule = namespace(values).isfinite(values), "be finite (drop or impute missing values)"
+    if columns and not is_traced(finite) and not finite.all():
+        first = np.argmin(finite.all(axis=0))
+        require(finite[:, first], values[:, first], f"{name}[{columns[first]!r}]", rule)
+    return require(finite, values, name, rule)
 
 
 def require_rows(array: AnyArray, rows: int, name: str) -> None:

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxml._core import blocks
+from jaxml._core import blocks, progress
 from jaxml._core.arrays import AnyArray, is_traced, namespace, readable
 
 State = TypeVar("State")
@@ -88,15 +88,22 @@ def scan(
         # JAX 0.10 cannot transpose a scan some of whose results go unused. A barrier uses them all.
         return state, lax.optimization_barrier(stacked)
     (leaves, structure), results = jax.tree.flatten(readable(items)), []
-    for item in zip(*leaves, strict=True):
-        state, result = step(state, jax.tree.unflatten(structure, item))
-        results.append(result)
+    with progress.tracked(zip(*leaves, strict=True), len(leaves[0])) as rows:
+        for item in rows:
+            state, result = step(state, jax.tree.unflatten(structure, item))
+            results.append(result)
     return state, stack(results)
 
 
 def each(function: Callable[[Any], Result], items: Any, *, given: Any) -> Result:
     """`lax.map`."""
     return scan(lambda _, item: (None, function(item)), None, items, given=given)[1]
+
+
+def collect(function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+    """A Python loop that shows its progress."""
+    with progress.tracked(items, len(items)) as tracked:
+        return [function(item) for item in tracked]
 
 
 def switch(index: AnyArray, branches: Sequence[Callable[[], Result]]) -> Result:

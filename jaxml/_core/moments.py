@@ -36,14 +36,14 @@ class Moments:
 def fold_moments(X: Design, y: Array | None, weights: Array, split: Split, form: Form) -> Moments:
     """`y` is (n, targets). `weights` is (n,), or (fits, n) where they differ between folds."""
     given = X, y, weights, split
+    if split.copies is not None and weights.ndim == 1:
+        weights = split.training_weights(weights)
     if X.sparse and form == "diagonal":
         return readable(
             _of_sparse(X, weights if weights.ndim == 2 else split.training_weights(weights))
         )
     if weights.ndim == 2:
-        whole = Split.whole(X.shape[0])
-        apart = loop.each(lambda own: fold_moments(X, y, own, whole, form), weights, given=given)
-        return loop.take(apart, (slice(None), 0))
+        return readable(_apart(X, y, weights, form=form))
 
     y, weights, placed = jax.device_put((y, weights, split))
     ends = split.bounds[:-1], split.bounds[1:]
@@ -67,6 +67,13 @@ def fold_moments(X: Design, y: Array | None, weights: Array, split: Split, form:
     else:
         matrix = within(parts.matrix) + einsum("fki,fkj->fij", between[..., :p], between)
     return Moments(totals.sum(axis=1), mean, within(parts.squares) + (between**2).sum(1), matrix)
+
+
+@kernel
+def _apart(X: Design, y: Array | None, weights: Array, *, form: Form) -> Moments:
+    n = X.shape[0]
+    whole = Split.whole(n)
+    return loop.over(lambda own: _measure(X, y, own, whole, *whole.bounds[:2], form=form), weights)
 
 
 @kernel

@@ -19,7 +19,7 @@ def as_sparse(X: Any, weights: AnyArray | None, centre: bool) -> tuple[Operator,
     if is_traced(X):
         return as_stored(X)
     _check_shape(X, None)
-    matrix, p = _canonical(X), X.shape[1]
+    matrix, p = as_scipy(X), X.shape[1]
     origin = as_origin(_offset(matrix, weights) if centre else np.zeros(p))
     values = _less(matrix, origin)
     gain = plain_frame(p)[0]
@@ -41,7 +41,7 @@ def as_stored(
         design = Sparse(*_compress(X), None, *plain_frame(X.shape[1]))
         values = design.by_row.values
         return design, (jnp.isfinite(values) & (signed | (values >= 0))).all()
-    matrix = _canonical(X)
+    matrix = as_scipy(X)
     if not signed:
         _require(matrix.data >= 0, matrix, "hold counts, which are not negative")
     return Sparse(*_store(matrix, matrix.data), None, *plain_frame(X.shape[1])), np.True_
@@ -55,7 +55,7 @@ def as_sparse_like(X: Any, origin: AnyArray) -> Operator:
     gain = plain_frame(X.shape[1])[0]
     if is_traced(X):
         return Sparse(*_compress(X), origin[0] + origin[1], gain, origin)
-    matrix = _canonical(X)
+    matrix = as_scipy(X)
     own = as_origin(_offset(matrix, None))
     shift = (readable(origin) - own).sum(axis=0)
     return Sparse(*_store(matrix, _less(matrix, own)), shift, gain, origin)
@@ -120,7 +120,7 @@ def _entries(X: Any) -> tuple[AnyArray, AnyArray, AnyArray]:
     return jnp.where(real, values, 0), jnp.where(real, rows, 0), jnp.where(real, columns, 0)
 
 
-def _canonical(X: Any) -> Any:
+def as_scipy(X: Any) -> Any:
     """Float64 CSR with distinct indices and no stored zeros. It may share the user's memory."""
     import scipy.sparse
 

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxml._core import blocks
 from jaxml._core.arrays import AnyArray, gather, namespace
 from jaxml._core.pytree import frozen, static
 
@@ -24,6 +25,7 @@ class Split:
     bounds: AnyArray  # (count + 3,) where each part begins in `order`
     count: int = static()
     capacity: int = static()  # no fold holds out more rows than this
+    copies: AnyArray | None = None  # (count + 1, n) if the fits are resamples rather than folds
 
     @classmethod
     def from_ids(cls, ids: AnyArray, first: AnyArray, count: int, capacity: int) -> "Split":
@@ -41,12 +43,23 @@ class Split:
         bounds = np.array([0, n, n], np.int32)
         return cls(np.zeros(n, np.int32), np.arange(n, dtype=np.int32), bounds, 0, n)
 
+    @classmethod
+    def resampled(cls, copies: AnyArray) -> "Split":
+        """Fits that hold nothing out, and train on so many `copies` (fits, n) of each row."""
+        count, n = len(copies) - 1, copies.shape[1]
+        bounds = np.array([0] * (count + 1) + [n, n], np.int32)
+        return cls(
+            np.full(n, count, np.int32), np.arange(n, dtype=np.int32), bounds, count, n, copies
+        )
+
     def trains(self, fit: AnyArray, parts: AnyArray) -> AnyArray:
         """Whether fit number `fit` trains on `parts`."""
         return (fit == self.count) | ((parts != fit) & (parts <= self.count))
 
     def training_weights(self, weights: AnyArray) -> AnyArray:
         """(count + 1, n)."""
+        if self.copies is not None:
+            return self.copies * weights[None]
         trains = self.trains(np.arange(self.count + 1, dtype=np.int32)[:, None], self.parts[None])
         return namespace(trains, weights).where(trains, weights[None], 0)
 
@@ -54,3 +67,17 @@ class Split:
         """order[start:end], cut to `length` or padded with its last, and which are not padding."""
         places = start + jnp.arange(length)
         return gather(self.order, jnp.minimum(places, end - 1)), places < end
+
+
+def gathered(weights: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """For weights (folds, n): each fold's rows, repeated to one length, and their weights, which
+    are zero for the repeats."""
+    xp, members = namespace(weights), weights > 0
+    sizes = members.sum(axis=1, keepdims=True)
+    length = members.shape[1]
+    if xp is np:  # Even folds need next to no padding. Others share a few sizes.
+        length = min(sizes.max() if np.ptp(sizes) <= 1 else blocks.bucket(int(sizes.max())), length)
+    places = np.arange(length)[None]
+    order = xp.argsort(~members, axis=1, stable=True)
+    rows = xp.take_along_axis(order, places % xp.maximum(sizes, 1), axis=1)
+    return rows, xp.where(places < sizes, xp.take_along_axis(weights, rows, axis=1), 0)

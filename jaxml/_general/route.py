@@ -6,16 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml._core import blocks, loop
-from jaxml._core.arrays import AnyArray, float_dtype, gather, is_traced, namespace, readable
+from jaxml._core import blocks, loop, progress
+from jaxml._core.arrays import AnyArray, float_dtype, gather, is_traced, readable
 from jaxml._core.data import Data
 from jaxml._core.pytree import evolve, frozen
-from jaxml._core.split import Split
-from jaxml._model import Fit, Grid, Model
+from jaxml._core.split import Split, gathered
+from jaxml._model import Fit, Grid, Model, candidate_count
 
 
 @frozen
@@ -56,39 +55,26 @@ class General(Model):
         raise NotImplementedError
 
     def _fit_grid(self, data: Data, candidates: Grid, key: Array | None) -> Stacked:
-        return _fit_all(self, data, data.weights[None] > 0, candidates, key)
+        return _fit_all(self, data, data.weights[None], candidates, key)
 
     def _fit_many(self, data: Data, split: Split, candidates: Grid, key: Array | None) -> Stacked:
-        return _fit_all(self, data, split.training_weights(data.weights)[:-1] > 0, candidates, key)
+        return _fit_all(self, data, split.training_weights(data.weights)[:-1], candidates, key)
 
     def _footprint(self, data: Data) -> tuple[int, int]:
         # A fit's size is unknown until it is traced. Allow for one that keeps its training rows.
         return 8 * len(data.weights), min(sum(4 * a.size for a in jax.tree.leaves(data.X)), 1 << 22)
 
 
-def _training_rows(members: AnyArray) -> tuple[AnyArray, AnyArray]:
-    """For masks (folds, n): each fold's rows, repeated to one length, and which are not repeats."""
-    xp, sizes = namespace(members), members.sum(axis=1, keepdims=True)
-    length = members.shape[1]
-    if xp is np:  # Even folds need next to no padding. Others share a few sizes.
-        length = min(sizes.max() if np.ptp(sizes) <= 1 else blocks.bucket(int(sizes.max())), length)
-    places = np.arange(length)[None]
-    order = xp.argsort(~members, axis=1, stable=True)
-    return xp.take_along_axis(order, places % xp.maximum(sizes, 1), axis=1), places < sizes
-
-
 @jax.jit
-def _fit_one(model: General, data: Data, rows: Array, real: Array, values: Grid, key: Any) -> Fit:
-    X, y, weights = jax.tree.map(lambda leaf: gather(leaf, rows), (data.X, data.y, data.weights))
-    return model._set(values)._train(
-        evolve(data, X=X, y=y, weights=jnp.where(real, weights, 0)), key
-    )
+def _fit_one(model: General, data: Data, rows: Array, own: Array, values: Grid, key: Any) -> Fit:
+    X, y = jax.tree.map(lambda leaf: gather(leaf, rows), (data.X, data.y))
+    return model._set(values)._train(evolve(data, X=X, y=y, weights=own), key)
 
 
-def _fit_all(model: General, data: Data, members: AnyArray, candidates: Grid, key: Any) -> Stacked:
-    folds = _training_rows(readable(members))
+def _fit_all(model: General, data: Data, weights: AnyArray, candidates: Grid, key: Any) -> Stacked:
+    folds = gathered(readable(weights))
     columns = {name: values[:, 0] for name, values in candidates.items()}
-    count = len(next(iter(columns.values()), [None]))
+    count = candidate_count(columns)
     if is_traced(model, data, folds, candidates, key) or not blocks.on_cpu():
         return Stacked(_fit_batched(model, data, folds, columns, key, count=count))
     model, data, key = jax.device_put((model, data, key))
@@ -128,6 +114,7 @@ def _in_threads(jobs: list[tuple[Any, ...]]) -> list[Fit]:
 
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 16))
     try:
-        return list(pool.map(run, jobs))
+        with progress.tracked(pool.map(run, jobs), len(jobs)) as fits:
+            return list(fits)
     finally:
         pool.shutdown(cancel_futures=True)

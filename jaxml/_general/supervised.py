@@ -12,7 +12,7 @@ from jax import Array
 from jaxml._core import inputs
 from jaxml._core.arrays import AnyArray, as_float, is_traced
 from jaxml._core.data import Data, supervised_data
-from jaxml._core.features import in_order
+from jaxml._core.frames import column_names, in_order
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.status import Code, Outcome, Status, warn
 from jaxml._general.hyper import Hyper, View, call, is_continuous
@@ -41,7 +41,7 @@ def as_rows(X: Any) -> tuple[Any, AnyArray]:
     valid = np.True_
     for array in arrays:
         inputs.require_rows(array, len(arrays[0]), "Every array in X")
-        valid = valid & inputs.require_finite(array, "X")
+        valid = valid & inputs.require_finite(array, "X", column_names(X))
         if array.dtype.kind in "iu" and not isinstance(array, jax.Array):
             fits = array == array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
             inputs.require(fits, array, "X", "fit in 32 bits (convert it to float or enable x64)")

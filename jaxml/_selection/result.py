@@ -6,19 +6,18 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import loop
-from jaxml._core.arrays import is_traced
 from jaxml._core.pytree import frozen, static
 from jaxml._core.status import Status
-from jaxml._core.table import cell, table
+from jaxml._core.table import Tabular, cell
 
 
 @frozen
-class CrossValidation:
+class CrossValidation(Tabular):
     """A cross-validated study. With `per_target=True`, scores and choices end in a target axis.
 
     Attributes:
         scores: (folds, candidates), of the first metric. NaN for a fold that holds out no weight,
-            which then counts for nothing.
+            which then counts for nothing. If the scores are pooled, there is one row.
         mean, standard_error: (candidates,), over the folds.
         metrics: `scores` for every metric, by name.
         converged: (folds, candidates). A candidate that fails in any fold never wins.
@@ -79,26 +78,39 @@ class CrossValidation:
 
         return {name: value(column) for name, column in self.grid.items()}
 
-    def __repr__(self) -> str:
-        if not isinstance(self.scores, Array | np.ndarray) or is_traced(self):
-            return f"CrossValidation(scores={self.scores})"
-        if self.converged.ndim > 2:
-            return f"CrossValidation(a batch of shape {self.converged.shape[:-2]})"
-        folds, candidates = self.converged.shape
-        rows: list[list[Any]] = [["", *self.grid_keys, self.metric, "std. error"]]
-        choices = {"best": self.best_index, "one s.e.": self.one_se_index}
-        has_strength = any(name.split(".")[-1] == "strength" for name in self.grid_keys)
-        for label, index in list(choices.items())[: 1 + has_strength]:
-            summary = np.array([self.mean, self.standard_error])
-            chosen = np.take_along_axis(summary, np.asarray(index)[None, None].repeat(2, 0), 1)
-            rows.append([label, *self.params(index).values(), *chosen.reshape(2, -1).mean(axis=1)])
-        lines = [f"Folds: {folds}. Candidates: {candidates}.", table(rows)]
-        lines.append(
-            f"{np.sum(np.asarray(self.converged))} of {self.converged.size} fits converged."
+    def _batched(self) -> bool:
+        return self.converged.ndim > 2
+
+    def _columns(self) -> dict[str, Any]:
+        converged = np.asarray(self.converged).all(axis=0)
+        return self.grid | {
+            self.metric: self.mean,
+            "std. error": self.standard_error,
+            "converged": converged,
+        }
+
+    def _shown(self) -> dict[str, Any]:
+        choices = {"best": self.best_index}
+        if any(name.split(".")[-1] == "strength" for name in self.grid_keys):
+            choices["one s.e."] = self.one_se_index
+
+        def chosen(values: Array) -> list[Any]:
+            picks = (np.asarray(index)[None] for index in choices.values())
+            return [np.take_along_axis(np.asarray(values), pick, 0).mean() for pick in picks]
+
+        params = {name: [self.params(i)[name] for i in choices.values()] for name in self.grid_keys}
+        return (
+            {"": list(choices)}
+            | params
+            | {self.metric: chosen(self.mean), "std. error": chosen(self.standard_error)}
         )
+
+    def _notes(self) -> list[str]:
+        (folds, candidates), done = self.converged.shape, np.sum(np.asarray(self.converged))
+        lines = [
+            f"Folds: {folds}. Candidates: {candidates}. {done} of {folds * candidates} fits converged."
+        ]
         for name, flag in self.at_edge.items():
             if np.any(np.asarray(flag)):
                 lines.append(f"The best {name} is at an end of its grid ({cell(self.grid[name])}).")
-        if self.status != "converged":
-            lines.append(f"Failed: {self.status}.")
-        return "\n".join(lines)
+        return lines + [f"Failed: {self.status}."] * bool(self.status != "converged")

@@ -21,6 +21,13 @@ from jaxml.metrics import Metric
 from jaxml.metrics._metric import BUILT_IN
 
 _CELLS = 1 << 21  # Scores that are held at once.
+_ROW_MEANS = (
+    metrics.accuracy,
+    metrics.log_loss,
+    metrics.mean_absolute_error,
+    metrics.mean_squared_error,
+    metrics.top_k_accuracy,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +41,12 @@ class Scoring:
     @property
     def selector(self) -> Metric:
         return self.metrics[0][1]
+
+    @property
+    def needs_many_rows(self) -> bool:
+        """Whether a metric is known not to be a mean over rows, so that one row has no score."""
+        others = {metric.function for metric in BUILT_IN.values() if metric not in _ROW_MEANS}
+        return any(metric.function in others for _, metric in self.metrics)
 
     def __call__(self, data: Data, y: Array, scores: Array, weights: Array) -> Array:
         """(metrics, 1 or targets) for one fit's scores."""
@@ -62,11 +75,25 @@ class Scoring:
             "labels": readout.codes,
             "probabilities": readout.probabilities,
             "scores": lambda scores: scores,
+            "ranking": lambda scores: _ranking(scores, metric, readout),
         }
         value = metric(y, read[needs](scores), **options)
         if jnp.ndim(value):
             raise ValueError(f"The metric {metric} must give one number, not {jnp.shape(value)}.")
         return value
+
+
+def _ranking(scores: Array, metric: Metric, readout: Readout) -> Array:
+    """Scores in the order of the probabilities, which they outlast where those round to 0 or 1."""
+    if scores.ndim == 1:
+        first = dict(metric.options).get("positive") == (readout.classes or (None,))[0]
+        return -scores if first else scores
+    if readout.loss.inverse_link is not losses.softmax_cross_entropy.inverse_link:
+        return scores
+    top = jnp.arange(scores.shape[1])[None] == scores.argmax(axis=1)[:, None]
+    rest = jax.nn.logsumexp(jnp.where(top, -jnp.inf, scores), axis=1, keepdims=True)
+    logs = jax.nn.log_softmax(scores)
+    return jnp.where(top, scores - rest, logs - jnp.log1p(-jnp.exp(logs)))  # The log odds.
 
 
 def _needs(metric: Metric, readout: Readout) -> str:
@@ -124,22 +151,35 @@ def score(
     batch: Batch, data: Data, split: Split, *, scoring: Scoring, training: bool = False
 ) -> Array:
     """(folds, candidates, metrics, 1 or targets), on the held-out rows or on the training rows."""
-    count = batch.status.shape[1]
 
     def one_fold(part: tuple[Array, Array, Array]) -> Array:
         fold, (rows, used) = part[0], split.rows(*part[1:], split.capacity)
         if training:
             rows, used = jnp.arange(len(data.y)), split.trains(fold, split.parts)
-        y, weights = gather(data.y, rows), jnp.where(used, gather(data.weights, rows), 0)
-        scores = batch.scorer(data, fold, rows)
-        measure = jax.vmap(lambda own: scoring(data, y, own, weights))
-        size = blocks.even(count, _CELLS // (y.size * max(len(data.classes or ()) - 1, 1)))
-        choices = loop.in_chunks(np.arange(count, dtype=np.int32)[:, None], size)
-        return loop.unchunk(lax.map(lambda chunk: measure(scores(chunk)), choices), count)
+        weights = jnp.where(used, gather(data.weights, rows), 0)
+        return score_fit(batch, data, fold, rows, weights, scoring)
 
-    values = lax.map(one_fold, _held_out(split))
-    failed = batch.status[: split.count, :, None, None] >= Code.DIVERGED.value
+    return lax.map(one_fold, _held_out(split))
+
+
+def score_fit(
+    batch: Batch, data: Data, fit: Array, rows: Array, weights: Array, scoring: Scoring
+) -> Array:
+    """(candidates, metrics, 1 or targets) on some weighted rows."""
+    count, y, scores = batch.status.shape[1], gather(data.y, rows), batch.scorer(data, fit, rows)
+    measure = jax.vmap(lambda own: scoring(data, y, own, weights))
+    cells = _CELLS if blocks.on_cpu() else 32 * _CELLS
+    size = blocks.even(count, cells // (y.size * max(len(data.classes or ()) - 1, 1)))
+    choices = loop.in_chunks(np.arange(count, dtype=np.int32)[:, None], size)
+    values = loop.unchunk(lax.map(lambda chunk: measure(scores(chunk)), choices), count)
+    failed = gather(batch.status, fit)[:, None, None] >= Code.DIVERGED.value
     return jnp.where(failed, jnp.nan, values)
+
+
+@kernel
+def score_pooled(data: Data, scores: Array, weights: Array, *, scoring: Scoring) -> Array:
+    """(candidates, metrics, 1 or targets) from scores (n, candidates, ...)."""
+    return loop.over(lambda own: scoring(data, data.y, own, weights), scores.swapaxes(0, 1))
 
 
 def _held_out(split: Split) -> tuple[AnyArray, ...]:
@@ -148,19 +188,18 @@ def _held_out(split: Split) -> tuple[AnyArray, ...]:
 
 
 @kernel
-def _scores_by_fold(batch: Batch, data: Data, split: Split, choice: Array) -> Array:
+def _scores_by_fold(batch: Batch, data: Data, split: Split, choices: Array) -> Array:
     def one_fold(part: tuple[Array, Array, Array]) -> Array:
-        return batch.scorer(data, part[0], split.rows(*part[1:], split.capacity)[0])(choice[None])[
-            0
-        ]
+        rows = split.rows(*part[1:], split.capacity)[0]
+        return batch.scorer(data, part[0], rows)(choices).swapaxes(0, 1)
 
     return lax.map(one_fold, _held_out(split))
 
 
 @loop.staged
-def held_out_scores(batch: Batch, data: Data, split: Split, choice: Array) -> AnyArray:
-    """Each row's raw score from the fold that holds it out, and zero if none does."""
-    scores = readable(_scores_by_fold(batch, data, split, choice))
+def held_out_scores(batch: Batch, data: Data, split: Split, choices: Array) -> AnyArray:
+    """(n, choices, ...): each row's raw score from the fold that holds it out, or zero."""
+    scores = readable(_scores_by_fold(batch, data, split, choices))
     xp, parts = namespace(scores), split.parts
     held, folds = parts < split.count, xp.minimum(parts, split.count - 1)
     places = xp.where(held, inverse_order(split.order) - split.bounds[parts], 0)

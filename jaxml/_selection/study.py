@@ -9,13 +9,13 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import blocks, loop
-from jaxml._core.arrays import AnyArray, divide, is_traced, readable
+from jaxml._core.arrays import AnyArray, divide, float_dtype, is_traced, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.pytree import frozen, static
 from jaxml._core.split import Split
-from jaxml._model import Batch, Fit, Grid, Model, Path
+from jaxml._model import Batch, Fit, Grid, Model, Path, candidate_count
 from jaxml._selection import choice
-from jaxml._selection.scoring import Scoring, held_out_scores, score
+from jaxml._selection.scoring import Scoring, held_out_scores, score, score_pooled
 from jaxml.folds import Folds
 
 _MOST_FOLDS = 32  # in a tile: merging their moments is quadratic in this
@@ -55,6 +55,7 @@ class Study:
     key: Array | None
     budget: int = static()
     keep: frozenset[str] = static()
+    pooled: bool = static()  # The held-out scores of all folds make one score.
 
     def search(self, axes: Grid, candidates: Grid) -> tuple[Table, Batch | None]:
         """Score `candidates`, or the model's own path across `axes`.
@@ -79,7 +80,8 @@ class Study:
     def losses(self, table: Table) -> tuple[AnyArray, AnyArray, AnyArray]:
         """The selecting metric as a loss, its mean and its standard error."""
         scores = table.scores[:, :, 0].swapaxes(0, 1)
-        mean, error = choice.summarise(scores, self.counted, self.folds.count)
+        counted = np.ones(1, bool) if self.pooled else self.counted
+        mean, error = choice.summarise(scores, counted, self.folds.count)
         return choice.as_losses(mean, table.converged(), self.scoring.selector), mean, error
 
     def winners(self, found: tuple[Table, Batch | None], chosen: AnyArray) -> Winners:
@@ -95,62 +97,90 @@ class Study:
             if "fold_fits" in self.keep:
                 each = loop.stack([fits.extract(data, f, choices[0]) for f in range(split.count)])
             refits = [fits.extract(data, split.count, c) for c in choices] if together else None
-            return each, refits, readable(held_out_scores(fits, data, split, choices[0]))
+            return each, refits, readable(held_out_scores(fits, data, split, choices[:1]))
 
         fold_fits, refits, total = self._over_folds(visit, (batch, chosen))
         if not together:
             whole = self.model._fit_grid(data, candidates, self.key)
             refits = [whole.extract(data, 0, choice) for choice in fresh]
-        times = (readable(self.folds.ids) >= 0).sum(axis=0).astype(total.dtype)
-        scores = divide(total, times.reshape(-1, *[1] * (total.ndim - 1)), np.nan)
-        if data.classes is None:
-            scores = self.scoring.readout.values(scores + data.y_offset[None])
-        return Winners(refits[0], refits[-1], fold_fits, scores)
+        return Winners(
+            refits[0], refits[-1], fold_fits, self._as_predictions(self._mean(total, np.nan)[:, 0])
+        )
+
+    def _times(self) -> AnyArray:
+        """How often each row is held out."""
+        return (readable(self.folds.ids) >= 0).sum(axis=0)
+
+    def _mean(self, total: AnyArray, otherwise: float) -> AnyArray:
+        times = self._times().astype(total.dtype)
+        return divide(total, times.reshape(-1, *[1] * (total.ndim - 1)), otherwise)
+
+    def _as_predictions(self, scores: AnyArray) -> AnyArray:
+        if self.data.classes is not None:
+            return scores
+        return self.scoring.readout.values(scores + self.data.y_offset[None])
+
+    def _pool(self, scores: AnyArray) -> AnyArray:
+        """`Table.scores`, as if of one fold, from held-out scores (n, candidates, ...)."""
+        weights = namespace(self).where(self._times() > 0, self.data.weights, 0)
+        return readable(score_pooled(self.data, scores, weights, scoring=self.scoring))[:, None]
+
+    def _score_bytes(self) -> int:
+        """Of one candidate's scores on all rows."""
+        return self.data.y.size * max(len(self.data.classes or ()), 1) * float_dtype().itemsize
 
     def _tile(self, candidates: int) -> tuple[int, int]:
         """How many folds and candidates to solve at once."""
         per_fold, per_candidate = self.model._footprint(self.data)
-        folds = self.budget // 2 // (per_fold + per_candidate) - 1
-        folds = blocks.even(self.folds.count, min(folds, _MOST_FOLDS))
-        return folds, blocks.even(candidates, self.budget // 2 // ((folds + 1) * per_candidate))
+        least = per_fold + per_candidate
+        blocks.require_room(2 * least, "One fold of this model", "Use fewer columns or classes")
+        folds = blocks.even(self.folds.count, min(self.budget // 2 // least - 1, _MOST_FOLDS))
+        each = (folds + 1) * per_candidate + 4 * self.pooled * self._score_bytes()
+        return folds, blocks.even(candidates, self.budget // 2 // each)
 
-    def _score(self, candidates: Grid) -> tuple[Table, Batch | None]:
-        count = len(next(iter(candidates.values()), [None]))
+    def _score(self, candidates: Grid) -> tuple[Table, Any]:
+        count = candidate_count(candidates)
         folds, size = self._tile(count)
-        whole = size == count and folds == len(self.folds)
-
-        def one_block(numbers: AnyArray) -> tuple[Table, Batch | None]:
-            block = loop.take(candidates, numbers)
-
-            columns = {name: values[:, None] for name, values in block.items()}
-
-            def refits(batch: Batch, fit: int) -> tuple[AnyArray, Fit | None]:
-                """The status and, on request, the fit of each candidate on all rows."""
-                choices, path = np.arange(size, dtype=np.int32)[:, None], None
-                if "path" in self.keep:
-                    path = loop.each(partial(batch.extract, self.data, fit), choices, given=batch)
-                return readable(batch.status)[fit], path
-
-            def visit(split: Split) -> tuple[Any, Any, None]:
-                batch = self.model._fit_many(self.data, split, columns, self.key)
-                measure = partial(score, batch, self.data, split, scoring=self.scoring)
-                train = measure(training=True) if "train_scores" in self.keep else None
-                each = measure(), train, readable(batch.status)[: split.count]
-                last = refits(batch, split.count) if self.model._refits_with_folds() else None
-                return each, (last, batch if whole else None), None
-
-            each, (last, batch), _ = self._over_folds(visit, block)
-            if last is None and "path" in self.keep:
-                last = refits(self.model._fit_grid(self.data, columns, self.key), 0)
-            refit_status, path = last or (np.zeros(size, np.int32), None)
-            scores, train, status = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), each)
-            return Table(block, scores, train, status, refit_status, path), batch
-
         if size == count:
-            return one_block(np.arange(count))
+            return self._score_block(candidates, size, folds == len(self.folds))
+
+        def one_block(numbers: AnyArray) -> Table:
+            return self._score_block(loop.take(candidates, numbers), size, False)[0]
+
         numbers = loop.in_chunks(np.arange(count), size)
-        tables = loop.each(lambda n: one_block(n)[0], numbers, given=(self, candidates))
-        return loop.unchunk(tables, count), None
+        return loop.unchunk(loop.each(one_block, numbers, given=(self, candidates)), count), None
+
+    def _refits(self, batch: Batch, fit: int, size: int) -> tuple[AnyArray, Fit | None]:
+        """The status and, on request, the fit of each candidate on all rows."""
+        choices, path = np.arange(size, dtype=np.int32)[:, None], None
+        if "path" in self.keep:
+            path = loop.each(partial(batch.extract, self.data, fit), choices, given=batch)
+        return readable(batch.status)[fit], path
+
+    def _score_block(self, block: Grid, size: int, whole: bool) -> tuple[Table, Any]:
+        """With the fits, if they are `whole`: those of every fold and candidate."""
+        columns = {name: values[:, None] for name, values in block.items()}
+
+        def visit(split: Split) -> tuple[Any, Any, Any]:
+            batch = self.model._fit_many(self.data, split, columns, self.key)
+            measure = partial(score, batch, self.data, split, scoring=self.scoring)
+            train = measure(training=True) if "train_scores" in self.keep else None
+            each = None if self.pooled else measure(), train, readable(batch.status)[: split.count]
+            last = (
+                self._refits(batch, split.count, size) if self.model._refits_with_folds() else None
+            )
+            choices, held_out = np.arange(size, dtype=np.int32)[:, None], None
+            if self.pooled:
+                held_out = held_out_scores(batch, self.data, split, choices)
+            return each, (last, batch if whole else None), held_out
+
+        each, (last, batch), total = self._over_folds(visit, block)
+        if last is None and "path" in self.keep:
+            last = self._refits(self.model._fit_grid(self.data, columns, self.key), 0, size)
+        refit_status, path = last or (np.zeros(size, np.int32), None)
+        scores, train, status = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), each)
+        scores = self._pool(self._mean(total, 0)) if self.pooled else scores
+        return Table(block, scores, train, status, refit_status, path), batch
 
     def _over_folds(
         self, visit: Callable[[Split], tuple[Any, Any, Any]], given: Any

@@ -26,8 +26,7 @@ def _ranks(size: int, key: Any) -> AnyArray:
     """Values that sort into the given order, or into a random one with a key."""
     if key is None:
         return np.arange(size)
-    if not hasattr(key, "dtype") or (key.ndim == 0 and jax.numpy.issubdtype(key.dtype, np.number)):
-        raise TypeError(f"key must be a JAX key, such as jax.random.key(0), not {key!r}.")
+    inputs.require_key(key)
     return readable(jax.random.bits(key, (size,), np.uint32))
 
 

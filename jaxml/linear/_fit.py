@@ -14,6 +14,19 @@ from jaxml._model import Fit, Readout
 
 
 @frozen
+class Settings:
+    """The options of `Linear` that define a fit's objective, as arrays."""
+
+    strength: Array
+    l1_ratio: Array
+    penalty_factor: Array
+    class_weight: Array
+    balanced: Array
+    standardize: Array
+    intercept: Array
+
+
+@frozen
 class LinearFit(Fit, Outcome):
     """scores = X @ coef + intercept.
 
@@ -26,6 +39,7 @@ class LinearFit(Fit, Outcome):
             rounding error.
         origin, level: A point among the data (a high and a low part) and the scores there.
             Predictions start from it, so that a large offset in X costs no precision.
+        settings: The strength and the other options that it was fitted with.
         feature_names: The column names of X, if it had any.
     """
 
@@ -36,6 +50,7 @@ class LinearFit(Fit, Outcome):
     residual: Array
     origin: Array
     level: Array
+    settings: Settings
     readout: Readout = static()
     feature_names: tuple[str, ...] | None = static()
 

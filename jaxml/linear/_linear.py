@@ -16,7 +16,8 @@ from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split
 from jaxml._core.threads import serial_lapack
 from jaxml._model import Fit, Grid, Model, Readout
-from jaxml.linear import _implicit, _routes
+from jaxml.linear import _implicit, _leave_one_out, _one_step, _routes
+from jaxml.linear._fit import Settings
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._path import StrengthPath, strength_path
 from jaxml.linear._solutions import LinearBatch, invalidate
@@ -161,12 +162,16 @@ class Linear(Model):
             evolve(self, has_l1=False, l1_ratio=0.0) if unpenalised else self, data, key
         )
 
+    def _values(self, candidates: Grid) -> tuple[AnyArray, AnyArray]:
+        """The strength and the L1 ratio, as (candidates, 1 or targets)."""
+        values = [as_float(candidates.get(name, getattr(self, name))) for name in _BATCHED]
+        xp = namespace(values)
+        return xp.broadcast_arrays(*map(xp.atleast_2d, values))
+
     def _fit_many(
         self, data: Data, split: Split, candidates: Grid, key: Array | None
     ) -> LinearBatch:
-        values = [as_float(candidates.get(name, getattr(self, name))) for name in _BATCHED]
-        xp = namespace(values)
-        strength, ratio = xp.broadcast_arrays(*map(xp.atleast_2d, values))
+        strength, ratio = self._values(candidates)
         objective = self._objective(data)
         valid = (
             inputs.in_range(strength, "strength")
@@ -180,14 +185,52 @@ class Linear(Model):
         )
         if self.unpenalised is not None:
             valid &= (objective.penalty_factor == 0).sum() <= self.unpenalised
-        strengths = Strengths(strength * ratio, strength * (1 - ratio))
+        strengths = Strengths.of(strength, ratio)
         solve = _routes.solve
         if is_traced(objective, data, split, strengths):
             solve, objective = _implicit.solve, evolve(objective, factored=False)
         with serial_lapack(min(data.X.shape)):
             solutions = invalidate(solve(objective, data, split, strengths), valid)
         flat = data.y.ndim == 1 and objective.outputs == 1
-        return LinearBatch(solutions, self._readout(data), flat)
+        settings = Settings(
+            strength,
+            ratio,
+            objective.penalty_factor,
+            as_float(np.ones(len(data.classes or ())))
+            if objective.class_weight is None
+            else objective.class_weight,
+            *map(np.bool_, (objective.balanced, objective.standardize, objective.intercept)),
+        )
+        return LinearBatch(solutions, settings, self._readout(data), flat)
+
+    def _is_ridge(self, data: Data) -> bool:
+        chosen = _routes.route(self._objective(data), data)
+        return self.loss == losses.squared and chosen in (
+            _routes.Route.RIDGE,
+            _routes.Route.ROW_SPACE,
+        )
+
+    def _leaves_one_out(self, data: Data, keys: tuple[str, ...], approximate: bool) -> bool:
+        # With no penalty and rows to spare, the columns' scales do not matter.
+        plain = "strength" not in keys and not is_traced(self.strength) and self.strength == 0
+        scale_free = plain and data.X.shape[0] > 2 * data.X.shape[1]
+        exact = self._is_ridge(data) and (scale_free or not self._objective(data).standardize)
+        return exact or approximate
+
+    def _leave_one_out(
+        self, data: Data, candidates: Grid, key: Array | None
+    ) -> tuple[LinearBatch, Array]:
+        batch = self._fit_many(data, Split.whole(len(data.y)), candidates, key)
+        objective, strengths = self._objective(data), Strengths.of(*self._values(candidates))
+        with serial_lapack(min(data.X.shape)):
+            if self._is_ridge(data):
+                scores = _leave_one_out.exact(objective, data, strengths.l2)
+            else:
+                scores = _one_step.approximate(objective, data, strengths, batch.solutions)
+        return batch, batch.completed(data, scores)
+
+    def _separates_targets(self) -> bool:
+        return self.loss.task == "regression"
 
     def _footprint(self, data: Data) -> tuple[int, int]:
         return _routes.footprint(self._objective(data), data)

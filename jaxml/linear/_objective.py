@@ -64,6 +64,10 @@ class Strengths:
     l1: AnyArray
     l2: AnyArray
 
+    @classmethod
+    def of(cls, strength: AnyArray, l1_ratio: AnyArray) -> "Strengths":
+        return cls(strength * l1_ratio, strength * (1 - l1_ratio))
+
 
 @frozen
 class Scaling:

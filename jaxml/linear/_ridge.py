@@ -74,14 +74,14 @@ def _shrink(
     else:
         spectrum, images = _spectrum.from_root(matrix, scale.l2, strengths.max(), noise)
     projections, gains = einsum("it,ir->tr", targets, images), _spectrum.gains(spectrum, strengths)
-    error = _rounding_error(spectrum, strengths, gains, noise is not None) + 0 * projections.sum()
+    error = rounding_error(spectrum, strengths, gains, noise is not None) + 0 * projections.sum()
     basis = spectrum.basis * scale.inverse[:, None]
     if factored:
         return Factors(basis, gains, projections, scale.centre), error
     return einsum("ctr,pr->ctp", gains * projections[None], basis), error
 
 
-def _rounding_error(
+def rounding_error(
     spectrum: _spectrum.Spectrum, strengths: Array, gains: Array, by_qr: bool
 ) -> Array:
     """An estimate of the relative error of each candidate, from its largest variance inflation."""

@@ -42,29 +42,43 @@ def solve(
     split: Split,
     solve_tall: Callable[[Objective, Data, Split], Solutions],
 ) -> Solutions:
+    def one_fold(items: tuple[Folded, Array]) -> Solutions:
+        small, rotated, basis = _reduce(objective, data, *items)
+        found = solve_tall(small, rotated, Split.whole(len(data.y)))
+        return _unrotate(loop.take(found, 0), basis, items[0].scale.centre)
+
+    return loop.each(one_fold, _folds(objective, data, split), given=(objective, data, solve_tall))
+
+
+def reduced(objective: Objective, data: Data) -> tuple[Objective, Data]:
+    """The small problem that gives every row of positive weight the same scores."""
+    whole = loop.take(_folds(objective, data, Split.whole(len(data.y))), 0)
+    return _reduce(objective, data, *whole)[:2]
+
+
+def _folds(objective: Objective, data: Data, split: Split) -> tuple[Folded, Array]:
+    return prepare(objective, data, split, with_gram=False)[0], objective.training_weights(
+        data, split
+    )
+
+
+def _reduce(
+    objective: Objective, data: Data, fold: Folded, weights: Array
+) -> tuple[Objective, Data, Array]:
     n, free = data.X.shape[0], free_columns(objective)
-    factors = np.r_[np.ones(n), np.zeros(free)].astype(float_dtype())
     small = evolve(
         objective,
-        penalty_factor=factors,
+        penalty_factor=np.r_[np.ones(n), np.zeros(free)].astype(float_dtype()),
         class_weight=None,
         balanced=False,
         standardize=False,
         unpenalised=free,
         common_scale=True,
     )
-
-    def one_fold(items: tuple[Folded, Array]) -> Solutions:
-        fold, weights = items
-        rotate = partial(_rotate, objective, data.X, fold, weights)
-        rotation, doubtful = rotate(by_qr=False)
-        rotation = loop.when(doubtful, lambda _: rotate(by_qr=True)[0], rotation)
-        found = solve_tall(small, evolve(data, X=rotation.X, weights=weights), Split.whole(n))
-        return _unrotate(loop.take(found, 0), rotation.basis, fold.scale.centre)
-
-    folds = prepare(objective, data, split, with_gram=False)[0]
-    weights = objective.training_weights(data, split)
-    return loop.each(one_fold, (folds, weights), given=(objective, data, solve_tall))
+    rotate = partial(_rotate, objective, data.X, fold, weights)
+    rotation, doubtful = rotate(by_qr=False)
+    rotation = loop.when(doubtful, lambda _: rotate(by_qr=True)[0], rotation)
+    return small, evolve(data, X=rotation.X, weights=weights), rotation.basis
 
 
 @kernel

@@ -6,14 +6,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml._core.arrays import AnyArray, gather, namespace, readable
+from jaxml._core.arrays import AnyArray, gather, is_traced, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.linalg import einsum
 from jaxml._core.loop import kernel
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.status import Code, Status
 from jaxml._model import Readout
-from jaxml.linear._fit import LinearFit
+from jaxml.linear._fit import LinearFit, Settings
 from jaxml.linear._objective import Scaling
 
 
@@ -73,6 +73,7 @@ def _multiply_out(factors: Factors, fit: int, choice: Array) -> tuple[Array, Arr
 @frozen
 class LinearBatch:
     solutions: Solutions
+    settings: Settings  # with the strength and the ratio of every candidate
     readout: Readout = static()
     flat: bool = static()  # there is one output, and it has no axis
 
@@ -106,9 +107,16 @@ class LinearBatch:
 
         return scores
 
+    def completed(self, data: Data, scores: Array) -> Array:
+        """Leave-one-out `scores` (candidates, n, outputs), shaped as `scorer`'s are. Leaving out a
+        row of weight zero changes nothing, so it gets the score of the fit on all rows."""
+        scores = scores[..., 0] if self.flat else scores
+        needed = is_traced(data.weights) or not data.weights.all()
+        return _fill_in(self, data, scores) if needed else scores
+
     def extract(self, data: Data, fit: int, choice: AnyArray) -> LinearFit:
-        found, choice, origin, gain, y_offset = readable(
-            (self.solutions, choice, data.X.origin, data.X.gain, data.y_offset)
+        found, settings, choice, origin, gain, y_offset = readable(
+            (self.solutions, self.settings, choice, data.X.origin, data.X.gain, data.y_offset)
         )
         level = _chosen(found.level[fit], choice) + y_offset
         if isinstance(found.slopes, Factors):
@@ -123,10 +131,20 @@ class LinearBatch:
         status, residual, iterations = (
             array[fit][choice].max() for array in (found.status, found.residual, found.iterations)
         )
+        strength, ratio = (
+            _chosen(a, choice).squeeze() for a in (settings.strength, settings.l1_ratio)
+        )
         return LinearFit(
             coef, intercept, Status(status), iterations, residual, origin, level,
-            self.readout, data.X.names,
+            evolve(settings, strength=strength, l1_ratio=ratio), self.readout, data.X.names,
         )  # fmt: skip
+
+
+@kernel
+def _fill_in(batch: LinearBatch, data: Data, scores: Array) -> Array:
+    rows, choices = jnp.arange(len(data.y)), jnp.arange(len(scores))[:, None]
+    weighed = (data.weights > 0).reshape(1, -1, *[1] * (scores.ndim - 2))
+    return jnp.where(weighed, scores, batch.scorer(data, jnp.int32(0), rows)(choices))
 
 
 def invalidate(solutions: Solutions, valid: AnyArray) -> Solutions:

@@ -48,7 +48,7 @@ def _tally(y_true: Any, prediction: Any, sample_weight: Any, classes: Any) -> _T
     return _Tally(hits, misses, false_alarms, found, valid & known)
 
 
-def _positive(classes: labels.Classes, positive: Any) -> int:
+def positive_index(classes: labels.Classes, positive: Any) -> int:
     if positive is not None:
         if positive not in classes:
             raise ValueError(f"positive must be one of the classes {classes}, not {positive!r}.")
@@ -64,7 +64,7 @@ def _hit_rate(tally: _Tally, errors: AnyArray, average: Average, positive: Any, 
     if average is None:
         average = "binary" if len(tally.classes) <= 2 or positive is not None else "macro"
     if average == "binary":
-        index = _positive(tally.classes, positive)
+        index = positive_index(tally.classes, positive)
         return finish(divide(hits[index], tries[index], np.nan), tally.valid, why)
     seen = hits + tally.misses + tally.false_alarms > 0
     weights = {"macro": seen, "micro": tries, "weighted": hits + tally.misses}.get(average)
@@ -176,7 +176,7 @@ def false_positive_rate(
 ) -> Array:
     """FP / (FP + TN)."""
     tally = _tally(y_true, prediction, sample_weight, classes)
-    index = _positive(tally.classes, positive)
+    index = positive_index(tally.classes, positive)
     negatives = _others(tally.hits + tally.misses)[index]
     rate = divide(tally.false_alarms[index], negatives, np.nan)
     return finish(rate, tally.valid, "No row is negative")
@@ -193,7 +193,7 @@ def false_negative_rate(
 ) -> Array:
     """FN / (FN + TP)."""
     tally = _tally(y_true, prediction, sample_weight, classes)
-    index = _positive(tally.classes, positive)
+    index = positive_index(tally.classes, positive)
     rate = divide(tally.misses, tally.hits + tally.misses, np.nan)[index]
     return finish(rate, tally.valid, "No row is positive")
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace
 from jaxml._core.options import Described
 from jaxml._core.status import warn
 
-Needs = Literal["values", "labels", "scores", "probabilities"]
+Needs = Literal["values", "labels", "scores", "ranking", "probabilities"]
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -26,8 +26,8 @@ class Metric(Described):
 
     Attributes:
         greater_is_better: Its direction.
-        needs: What `prediction` is: regression "values", class "labels", raw "scores" or
-            "probabilities".
+        needs: What `prediction` is: regression "values", class "labels", raw "scores",
+            "probabilities", or a "ranking": scores that order the rows as the probabilities do.
         location: Whether adding one constant to both arguments leaves it unchanged. It is then
             computed on centred targets, which keeps their digits.
     """
@@ -39,11 +39,8 @@ class Metric(Described):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.needs not in ("values", "labels", "scores", "probabilities"):
-            raise ValueError(
-                'needs must be "values", "labels", "scores" or "probabilities", not '
-                f"{self.needs!r}."
-            )
+        if self.needs not in get_args(Needs):
+            raise ValueError(f"needs must be one of {get_args(Needs)}, not {self.needs!r}.")
 
 
 BUILT_IN: dict[str, Metric] = {}

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from jax import Array
 
-from jaxml._core import features, inputs
+from jaxml._core import features, frames, inputs
 from jaxml._core.arrays import AnyArray, namespace
 from jaxml._core.data import Data
 from jaxml._core.pytree import frozen, static
@@ -34,7 +34,7 @@ class PolynomialFit(Fit):
     def _transform(self, X: Any) -> AnyArray:
         """Concrete input is multiplied out in float64, for the next step to centre and narrow."""
         values = inputs.as_wide(features.as_matrix(X, self.feature_names, self.columns), "X")
-        inputs.require_finite(values, "X")
+        inputs.require_finite(values, "X", self.feature_names)
         count = _count(self.columns, self.degree, self.interaction_only)
         if count > _MOST_COLUMNS or count * len(values) > _MOST_CELLS:
             raise ValueError(
@@ -79,7 +79,7 @@ class Polynomial(Step):
 
     def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
         values = features.as_matrix(X)
-        return values, inputs.require_finite(values, "X")
+        return values, inputs.require_finite(values, "X", frames.column_names(X))
 
     def _conversion(self) -> Hashable:
         return "matrix"

@@ -8,7 +8,7 @@ import numpy as np
 from jaxml._core import inputs
 from jaxml._core.pytree import frozen, static
 from jaxml._core.table import Tabular
-from jaxml._pipeline import PipelineFit
+from jaxml._pipeline import final_fit
 
 
 @frozen
@@ -28,7 +28,7 @@ def top_terms(fit: Any, vocabulary: Sequence[str], k: int = 10) -> Terms:
 
     `vocabulary` names every column. After a `Join`, add the names of the other columns to it.
     """
-    fit, k = fit[-1] if isinstance(fit, PipelineFit) else fit, inputs.as_count(k, "k")
+    fit, k = final_fit(fit), inputs.as_count(k, "k")
     if not hasattr(fit, "coef"):
         raise TypeError(f"top_terms needs the fit of a linear model, not a {type(fit).__name__}.")
     coef, vocabulary = np.asarray(fit.coef), list(vocabulary)

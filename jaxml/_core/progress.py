@@ -1,0 +1,38 @@
+"""Progress bars over the eager loops of a study. Nothing is called back from compiled code."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from jaxml._core.extras import require
+
+Item = TypeVar("Item")
+_DELAY = 0.2  # Seconds before a bar shows.
+_levels = contextvars.ContextVar("levels", default=0)  # How many more nested loops get a bar.
+
+
+@contextlib.contextmanager
+def _allow(levels: int) -> Iterator[None]:
+    token = _levels.set(levels)
+    try:
+        yield
+    finally:
+        _levels.reset(token)
+
+
+def shown(wanted: bool) -> contextlib.AbstractContextManager[None]:
+    if not wanted:
+        return contextlib.nullcontext()
+    require("tqdm.auto", "progress")
+    return _allow(2)
+
+
+@contextlib.contextmanager
+def tracked(items: Iterable[Item], total: int) -> Iterator[Iterable[Item]]:
+    if total < 2 or not _levels.get():
+        yield items
+        return
+    bar = require("tqdm.auto", "progress").tqdm(items, "jaxml", total, leave=False, delay=_DELAY)
+    with bar, _allow(_levels.get() - 1):
+        yield bar

@@ -1,0 +1,52 @@
+"""Choosing and stacking the rows of X as the user holds it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxml._core import frames, inputs
+from jaxml._core.sparse_input import as_scipy
+
+
+def count_rows(X: Any) -> int:
+    if _has_parts(X):
+        return count_rows(next(iter(_parts(X))))
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def _parts(X: Any) -> Any:
+    return X.values() if isinstance(X, dict) else X
+
+
+def _like(X: Any, parts: Sequence[Any]) -> Any:
+    return dict(zip(X, parts, strict=True)) if isinstance(X, dict) else tuple(parts)
+
+
+def _has_parts(X: Any) -> bool:
+    return isinstance(X, tuple | dict) and not np.isscalar(next(iter(_parts(X))))
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    if X is None:
+        return None
+    if _has_parts(X):
+        return _like(X, [take_rows(part, rows) for part in _parts(X)])
+    if isinstance(X, list | tuple):
+        return [X[row] for row in rows]
+    if inputs.is_sparse(X):
+        return as_scipy(X)[rows]
+    table = frames.wrap(X, series=True)
+    return X[rows] if table is None else table[rows].to_native()
+
+
+def stack_rows(blocks: Sequence[Any]) -> Any:
+    import scipy.sparse
+
+    if _has_parts(first := blocks[0]):
+        return _like(first, [*map(stack_rows, zip(*map(_parts, blocks), strict=True))])
+    if inputs.is_sparse(first):
+        return scipy.sparse.vstack([as_scipy(block) for block in blocks])
+    if all(frames.wrap(block) is not None for block in blocks):
+        return frames.stack(blocks)
+    return np.concatenate(blocks)

@@ -1,0 +1,119 @@
+"""A model, its grid and its data, checked once for any number of studies."""
+
+import dataclasses
+from typing import Any
+
+from jax import Array
+
+from jaxml._core import blocks
+from jaxml._core.data import Data
+from jaxml._core.pytree import evolve
+from jaxml._model import Model, require_model
+from jaxml._selection.folding import weighted_folds
+from jaxml._selection.grid import Axes, as_axes
+from jaxml._selection.one_fit import OneFitStudy
+from jaxml._selection.scoring import Scoring, as_scoring
+from jaxml._selection.study import Study
+from jaxml.folds import Folds
+
+MOST_REFITS = 5000  # for leave-one-out
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """The lists have an entry for each setting of the grid keys that are tried in turn."""
+
+    axes: Axes
+    models: list[Model]
+    datas: list[Data]
+    scorings: list[Scoring]
+    key: Array | None
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        X: Any,
+        y: Any,
+        grid: Any,
+        metric: Any,
+        sample_weight: Any,
+        classes: Any,
+        key: Array | None,
+        per_target: bool = False,
+    ) -> "Plan":
+        require_model(model)
+        axes = as_axes(grid, model)
+        models = [model._with(**s) if s else model for s in axes.settings()]
+        models = [each._covering(axes.batched) for each in models]
+        converted: dict[Any, Data] = {}  # Models that convert alike share one copy.
+        for each in models:
+            if each._conversion() not in converted:
+                converted[each._conversion()] = each._data(X, y, sample_weight, classes)
+        datas = [converted[each._conversion()] for each in models]
+        readouts = [each._readout(data) for each, data in zip(models, datas, strict=True)]
+        if per_target and (datas[0].y.ndim != 2 or axes.looped):
+            raise ValueError("per_target needs y of shape (rows, targets), and no static grid key.")
+        scorings = [as_scoring(metric, readout, per_target) for readout in readouts]
+        if len({scoring.metrics for scoring in scorings}) > 1:
+            raise ValueError(
+                "The candidates have different default metrics. Choose one with metric=."
+            )
+        return cls(axes, models, datas, scorings, key)
+
+    @property
+    def data(self) -> Data:
+        return self.datas[0]
+
+    @property
+    def scoring(self) -> Scoring:
+        return self.scorings[0]
+
+    @property
+    def spans_path(self) -> bool:
+        return self.models[0]._tunes(self.axes.batched)
+
+    def with_data(self, change: Any) -> "Plan":
+        return dataclasses.replace(self, datas=[change(data) for data in self.datas])
+
+    def studies(
+        self,
+        folds: Folds,
+        keep: frozenset[str] = frozenset(),
+        pooled: bool | None = None,
+        approximate: bool = False,
+    ) -> list[Study]:
+        counted, sound = weighted_folds(folds, self.data.weights)
+        n = len(self.data.weights)
+        one_out = folds.capacity == 1 and len(folds) == folds.count == n
+        if approximate and not (one_out and keep <= {"path"}):
+            raise ValueError(
+                "approximate is for folds=jaxml.folds.leave_one_out(n), without train_scores or "
+                "fold_fits."
+            )
+        if pooled is None:
+            pooled = folds.capacity == 1 and self.scoring.needs_many_rows
+
+        def study(model: Model, data: Data, scoring: Scoring) -> Study:
+            swept = tuple(self.axes.batched)
+            short = one_out and keep <= {"path"} and model._leaves_one_out(data, swept, approximate)
+            if approximate and not short:
+                raise ValueError("approximate needs a linear model, with no step that learns.")
+            if one_out and not short and n > MOST_REFITS:
+                raise ValueError(
+                    f"Leave-one-out would refit this model {n:,} times, and the limit is "
+                    f"{MOST_REFITS:,}. Use a count of folds, or for a linear model approximate=True."
+                )
+            return (OneFitStudy if short else Study)(
+                model,
+                evolve(data, valid=data.valid & sound),
+                folds,
+                counted,
+                scoring,
+                self.key,
+                blocks.working_bytes() // len(self.models),
+                keep,
+                bool(pooled),
+            )
+
+        return list(map(study, self.models, self.datas, self.scorings))

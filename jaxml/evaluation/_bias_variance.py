@@ -1,0 +1,252 @@
+"""The expected squared error as noise, squared bias and variance."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxml._core import blocks, inputs
+from jaxml._core.progress import shown, tracked
+from jaxml._core.pytree import frozen, static
+from jaxml._core.rows import count_rows, stack_rows, take_rows
+from jaxml._core.status import ConvergenceWarning, warn
+from jaxml._core.table import Tabular
+from jaxml._model import Grid, Model, Readout, candidate_count
+from jaxml._selection.plan import Plan
+from jaxml._selection.select import Ranking
+from jaxml._selection.study import Table
+from jaxml.evaluation import _resamples, _sampling
+
+_ROWS = 4096  # Sampled training sets are stacked up to about this many rows.
+_CELLS = 1 << 22  # Predictions that are held at once.
+
+
+@frozen
+class Parts:
+    """Each is (candidates,) overall, or (candidates, points). `error` is the sum of the others."""
+
+    noise: np.ndarray | None
+    squared_bias: np.ndarray
+    variance: np.ndarray
+    error: np.ndarray
+
+
+@frozen
+class BiasVariance(Parts, Tabular):
+    """Attributes:
+    noise, squared_bias, variance, error: (candidates,), means over the test points. From the
+        bootstrap, `noise` is None: it is part of `squared_bias`.
+    points: The same four for each point. NaN for a row that no draw left out.
+    grid: Each key's value in every candidate.
+    """
+
+    points: Parts
+    numeric_grid: dict[str, np.ndarray]
+    other_grid: tuple[tuple[str, tuple[Any, ...]], ...] = static()
+
+    @property
+    def grid(self) -> dict[str, Any]:
+        return self.numeric_grid | dict(self.other_grid)
+
+    def _columns(self) -> dict[str, Any]:
+        bias = {"noise": self.noise, "bias²": self.squared_bias}
+        bias = {"noise + bias²": self.squared_bias} if self.noise is None else bias
+        return self.grid | bias | {"variance": self.variance, "error": self.error}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Round:
+    """Training sets that are fitted together."""
+
+    plan: Plan
+    training: np.ndarray  # (fits, n)
+    rows: np.ndarray  # (points,) to predict
+    counted: np.ndarray  # (fits, points)
+
+
+def bias_variance(
+    model: Model,
+    X: Any,
+    y: Any,
+    *,
+    key: Array,
+    sampler: Callable[[Array], tuple[Any, ...]] | None = None,
+    noise: Any = None,
+    draws: int = 200,
+    grid: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    classes: Any = None,
+    progress: bool = False,
+) -> BiasVariance:
+    """Split the squared error of every candidate, over many training sets.
+
+    Without a sampler, the training sets are bootstrap draws of X and y, and each row is predicted
+    by the draws that left it out. For a classifier the error is that of its probabilities, the
+    Brier score, and with several targets it is their mean.
+
+    Args:
+        sampler: From a key to a training set `(X, y)` or `(X, y, sample_weight)`. `X` then holds
+            the test points, `y` the true mean at each, or a classifier's true probabilities, and
+            `sample_weight` weighs the points.
+        noise: With a sampler for regression, the variance of y about its mean: one number, or one
+            for each point.
+    """
+    _sampling.require_concrete(model, X, y, grid, sample_weight, key)
+    inputs.require_key(key)
+    draws, points = inputs.as_count(draws, "draws", 2), count_rows(X)
+    if sampler is None:
+        if noise is not None:
+            raise ValueError("noise needs a sampler: the bootstrap cannot tell it from bias.")
+        plan = Plan.of(model, X, y, grid, None, sample_weight, classes, key)
+        grids, truth = _candidates(plan), _observed(plan)
+        size = _round_size(plan, grids, truth, draws, draws)
+        rounds = _resampled(plan, _sampling.as_groups(groups, points), draws, size, key)
+    else:
+        if groups is not None:
+            raise ValueError("groups is for the bootstrap. A sampler draws its own rows.")
+
+        def stacked(keys: Any, classes: Any) -> _Round:
+            return _stacked(model, X, [sampler(each) for each in keys], grid, classes, key)
+
+        keys = list(jax.random.split(key, draws))
+        plan = stacked(keys[:1], classes).plan
+        grids, (truth, noise) = _candidates(plan), _stated(plan, y, noise, points)
+        size = _round_size(plan, grids, truth, draws, _ROWS // (len(plan.data.y) - points))
+        rounds = (stacked(own, plan.data.classes) for own in _resamples.in_batches(keys, size))
+    with shown(progress), tracked(rounds, blocks.count(draws, size)) as rounds:
+        sums = sum(np.stack(_errors(own, grids, truth)) for own in rounds)
+    return _summarise(plan, grids, sums, noise, inputs.as_weights(sample_weight, points)[0])
+
+
+def _candidates(plan: Plan) -> list[Grid]:
+    if not plan.spans_path:
+        return [plan.axes.candidates()] * len(plan.models)
+    pairs = zip(plan.models, plan.datas, strict=True)
+    return [model._path(data, plan.axes.batched).grid() for model, data in pairs]
+
+
+def _round_size(plan: Plan, grids: list[Grid], truth: np.ndarray, draws: int, most: int) -> int:
+    count = candidate_count(grids[0])
+    return blocks.even(
+        draws, min(most, _resamples.capacity(plan, count), _CELLS // (count * truth.size))
+    )
+
+
+def _observed(plan: Plan) -> np.ndarray:
+    data = plan.data
+    if data.classes:
+        return np.eye(len(data.classes))[data.y]
+    return (data.y.astype(float) + data.y_offset).reshape(len(data.y), -1)
+
+
+def _stated(plan: Plan, y: Any, noise: Any, points: int) -> tuple[np.ndarray, np.ndarray]:
+    """The truth (points, outputs) and the noise (points,) that the user gave."""
+    truth, classes = inputs.as_wide(y, "y"), plan.data.classes
+    inputs.require_rows(truth, points, "y")
+    inputs.require_finite(truth, "y")
+    if classes:
+        inputs.in_range(truth, "y", 1)
+        truth = np.stack([1 - truth, truth], axis=1) if truth.ndim == 1 else truth
+        noise = _scale(classes) * (truth * (1 - truth)).sum(axis=1)
+    elif noise is None:
+        raise TypeError("With a sampler, y is the true mean. Give the variance about it as noise=.")
+    truth, outputs = truth.reshape(points, -1), _observed(plan).shape[1]
+    if truth.shape[1] != outputs:
+        raise ValueError(f"y must have {outputs} values for each point, not {truth.shape[1]}.")
+    inputs.in_range(noise := inputs.as_wide(noise, "noise"), "noise")
+    if noise.ndim:
+        inputs.require_rows(noise, points, "noise")
+    return truth, np.broadcast_to(noise, points)
+
+
+def _scale(classes: tuple[Any, ...]) -> float:
+    """The Brier score of two classes counts only one of them."""
+    return 0.5 if len(classes) == 2 else 1.0
+
+
+def _resampled(plan: Plan, groups: Any, draws: int, size: int, key: Array) -> Iterator[_Round]:
+    samples = _sampling.with_replacement(plan.data.weights, groups, draws, key)
+    for batch in _resamples.in_batches(samples, size):
+        training, testing = map(np.array, zip(*batch, strict=True))
+        yield _Round(plan, training, np.arange(len(plan.data.y)), testing)
+
+
+def _stacked(
+    model: Model, X: Any, samples: list[Any], grid: Any, classes: Any, key: Array
+) -> _Round:
+    """The training sets one below the other, and last the test points, which have no weight."""
+    points, sizes = count_rows(X), [len(sample[1]) for sample in samples]
+    targets = [np.asarray(sample[1]) for sample in samples]
+    weights = [np.ones(len(s[1])) if len(s) == 2 else s[2] for s in samples] + [np.zeros(points)]
+    y = np.concatenate([*targets, take_rows(targets[0], np.zeros(points, int))])
+    stacked = stack_rows([*(sample[0] for sample in samples), X])
+    plan = Plan.of(model, stacked, y, grid, None, np.concatenate(weights), classes, key)
+    owners = np.repeat(np.arange(len(sizes) + 1), [*sizes, points])
+    training = owners[None] == np.arange(len(sizes))[:, None]
+    return _Round(
+        plan, training, np.arange(sum(sizes), len(y)), np.ones((len(sizes), points), bool)
+    )
+
+
+def _read(readout: Readout, scores: Array, offset: Any) -> np.ndarray:
+    """Values or probabilities (fits, candidates, points, outputs), in float64."""
+    flat = scores.reshape(-1, *scores.shape[3:])
+    if readout.classes is None:
+        values = np.asarray(readout.values(flat), float) + offset
+    elif readout.loss.inverse_link is None:
+        values = np.eye(len(readout.classes))[np.asarray(readout.codes(flat))]
+    else:
+        values = np.asarray(readout.probabilities(flat), float)
+    return values.reshape(*scores.shape[:3], -1)
+
+
+def _errors(own: _Round, grids: list[Grid], truth: np.ndarray) -> list[np.ndarray]:
+    """For each setting, (candidates, 4, points, outputs): the sums over the fits of 1, the error
+    and its square, and of the failures."""
+    plan, found = own.plan, []
+    for model, data, scoring, grid in zip(
+        plan.models, plan.datas, plan.scorings, grids, strict=True
+    ):
+        batch = _resamples.fit_all(model, data, own.training, grid, plan.key)
+        values = _read(
+            scoring.readout, _resamples.predict_all(batch, data, own.rows, grid), data.y_offset
+        )
+        failed = np.broadcast_to(np.asarray(batch.status)[..., None, None] > 0, values.shape)
+        counted = own.counted[:, None, :, None] & ~failed
+        errors = np.where(counted, values - truth, 0)
+        found.append(
+            np.stack([a.sum(axis=0) for a in (counted, errors, errors**2, failed)], axis=1)
+        )
+    return found
+
+
+def _summarise(
+    plan: Plan, grids: list[Grid], sums: Any, noise: Any, weights: np.ndarray
+) -> BiasVariance:
+    zeros = np.zeros(len(sums[0]))
+    ranking = Ranking.of(
+        [Table(g, s, None, zeros, zeros, None) for g, s in zip(grids, sums, strict=True)], plan.axes
+    )
+    count, total, squares, failed = ranking.table.scores.swapaxes(0, 1)
+    if failed.any():
+        warn(
+            f"{int(failed[:, 0, 0].sum())} fits did not converge, and are left out.",
+            ConvergenceWarning,
+        )
+    scale = _scale(plan.data.classes) if plan.data.classes else 1 / total.shape[2]
+    with np.errstate(invalid="ignore"):
+        bias, error = (scale * a.sum(axis=2) for a in ((total / count) ** 2, squares / count))
+        noise = None if noise is None else np.broadcast_to(noise, bias.shape)
+        points = Parts(
+            noise, bias, np.maximum(error - bias, 0), error + (0 if noise is None else noise)
+        )
+        shares = np.where(np.isnan(bias), 0, weights[None])
+        shares /= shares.sum(axis=1, keepdims=True)
+    means = jax.tree.map(lambda a: (shares * np.nan_to_num(a)).sum(axis=1), points)
+    return BiasVariance(
+        **vars(means), points=points, numeric_grid=ranking.numeric, other_grid=ranking.other
+    )

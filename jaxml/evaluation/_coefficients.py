@@ -1,0 +1,212 @@
+"""What the coefficients of a linear fit say."""
+
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from jaxml._core import features, inputs, labels
+from jaxml._core.arrays import divide
+from jaxml._core.pytree import frozen, static
+from jaxml._core.sparse_input import as_result, as_scipy
+from jaxml._core.status import explain
+from jaxml._core.table import Tabular
+from jaxml._pipeline import PipelineFit, final_fit
+from jaxml._selection.cross_validate import cross_validate
+from jaxml.evaluation import _sampling
+from jaxml.evaluation._standard_errors import Rows, standard_errors
+from jaxml.linear import Linear, LinearFit
+
+_DWARFS = 5.0  # How many times the next effect a suspect one is.
+_MOST_CELLS = 1 << 28
+
+
+@frozen
+class CoefficientTable(Tabular):
+    """Each array is (1 + p,) or (1 + p, outputs), with the intercept first.
+
+    Attributes:
+        estimate: The coefficients. For an unpenalised softmax, each class less the first.
+        effect: The estimate for one standard deviation of its column.
+        standard_error, z, p_value: Of an unpenalised fit; else None. `z` is t for least squares.
+        effect_spread, sign_stability: Of a penalised fit; else None. The effect's standard
+            deviation over the folds, and the share of them in which it has the same sign.
+        suspect: The term whose effect dwarfs all others, if one does.
+    """
+
+    estimate: np.ndarray
+    effect: np.ndarray
+    standard_error: np.ndarray | None
+    z: np.ndarray | None
+    p_value: np.ndarray | None
+    effect_spread: np.ndarray | None
+    sign_stability: np.ndarray | None
+    names: tuple[str, ...] = static()
+    statistic: str = static()
+    suspect: str | None = static()
+
+    def _columns(self) -> dict[str, Any]:
+        columns = {"estimate": self.estimate, "std. error": self.standard_error}
+        columns |= {self.statistic: self.z, "p": self.p_value, "effect": self.effect}
+        columns |= {"s.d. in folds": self.effect_spread, "same sign": self.sign_stability}
+        return {"term": self.names} | {k: v.ravel() for k, v in columns.items() if v is not None}
+
+    def _notes(self) -> list[str]:
+        warning = f"The effect of {self.suspect} dwarfs all others. Check that it does not leak y."
+        return [warning] if self.suspect else []
+
+
+def term_names(fit: Any, skip: int = 0) -> tuple[str, ...]:
+    """For the intercept and each column, and within those each output but the first `skip`."""
+    names = "intercept", *(fit.feature_names or (f"x{i}" for i in range(len(fit.coef))))
+    if fit.coef.ndim == 1:
+        return names
+    outputs = (fit.classes or range(fit.coef.shape[1]))[skip:]
+    return tuple(f"{name} [{output}]" for name in names for output in outputs)
+
+
+def coefficient_table(
+    fit: Any,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    weights: str = "counts",
+    folds: Any = 5,
+    groups: Any = None,
+    key: Array | None = None,
+) -> CoefficientTable:
+    """The coefficients of a linear fit with their uncertainty. Pass the data that it was fitted on.
+
+    An unpenalised fit gets standard errors and p-values: classical ones for least squares, logistic
+    and Poisson regression, and sandwich ones for other losses, class weights and `groups`. A
+    penalty makes those invalid, so a penalised fit is repeated on `folds` to show how stable it is.
+    A pipeline's earlier steps count as fixed.
+
+    Args:
+        weights: What `sample_weight` means: "counts" of rows; "precisions", the inverse variances
+            of weighted least squares; or "sampling" weights, which get sandwich errors.
+    """
+    from scipy import stats
+
+    _sampling.require_concrete(fit, X, y, sample_weight)
+    if isinstance(fit, PipelineFit) and len(fit.steps) > 1:
+        X = PipelineFit(fit.steps[:-1])._transform(X)
+        X = as_result(X) if inputs.is_sparse(X) else X
+    if not isinstance(fit := final_fit(fit), LinearFit):
+        raise TypeError(
+            f"coefficient_table needs a linear model's fit, not a {type(fit).__name__}."
+        )
+    if weights not in ("counts", "precisions", "sampling"):
+        raise ValueError(f'weights must be "counts", "precisions" or "sampling", not {weights!r}.')
+    if not fit.converged:
+        raise ValueError(f"The fit has no coefficients to report: {explain(fit.status.code)}.")
+    p = len(fit.coef)
+    X = (
+        as_scipy(X)
+        if inputs.is_sparse(X)
+        else inputs.as_wide(features.as_matrix(X, fit.feature_names, p), "X")
+    )
+    inputs.require_matrix(X.shape, p)
+    shares = inputs.as_weights(sample_weight, X.shape[0])[0]
+    scale = np.r_[np.nan, _deviations(X, shares / shares.sum())][:, None]
+    estimate, errors, ratio, p_value, spread, stability, freedom = (
+        _stacked(fit),
+        *[None] * 5,
+        np.inf,
+    )
+
+    if np.any(fit.settings.strength) and np.any(fit.settings.penalty_factor):
+        options = {"sample_weight": sample_weight, "groups": groups, "key": key, "metric": "loss"}
+        cv = cross_validate(_model_of(fit), X, y, folds=folds, fold_fits=True, **options)
+        refits = np.concatenate(
+            [np.asarray(cv.fold_fits.intercept)[:, None], cv.fold_fits.coef], axis=1
+        )
+        refits = refits.reshape(-1, *estimate.shape)
+        spread, stability = (
+            refits.std(axis=0, ddof=1) * scale,
+            (np.sign(refits) == np.sign(estimate)).mean(axis=0),
+        )
+    else:
+        estimate, errors, freedom = _classical(fit, X, y, sample_weight, weights, groups)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            ratio = estimate / errors
+        p_value = 2 * stats.t.sf(abs(ratio), freedom)
+
+    effect, names = estimate * scale, term_names(fit, np.size(fit.intercept) - estimate.shape[1])
+    sizes = np.sort(abs(effect[1:]).max(axis=1))
+    dwarfs = p > 1 and sizes[-1] > _DWARFS * sizes[-2]
+    suspect = names[int(np.nanargmax(abs(effect)))] if dwarfs else None
+    arrays = estimate, effect, errors, ratio, p_value, spread, stability
+    shaped: Any = [a if a is None or fit.coef.ndim == 2 else a[:, 0] for a in arrays]
+    return CoefficientTable(
+        *shaped, names=names, statistic="z" if freedom == np.inf else "t", suspect=suspect
+    )  # type: ignore[misc]
+
+
+def _stacked(fit: Any) -> np.ndarray:
+    return np.vstack(
+        [np.reshape(fit.intercept, (1, -1)), np.reshape(fit.coef, (len(fit.coef), -1))]
+    ).astype(float)
+
+
+def _deviations(X: Any, shares: np.ndarray) -> np.ndarray:
+    mean = shares @ X
+    return np.sqrt(
+        np.maximum(shares @ X**2 - mean**2, 0) if inputs.is_sparse(X) else shares @ (X - mean) ** 2
+    )
+
+
+def _model_of(fit: Any) -> Linear:
+    settings, by_class = fit.settings, None
+    if np.ndim(settings.strength):
+        raise ValueError("This fit has a strength for each target. Fit the targets one at a time.")
+    if fit.classes:
+        given = dict(zip(fit.classes, settings.class_weight.tolist(), strict=True))
+        by_class = "balanced" if settings.balanced else given
+    return Linear(
+        fit.readout.loss,
+        settings.strength,
+        settings.l1_ratio,
+        penalty_factor=settings.penalty_factor,
+        standardize=bool(settings.standardize),
+        intercept=bool(settings.intercept),
+        class_weight=by_class,
+        classes=fit.classes,
+    )
+
+
+def _classical(
+    fit: Any, X: Any, y: Any, sample_weight: Any, meaning: str, groups: Any
+) -> tuple[Any, ...]:
+    n, p = X.shape
+    if n * p * np.size(fit.intercept if fit.classes else 0) > _MOST_CELLS:
+        raise ValueError(
+            f"Standard errors are limited to {_MOST_CELLS:,} values of X, times the classes."
+        )
+    X = X.toarray() if inputs.is_sparse(X) else X
+    inputs.require_finite(X, "X")
+    weights = (
+        np.ones(n)
+        if sample_weight is None
+        else inputs.as_wide(sample_weight, "sample_weight").ravel()
+    )
+    y = (
+        labels.encode(labels.as_labels(y, "y"), fit.classes, "y")[0]
+        if fit.classes
+        else inputs.as_wide(y, "y")
+    )
+    inputs.require_rows(y, n, "y")
+    tilt = np.ones(n)
+    if fit.classes:
+        totals = np.bincount(y, weights, len(fit.classes))
+        tilt = (
+            divide(totals.max(), totals)
+            if fit.settings.balanced
+            else np.asarray(fit.settings.class_weight, float)
+        )[y]
+    used, members = weights > 0, _sampling.as_groups(groups, n)
+    rows = Rows(
+        X[used], y[used], weights[used], tilt[used], None if members is None else members[used]
+    )
+    return standard_errors(fit, _stacked(fit), rows, meaning)

@@ -1,0 +1,129 @@
+"""One split into training, validation and test rows."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxml._core import inputs, labels
+from jaxml._core.arrays import as_float
+from jaxml._core.data import supervised_data
+from jaxml._core.pytree import evolve, frozen
+from jaxml._core.rows import count_rows, take_rows
+from jaxml._core.status import warn
+from jaxml._core.table import Tabular
+from jaxml._model import Fit, decision_function
+from jaxml._selection.scoring import as_scoring
+from jaxml.evaluation import _sampling
+from jaxml.folds import Folds, from_indices
+
+_FRESH = 3  # Scores that a test set gives before it is stale.
+_MOST_CLASSES = 20  # More distinct integers than this are taken for a regression target.
+
+
+class Part(NamedTuple):
+    X: Any
+    y: Any
+    sample_weight: Any
+    groups: Any
+    rows: np.ndarray  # their numbers in the whole
+
+
+@frozen
+class Holdout(Tabular):
+    """Attributes:
+    train, validation, test: Each has `X`, `y`, `sample_weight`, `groups` and `rows`.
+    development: The training rows and then the validation rows. `folds` is that split.
+    uses: How often `score` has used the test rows.
+    """
+
+    train: Part
+    validation: Part
+    test: Part
+    development: Part
+    uses: np.ndarray
+
+    @property
+    def folds(self) -> Folds:
+        """For `cross_validate` on `development`."""
+        rows, size = np.arange(len(self.development.rows)), len(self.train.rows)
+        return from_indices(rows[:size], rows[size:])
+
+    @property
+    def stale(self) -> bool:
+        """Whether the test rows have had so much say in choices that they flatter them."""
+        return bool(self.uses >= _FRESH)
+
+    def score(self, fit: Fit, metric: Any = None) -> tuple[Array, "Holdout"]:
+        """A fit's score on the test rows, and this split with that use counted. Keep the latter."""
+        if self.stale:
+            warn(self._notes()[0])
+        scores, readout = decision_function(fit, self.test.X), fit.readout
+        weights, valid = inputs.as_weights(self.test.sample_weight, len(scores))
+        data = supervised_data(
+            None, self.test.y, weights, valid, readout.loss, fit.classes, centre=False
+        )
+        scoring = as_scoring(metric, readout, False)
+        values = scoring(data, jax.device_put(data.y), scores, as_float(weights))[:, 0]
+        return values.squeeze(), evolve(self, uses=self.uses + 1)
+
+    def _printable(self) -> bool:
+        return True
+
+    def _columns(self) -> dict[str, Any]:
+        names = "train", "validation", "test"
+        return {"part": names, "rows": [len(getattr(self, name).rows) for name in names]}
+
+    def _notes(self) -> list[str]:
+        verdict = " They are stale: further scores are optimistic." * self.stale
+        return [f"Uses of the test rows: {self.uses}.{verdict}"]
+
+
+def holdout(
+    X: Any,
+    y: Any,
+    *,
+    validation: float = 0.2,
+    test: float = 0.2,
+    stratify: bool | None = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    key: Array | None = None,
+) -> Holdout:
+    """Set aside shares of the rows for validation and for testing. Groups stay whole.
+
+    They are the last rows unless there is a `key`. `stratify` keeps the proportions of y's classes.
+    By default it does for text, booleans and up to 20 distinct whole numbers.
+
+    >>> split = holdout(np.eye(10), [0, 1] * 5)
+    >>> split.test.rows.tolist(), split.stale
+    ([8, 9], False)
+    """
+    _sampling.require_concrete(X, y, key)
+    if not (validation >= 0 and test > 0 and validation + test < 1):
+        raise ValueError(
+            f"validation and test must be shares that leave rows to train on, not {validation} and {test}."
+        )
+    n, values = count_rows(X), np.asarray(y)
+    inputs.require_rows(values, n, "y")
+    inputs.as_weights(sample_weight, n)
+    if stratify is None and values.ndim == 1:
+        numeric = values.dtype.kind in "fiu"
+        stratify = not numeric or (
+            (values % 1 == 0).all() and len(np.unique(values)) <= _MOST_CLASSES
+        )
+    strata = labels.as_labels(y, "y") if stratify else None
+    rng = None if key is None else _sampling.generator(key)
+    places = _sampling.queue(n, strata, _sampling.as_groups(groups, n), rng)
+    parts = np.digitize(places, [1 - validation - test, 1 - test])
+    rows = [np.flatnonzero(parts == part) for part in range(3)]
+    if not (len(rows[0]) and len(rows[2]) and (len(rows[1]) or not validation)):
+        raise ValueError("There are too few rows or groups to give each part one.")
+
+    def part(own: np.ndarray) -> Part:
+        return Part._make([*(take_rows(a, own) for a in (X, y, sample_weight, groups)), own])
+
+    return Holdout(
+        part(rows[0]), part(rows[1]), part(rows[2]), part(np.concatenate(rows[:2])), np.asarray(0)
+    )

@@ -1,0 +1,120 @@
+"""Classical standard errors of an unpenalised linear fit, in float64 on the host."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxml import losses
+from jaxml._core.arrays import float_dtype
+
+_LIKELIHOODS = losses.squared, losses.logistic, losses.softmax_cross_entropy, losses.poisson
+
+
+class Rows(NamedTuple):
+    """Those that have weight."""
+
+    X: np.ndarray
+    y: np.ndarray  # class codes or values
+    weights: np.ndarray
+    tilt: np.ndarray  # the weight of each row's class
+    groups: np.ndarray | None
+
+
+def standard_errors(
+    fit: Any, estimate: np.ndarray, rows: Rows, meaning: str
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Estimates and their errors (1 + p, outputs), and the degrees of freedom of their ratio.
+
+    The classes of a softmax are each set against the first.
+    """
+    from scipy import linalg, sparse
+
+    loss, intercept = fit.readout.loss, bool(fit.settings.intercept)
+    X, y, weights = rows.X, rows.y, rows.weights * rows.tilt
+    origin = np.asarray(fit.origin, float).sum(axis=0)
+    scores = (X - origin) @ estimate[1:] + np.asarray(fit.level, float)
+
+    # In orthonormal columns Q = sqrt(w) [1, X - mean] R^-1, no Hessian squares a condition number.
+    mean, roots = np.average(X, axis=0, weights=weights) * intercept, np.sqrt(weights)[:, None]
+    columns = roots * np.c_[np.ones((len(X), int(intercept))), X - mean]
+    Q, R = linalg.qr(columns, mode="economic")
+    freedom = (rows.weights.sum() if meaning == "counts" else len(X)) - columns.shape[1]
+    if freedom <= 0 or len(X) < columns.shape[1]:
+        raise ValueError(
+            "There are no more rows than coefficients. If the weights are not counts of rows, say "
+            'weights="precisions" or "sampling".'
+        )
+    if (dependent := abs(R.diagonal()) <= 1e-13 * np.linalg.norm(columns, axis=0)).any():
+        raise ValueError(
+            f"Column {dependent.argmax() - intercept} is constant or depends on those before it. Drop it."
+        )
+    back = linalg.solve_triangular(R, np.eye(len(R)))
+    back = (
+        np.vstack([back[0] - mean @ back[1:], back[1:]])
+        if intercept
+        else np.vstack([0 * back[0], back])
+    )
+
+    many = loss.task == "multiclass"
+    if loss == losses.softmax_cross_entropy:
+        estimate = estimate[:, 1:] - estimate[:, :1]
+    robust = meaning == "sampling" or loss not in _LIKELIHOODS or np.ptp(rows.tilt) > 0
+    # The sandwich's filling adds up the squared pull of each independent unit.
+    units = sparse.diags_array(np.sqrt(rows.tilt if meaning == "counts" else weights))
+    if rows.groups is not None:
+        members = np.unique(rows.groups, return_inverse=True)[1]
+        robust, count = True, members.max() + 1
+        if count < 2:
+            raise ValueError("Standard errors need at least two groups.")
+        freedom, sizes = count - 1, roots[:, 0] * np.sqrt(count / (count - 1))
+        units = sparse.csr_array((sizes, (members, np.arange(len(X)))))
+    precision = np.finfo(fit.coef.dtype).eps ** 0.5
+
+    def one_target(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        slope, second = _derivatives(loss, scores, y)
+        size = slope.shape[1] * len(R)
+        hessian = np.block(
+            [[Q.T @ (h[:, None] * Q) for h in row] for row in second.transpose(1, 2, 0)]
+        )
+        gradient, inverse = ((roots * slope).T @ Q).ravel(), np.linalg.inv(hessian)
+        spread = np.sqrt(np.average(slope**2, axis=0, weights=weights).mean())
+        rounding = precision * np.sqrt(np.average(scores**2, axis=0, weights=weights).mean())
+        if abs(gradient).max() > (1e-2 * spread + rounding) * np.sqrt(weights.sum()):
+            raise ValueError(
+                "The fit is not an optimum for this X, y and sample_weight. Pass those it was fitted on."
+            )
+        if loss == losses.squared:  # The residuals of the exact optimum.
+            slope = slope - Q @ gradient[:, None] / roots
+        if robust:
+            pulls = (slope[:, :, None] * Q[:, None]).reshape(-1, size)
+            pulls = units @ pulls
+            inverse = inverse @ (pulls.T @ pulls) @ inverse
+        elif loss == losses.squared:
+            inverse = inverse * (weights @ slope[:, 0] ** 2) / freedom
+        blocks = np.einsum("kikj->kij", inverse.reshape(-1, len(R), size // len(R), len(R)))
+        return np.sqrt(np.einsum("ai,kij,aj->ak", back, blocks, back, optimize=True))
+
+    pairs = (
+        [(scores, y)] if many else zip(scores.T[..., None], y.reshape(len(y), -1).T, strict=True)
+    )
+    errors = np.hstack([one_target(*pair) for pair in pairs])
+    return estimate, errors, freedom if loss == losses.squared else np.inf
+
+
+def _derivatives(loss: Any, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each row's loss in its scores: (n, outputs) and (n, outputs, outputs)."""
+    if loss == losses.squared:
+        return scores - y[:, None], np.ones((len(y), 1, 1))
+
+    def example(scores: jax.Array, y: jax.Array) -> jax.Array:
+        return (
+            loss(scores, y)
+            if loss.task == "multiclass"
+            else loss(scores[0], y.astype(float_dtype()))
+        )
+
+    both = jax.jit(jax.vmap(lambda *row: (jax.grad(example)(*row), jax.hessian(example)(*row))))
+    slope, second = (np.asarray(a, float) for a in both(scores, y))
+    first = int(loss == losses.softmax_cross_entropy)
+    return slope[:, first:], second[:, first:, first:]

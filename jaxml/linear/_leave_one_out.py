@@ -1,0 +1,182 @@
+"""Ridge's leave-one-out scores from one decomposition.
+
+Row i's held-out residual is its residual over 1 - leverage_i. Without row i the weights add up to
+1 - w_i, so both are taken at the strength times 1 - w_i.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxml._core import blocks, loop
+from jaxml._core.arrays import divide, is_traced, readable
+from jaxml._core.data import Data
+from jaxml._core.design import Block, Design
+from jaxml._core.linalg import einsum, matmul
+from jaxml._core.loop import kernel
+from jaxml._core.moments import fold_moments
+from jaxml._core.pytree import evolve
+from jaxml._core.split import Split
+from jaxml.linear import _implicit, _ridge, _routes, _row_space
+from jaxml.linear._objective import (
+    Objective,
+    Scaling,
+    Strengths,
+    normal_equations,
+    scaling,
+    uncentred,
+)
+from jaxml.linear._problem import pad
+from jaxml.optimize import _spectrum
+from jaxml.optimize._optimality import epsilon
+
+
+def exact(objective: Objective, data: Data, strengths: Array) -> Array:
+    """(candidates, n, targets) for `strengths` (candidates, 1 or targets). A row of weight zero is
+    left to the caller."""
+    solve = _differentiable if is_traced(objective, data, strengths) else _exact
+    return solve(evolve(objective, factored=False), data, strengths)
+
+
+def _exact(objective: Objective, data: Data, strengths: Array) -> Array:
+    if _routes.route(objective, data) is _routes.Route.ROW_SPACE:
+        objective, data = _row_space.reduced(objective, data)
+    (n, p), weights = data.X.shape, readable(data.weights)
+    y, even = data.y.reshape(n, -1), not is_traced(weights) and np.ptp(weights[weights > 0]) == 0
+    moments = fold_moments(data.X, y, weights, Split.whole(n), "gram")
+    scale, level = (
+        scaling(objective, moments, data.X.gain),
+        moments.mean - uncentred(objective, moments),
+    )
+    shared = data.X, y, weights / weights.sum(), loop.take(scale, 0), strengths
+    options = {"intercept": objective.intercept, "even": bool(even)}
+    careful = partial(_by_projection, *shared, **options)
+    if n <= 2 * p:
+        return careful()
+    gram, products = loop.take(normal_equations(objective, moments, scale), 0)
+    scores, error = _by_gram(*shared, gram, products, level[0, p:], **options)
+    return loop.when(~(readable(error) <= 100 * objective.limits.tol), lambda _: careful(), scores)
+
+
+_differentiable = jax.custom_jvp(_exact)
+
+
+@_differentiable.defjvp
+def _by_refits(primals: Any, tangents: Any) -> Any:
+    """A decomposition has no derivative where its values repeat, so this does refit."""
+
+    def refits(objective: Objective, data: Data, strengths: Array) -> Array:
+        rows, penalty = jnp.arange(len(data.y)), Strengths(0 * strengths, strengths)
+
+        def without(row: Array) -> Array:
+            rest = evolve(data, weights=jnp.where(rows == row, 0, data.weights))
+            found = _implicit.solve(objective, rest, Split.whole(len(rows)), penalty)
+            return einsum("ctp,p->ct", found.slopes[0], data.X.rows(row[None])[0]) + found.level[0]
+
+        return lax.map(without, rows).swapaxes(0, 1)
+
+    return _differentiable(*primals), jax.jvp(refits, primals, tangents)[1]
+
+
+def _filtered(
+    U: Array,
+    projections: Array,
+    factors: Callable[[Array], Array],
+    strengths: Array,
+    weights: Array,
+    even: bool,
+) -> tuple[Array, Array]:
+    """U diag(f) projections and the diagonal of U diag(f) U', (candidates, rows, targets), where f
+    is `factors` of each row's own strength."""
+    if even:
+        f = factors(strengths * (1 - weights.max()))
+        return einsum("ctr,br->cbt", f * projections[None], U), einsum("ctr,br->cbt", f, U**2)
+
+    def one_candidate(strength: Array) -> tuple[Array, Array]:
+        f = factors(strength[None] * (1 - weights[:, None])) * U[:, None]
+        return (f * projections[None]).sum(axis=2), (f * U[:, None]).sum(axis=2)
+
+    return lax.map(one_candidate, strengths)
+
+
+@kernel
+def _by_gram(
+    X: Design,
+    y: Array,
+    weights: Array,
+    scale: Scaling,
+    strengths: Array,
+    gram: Array,
+    products: Array,
+    level: Array,
+    *,
+    intercept: bool,
+    even: bool,
+) -> tuple[Array, Array]:
+    """The scores, and an estimate of their relative rounding error."""
+    spectrum = _spectrum.from_gram(gram, scale.l2, strengths.max())
+    gains, basis = partial(_spectrum.gains, spectrum), spectrum.basis * scale.inverse[:, None]
+    projections = einsum("it,ir->tr", products, spectrum.basis)
+
+    def visit(state: tuple[Array, Array], block: Block) -> tuple[Array, Array]:
+        own, targets = block.take(weights), block.take(y.T).T[None]
+        U = matmul(block.values - scale.centre[None], basis)
+        fitted, spread = _filtered(U, projections, gains, strengths, own, even)
+        own = own[None, :, None]
+        gap = 1 - jnp.where(own > 0, own * (spread + intercept), 0)
+        scores = targets - (targets - level[None, None] - fitted) / gap
+        placed = lax.dynamic_update_slice_in_dim(state[0], scores, block.start, 1)
+        return placed, jnp.minimum(state[1], gap.min())
+
+    start = jnp.zeros((len(strengths), *y.shape), y.dtype), jnp.ones((), y.dtype)
+    scores, gap = X.reduce_dense(visit, start, blocks.rows(len(y), max(len(gram), 256, y.shape[1])))
+    error = _ridge.rounding_error(spectrum, strengths, gains(strengths), False).max()
+    return scores, divide(10 * error, jnp.maximum(gap, 0), jnp.inf)
+
+
+@kernel
+def _by_projection(
+    X: Design,
+    y: Array,
+    weights: Array,
+    scale: Scaling,
+    strengths: Array,
+    *,
+    intercept: bool,
+    even: bool,
+) -> Array:
+    """Writes 1 - leverage as a sum of positive parts, since the difference cancels as it nears 0."""
+    (n, p), roots = X.shape, jnp.sqrt(weights)[:, None]
+    rows = pad((X.rows(jnp.arange(n)) - scale.centre[None]) * scale.inverse[None], intercept)
+    noise = epsilon() * (10 + (p + n / 1000) ** 0.5)
+    spectrum, images = _spectrum.from_root(
+        jnp.where(roots > 0, roots * rows, 0), pad(scale.l2), strengths.max(), noise
+    )
+    U, targets = divide(images, jnp.sqrt(spectrum.data)[None]), roots * y
+    projections = einsum("nt,nr->tr", targets, U)
+
+    # What no strength can fit. For a row of high leverage, take it from the projection's own row,
+    # where rounding enters squared.
+    left, gap = targets - einsum("nr,tr->nt", U, projections), 1 - jnp.sum(U**2, axis=1)
+    high = lax.top_k(-gap, min(n, 2 * p + 2))[1]
+    outside = (high[:, None] == jnp.arange(n)[None]).astype(U.dtype) - einsum(
+        "mr,nr->mn", U[high], U
+    )
+    outside -= einsum("mr,nr->mn", matmul(outside, U), U)
+    lengths = jnp.sum(outside**2, axis=1)
+    real = lengths > (30 * noise) ** 2
+    gap = gap.at[high].set(jnp.where(real, lengths, 0))
+    left = left.at[high].set(jnp.where(real[:, None], matmul(outside, left), 0))
+
+    def shrinkage(strength: Array) -> Array:
+        # The floor gives a strength of zero its limit.
+        penalty = jnp.maximum(strength, 1e-20)[..., None] * spectrum.penalty[None, None]
+        return divide(penalty, spectrum.data[None, None] + penalty)
+
+    residuals, gaps = _filtered(U, projections, shrinkage, strengths, weights, even)
+    return y[None] - (left[None] + residuals) / ((gap[None, :, None] + gaps) * roots[None])

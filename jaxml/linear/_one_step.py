@@ -1,0 +1,97 @@
+"""Approximate leave-one-out scores: one Newton step from the fit on all rows, for each row."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxml._core import blocks, loop
+from jaxml._core.arrays import divide
+from jaxml._core.data import Data
+from jaxml._core.design import Block
+from jaxml._core.linalg import add_diagonal, einsum, inverse_root, matmul
+from jaxml._core.loop import kernel
+from jaxml._core.split import Split
+from jaxml.linear import _routes, _row_space
+from jaxml.linear._newton import MOST_UNKNOWNS
+from jaxml.linear._objective import Objective, Strengths
+from jaxml.linear._problem import Problem, pad, prepare
+from jaxml.linear._solutions import Solutions
+from jaxml.optimize._optimality import epsilon
+
+
+def approximate(objective: Objective, data: Data, strengths: Strengths, found: Solutions) -> Array:
+    """(candidates, n, outputs). The columns' scales and the non-zero set are those of all rows."""
+    split, chosen = Split.whole(len(data.y)), _routes.route(objective, data)
+    if chosen is _routes.Route.ROW_SPACE:
+        objective, data = _row_space.reduced(objective, data)
+        found = _routes.solve(objective, data, split, strengths)
+    n, p = data.X.shape
+    size = min(p, 2 * n) if objective.has_l1 else p
+    if objective.outputs * size > 2 * MOST_UNKNOWNS or data.y.ndim == 2:
+        raise ValueError(
+            f"approximate=True takes one target and at most {2 * MOST_UNKNOWNS:,} coefficients, or "
+            "that many rows of dense X. Use a count of folds."
+        )
+    problem = Problem.of(
+        objective, data.X, data.y, prepare(objective, data, split, with_gram=False)[0]
+    )
+    return _step_all(problem, found.slopes[0], found.level[0], strengths, size=size)
+
+
+@kernel
+def _step_all(
+    problem: Problem, slopes: Array, level: Array, strengths: Strengths, *, size: int
+) -> Array:
+    scale = loop.take(problem.folds.scale, 0)
+    level += einsum("ckp,p->ck", slopes, scale.centre)
+    u = jnp.concatenate([divide(slopes, scale.inverse[None, None]), level[..., None]], axis=-1)
+
+    def one_candidate(items: tuple[Array, Strengths]) -> Array:
+        u, strength = items
+        if size == problem.X.shape[1]:
+            return _step(problem, u, strength)
+        heights, columns = lax.top_k(jnp.abs(u[:, :-1]).max(axis=0), size + 1)
+        scores = _step(problem.on_columns(columns[:-1]), u[:, pad(columns[:-1], -1)], strength)
+        return jnp.where(heights[-1] > 0, jnp.nan, scores)
+
+    return lax.map(one_candidate, (u, strengths))
+
+
+def _step(problem: Problem, u: Array, strength: Strengths) -> Array:
+    (outputs, size), scale = u.shape, problem.folds.scale
+    penalty = loop.take(problem.penalty(strength), 0)
+    l2, l1 = penalty.l2[0], 0 if penalty.l1 is None else penalty.l1[0]
+    free = (((u != 0) | (l1 == 0)) & (problem.held() == 0)).ravel()
+    hessian = problem.hessian(u, averaged=False).reshape(u.size, u.size)
+    # The damping fills the directions that no score depends on.
+    diagonal = jnp.broadcast_to(l2, u.shape).ravel() + 16 * epsilon() * hessian.diagonal().max()
+    hessian = add_diagonal(
+        jnp.where(free[:, None] & free[None], hessian, 0), jnp.where(free, diagonal, 1)
+    )
+    root = jnp.where(free[None], inverse_root(hessian), 0)
+    pull, scorer = matmul(root, (l2 * u + l1 * jnp.sign(u)).ravel()), problem.scorer(u[None, None])
+
+    def visit(result: Array, block: Block) -> Array:
+        scores, y, weights = (
+            scorer(block)[0, 0],
+            block.take(problem.y),
+            block.take(problem.folds.weights)[0],
+        )
+        slope = problem.by_row(jax.grad(problem.example), scores, y)
+        second = problem.by_row(jax.hessian(problem.example), scores, y)
+        rows = pad((block.values - scale.centre) * scale.inverse, problem.intercept)
+        Z = einsum("bj,mkj->bkm", rows, root.reshape(-1, outputs, size))
+        reach = weights[:, None, None] * einsum("bkm,blm->bkl", Z, Z)
+        push = einsum("bkl,lb->bk", reach, slope) + weights[:, None] * matmul(Z, pull)
+        system = jnp.eye(outputs, dtype=u.dtype)[None] - einsum("bkl,lmb->bkm", reach, second)
+        step = (
+            push / system[..., 0]
+            if outputs == 1
+            else jnp.linalg.solve(system, push[..., None])[..., 0]
+        )
+        return lax.dynamic_update_slice_in_dim(result, scores.T + step, block.start, 0)
+
+    n = len(problem.y)
+    return problem.X.reduce_dense(
+        visit, jnp.zeros((n, outputs), u.dtype), blocks.rows(n, outputs * u.size)
+    )

@@ -1,0 +1,257 @@
+"""Metrics of the order of scores. Tied rows cross a threshold together."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxml._core import inputs, labels
+from jaxml._core.arrays import AnyArray, divide, is_traced, namespace
+from jaxml.metrics import _coding
+from jaxml.metrics._labels import Average, positive_index
+from jaxml.metrics._metric import finish, metric
+
+_ONE_CLASS = "A class has no positive or no negative rows"
+
+
+class RocCurve(NamedTuple):
+    false_positive_rate: Array
+    true_positive_rate: Array
+    thresholds: Array
+
+
+class PrecisionRecallCurve(NamedTuple):
+    precision: Array
+    recall: Array
+    thresholds: Array
+
+
+class Threshold(NamedTuple):
+    """Predict the positive class where `score >= threshold`. The rest is what that achieved."""
+
+    threshold: Any
+    false_positive_rate: Array
+    recall: Array
+    precision: Array
+    f1: Array
+
+
+class _Sweep(NamedTuple):
+    """The weight at or above each threshold. Each field is (n + 1,), and starts above all rows."""
+
+    hits: AnyArray
+    false_alarms: AnyArray
+    thresholds: AnyArray
+
+    @property
+    def recall(self) -> AnyArray:
+        return divide(self.hits, self.hits[-1], np.nan)
+
+    @property
+    def false_positive_rate(self) -> AnyArray:
+        return divide(self.false_alarms, self.false_alarms[-1], np.nan)
+
+    @property
+    def precision(self) -> AnyArray:
+        return divide(self.hits, self.hits + self.false_alarms, 1)
+
+
+def _sweep(positive: AnyArray, scores: AnyArray, weights: AnyArray) -> _Sweep:
+    xp, signed = (
+        namespace(positive, scores, weights),
+        (2 * positive.astype(weights.dtype) - 1) * weights,
+    )
+    if xp is np:
+        order = np.argsort(scores)[::-1]
+        scores, signed = scores[order], signed[order]
+    else:
+        scores, signed = (a[::-1] for a in lax.sort((scores, signed), num_keys=1, is_stable=False))
+    inside = xp.concatenate([np.zeros(1, bool), scores[1:] == scores[:-1], np.zeros(1, bool)])
+
+    def running(part: AnyArray) -> AnyArray:
+        totals = xp.concatenate([xp.zeros_like(part[:1]), xp.cumsum(part)])
+        if xp is np and not inside.any():
+            return totals
+        # The totals only grow, so this gives a row the total at the end of its tie.
+        totals = xp.where(inside, np.inf, totals)
+        return (
+            np.minimum.accumulate(totals[::-1])[::-1]
+            if xp is np
+            else lax.cummin(totals, reverse=True)
+        )
+
+    thresholds = xp.concatenate([xp.full_like(scores[:1], np.inf), scores])
+    return _Sweep(running(xp.maximum(signed, 0)), running(xp.maximum(-signed, 0)), thresholds)
+
+
+def _ranked(
+    y_true: Any, prediction: Any, sample_weight: Any, classes: Any, positive: Any
+) -> tuple[AnyArray, ...]:
+    """Which rows are positive and their scores, (n,) or (n, classes); weights; and validity."""
+    y, scores = labels.as_labels(y_true, "y_true"), inputs.as_wide(prediction, "prediction")
+    if not len(y):
+        raise ValueError("y_true must have at least one row.")
+    inputs.require_rows(scores, len(y), "prediction")
+    if scores.ndim != 2 or scores.shape[1] == 1:
+        scores = inputs.as_vector(scores, "prediction")
+    count = scores.shape[1] if scores.ndim == 2 else None
+    (codes,), found, known = _coding.code({"y_true": y}, classes, count)
+    weights, valid = inputs.as_weights(sample_weight, len(y))
+    valid &= known & inputs.require(scores == scores, scores, "prediction", "not be NaN")
+    if is_traced(codes, scores, weights):
+        scores, weights = (jnp.asarray(a, float) for a in (scores, weights))
+    if (count or 2) > 2 and positive is None:
+        return codes[:, None] == np.arange(len(found), dtype=np.int32)[None], scores, weights, valid
+    index = positive_index(found, positive) if len(found) > 1 else 0
+    return codes == index, scores[:, index] if count else scores, weights, valid
+
+
+def _one_sweep(*arguments: Any) -> tuple[_Sweep, AnyArray]:
+    positive, scores, weights, valid = _ranked(*arguments)
+    if scores.ndim == 2:
+        raise ValueError("A curve is for one class against the rest. Name it with positive=.")
+    return _sweep(positive, scores, weights), valid
+
+
+def _averaged(area: Callable[[_Sweep], AnyArray], average: Average, *arguments: Any) -> Array:
+    if average not in (None, "binary", "macro", "micro", "weighted"):
+        raise ValueError(f'average must be "macro", "micro" or "weighted", not {average!r}.')
+    positive, scores, weights, valid = _ranked(*arguments)
+    xp = namespace(positive, scores, weights)
+    if scores.ndim == 1 or average == "micro":
+        weights = xp.repeat(weights, scores.size // len(weights)) if scores.ndim == 2 else weights
+        return finish(area(_sweep(positive.ravel(), scores.ravel(), weights)), valid, _ONE_CLASS)
+    if average == "binary":
+        raise ValueError("There are more than two classes. Name the positive one with positive=.")
+
+    def one_class(pair: tuple[AnyArray, AnyArray]) -> AnyArray:
+        return area(_sweep(*pair, weights))
+
+    pairs = positive.T, scores.T
+    areas = (
+        np.array([*map(one_class, zip(*pairs, strict=True))])
+        if xp is np
+        else lax.map(one_class, pairs)
+    )
+    if average != "weighted":
+        return finish(areas.mean(), valid, _ONE_CLASS)
+    shares = xp.where(positive, weights[:, None], 0).sum(axis=0) / weights.sum()
+    return finish(xp.where(shares > 0, shares * areas, 0).sum(), valid, _ONE_CLASS)
+
+
+def _under_roc(sweep: _Sweep) -> AnyArray:
+    steps = sweep.false_alarms[1:] - sweep.false_alarms[:-1]
+    area = divide((steps * (sweep.hits[1:] + sweep.hits[:-1])).sum(), sweep.hits[-1], np.nan)
+    return divide(area, 2 * sweep.false_alarms[-1], np.nan)
+
+
+def _under_precision(sweep: _Sweep) -> AnyArray:
+    gains = sweep.hits[1:] - sweep.hits[:-1]
+    area = divide((gains * sweep.precision[1:]).sum(), sweep.hits[-1], np.nan)
+    return namespace(area).where(sweep.false_alarms[-1] > 0, area, np.nan)
+
+
+@metric("ranking", greater=True)
+def roc_auc(
+    y_true: Any,
+    prediction: Any,
+    *,
+    sample_weight: Any = None,
+    classes: Any = None,
+    positive: Any = None,
+    average: Average = None,
+) -> Array:
+    """The chance that a positive row outscores a negative one, with a tie as a half.
+
+    Scores are (n,), higher for the positive class, or (n, classes), each class against the rest.
+
+    >>> print(roc_auc([0, 0, 1, 1], [-2.0, 0.4, 0.3, 5.0]))
+    0.75
+    """
+    return _averaged(_under_roc, average, y_true, prediction, sample_weight, classes, positive)
+
+
+@metric("ranking", greater=True)
+def average_precision(
+    y_true: Any,
+    prediction: Any,
+    *,
+    sample_weight: Any = None,
+    classes: Any = None,
+    positive: Any = None,
+    average: Average = None,
+) -> Array:
+    """The mean over the positive rows of the precision at their score. Scores as for `roc_auc`."""
+    arguments = y_true, prediction, sample_weight, classes, positive
+    return _averaged(_under_precision, average, *arguments)
+
+
+def roc_curve(
+    y_true: Any,
+    prediction: Any,
+    *,
+    sample_weight: Any = None,
+    classes: Any = None,
+    positive: Any = None,
+) -> RocCurve:
+    """The rates where `score >= threshold`, from an infinite threshold down.
+
+    There are always n + 1 points: tied rows repeat one.
+    """
+    sweep, valid = _one_sweep(y_true, prediction, sample_weight, classes, positive)
+    rates = sweep.false_positive_rate, sweep.recall
+    return RocCurve(*(finish(a, valid, _ONE_CLASS) for a in (*rates, sweep.thresholds)))
+
+
+def precision_recall_curve(
+    y_true: Any,
+    prediction: Any,
+    *,
+    sample_weight: Any = None,
+    classes: Any = None,
+    positive: Any = None,
+) -> PrecisionRecallCurve:
+    """As scikit-learn's: n rising thresholds, and a last point of precision 1 and recall 0.
+
+    Tied rows repeat a point.
+    """
+    sweep, valid = _one_sweep(y_true, prediction, sample_weight, classes, positive)
+    columns = sweep.precision, sweep.recall, sweep.thresholds[1:]
+    return PrecisionRecallCurve(*(finish(a[::-1], valid, _ONE_CLASS) for a in columns))
+
+
+def choose_threshold(
+    y_true: Any,
+    prediction: Any,
+    *,
+    false_positive_rate: float | None = None,
+    sample_weight: Any = None,
+    classes: Any = None,
+    positive: Any = None,
+) -> Threshold:
+    """The threshold with the most recall within a `false_positive_rate`, or else the best F1.
+
+    Give it out-of-fold scores, such as `cv.predictions`. It lies midway between two of them.
+    """
+    sweep, valid = _one_sweep(y_true, prediction, sample_weight, classes, positive)
+    xp, rates = namespace(sweep), sweep.false_positive_rate
+    f1 = divide(2 * sweep.hits, sweep.hits + sweep.false_alarms + sweep.hits[-1])
+    merit = f1
+    if false_positive_rate is not None:
+        most = inputs.as_scalar(false_positive_rate, "false_positive_rate")
+        valid &= inputs.in_range(most, "false_positive_rate", 1)
+        merit = xp.where(rates <= most * (1 + 2 * np.finfo(rates.dtype).eps), sweep.hits, -1)
+    best = merit.argmax()
+    weighed = xp.concatenate([np.zeros(1, bool), xp.diff(sweep.hits + sweep.false_alarms) > 0])
+    least = sweep.thresholds[best]
+    below = xp.where(weighed & (sweep.thresholds < least), sweep.thresholds, -np.inf).max()
+    with np.errstate(invalid="ignore"):
+        middle = least / 2 + below / 2
+    threshold = xp.where(middle > below, middle, least)
+    threshold = xp.where(
+        valid & (sweep.hits[-1] > 0) & (sweep.false_alarms[-1] > 0), threshold, np.nan
+    )
+    columns = rates, sweep.recall, sweep.precision, f1
+    return Threshold(threshold[()], *(finish(a[best], valid, _ONE_CLASS) for a in columns))
