@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import linear_jobs, other_jobs, report
+from benchmarks import linear_jobs, other_jobs, report, text_jobs
 from benchmarks.datasets import Unavailable
 from benchmarks.worker import MISSING
 
-JOBS: dict[str, Any] = linear_jobs.JOBS | other_jobs.JOBS
+JOBS: dict[str, Any] = linear_jobs.JOBS | text_jobs.JOBS | other_jobs.JOBS
 _ALLOWED_EXCESS = 1e-5
+_LONG = 15  # Seconds past which a peer's call is not repeated in its process.
 _CALLS = 2  # in each process, at least
 # The first two pin OpenBLAS to slow kernels. The last would hide the cost of compiling.
 _UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR")
@@ -50,7 +51,7 @@ def timings(runs: list[dict[str, np.ndarray]]) -> dict[str, Any]:
     }
 
 
-def run(name: str, rounds: int) -> dict[str, Any]:
+def run(name: str, rounds: int, peers: int | None) -> dict[str, Any]:
     """A shared machine's speed drifts, so jaxml and the fastest peer take turns for some rounds."""
     job, skipped = JOBS[name], []
     inputs, runs = job.inputs(), {}
@@ -62,9 +63,9 @@ def run(name: str, rounds: int) -> dict[str, Any]:
         folder = Path(temporary)
         np.savez(folder / "inputs.npz", **inputs)
         ours = [contest(job.ours, folder)]
-        for peer in job.peers:
+        for peer in job.peers[:peers]:
             # Starting up and compiling cost a peer a few seconds at most.
-            limit = min(map(warm, runs), default=np.inf) + 3
+            limit = min(map(warm, runs), default=_LONG) + 3
             try:
                 runs[peer] = [contest(peer, folder, limit)]
             except Unavailable as reason:
@@ -74,31 +75,32 @@ def run(name: str, rounds: int) -> dict[str, Any]:
             ours.append(contest(job.ours, folder))
             for peer in sorted(runs, key=warm)[:1]:
                 runs[peer].append(contest(peer, folder))
-    peers = {
+    rivals = {
         peer: timings(found) | {"excess": job.excess(inputs, ours[0], found[0])}
         for peer, found in runs.items()
     }
-    accurate = all(peer["excess"] <= _ALLOWED_EXCESS for peer in peers.values())
-    found = {"jaxml": timings(ours), "peers": peers, "skipped": skipped, "accurate": accurate}
-    return {"job": name, "title": job.title} | found
+    accurate = all(peer["excess"] <= _ALLOWED_EXCESS for peer in rivals.values())
+    found = {"jaxml": timings(ours), "peers": rivals, "skipped": skipped, "accurate": accurate}
+    flops = float(ours[0]["flops"]) if "flops" in ours[0] else None
+    return {"job": name, "title": job.title, "flops": flops} | found
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("jobs", nargs="*", help=f"all by default: {', '.join(JOBS)}")
     parser.add_argument("--rounds", type=int, default=2, help="fresh processes for each side")
+    parser.add_argument("--peers", type=int, help="run only the first so many peers of each job")
     parser.add_argument("--out", type=Path, default=Path("benchmarks/results"))
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.jobs if name not in JOBS]:
         parser.error(f"unknown jobs {unknown}; choose from {', '.join(JOBS)}")
-    results = []
+    results, machine = [], report.machine()
     for name in arguments.jobs or JOBS:
         try:
-            results.append(run(name, arguments.rounds))
-            print(report.row(results[-1]), file=sys.stderr)
+            results.append(run(name, arguments.rounds, arguments.peers))
+            print(report.row(results[-1], machine), file=sys.stderr)
         except Unavailable as reason:
             print(f"{name}: skipping, as {reason}", file=sys.stderr)
-    machine = report.machine()
     arguments.out.mkdir(parents=True, exist_ok=True)
     (arguments.out / "results.json").write_text(json.dumps(machine | {"jobs": results}, indent=1))
     (arguments.out / "results.md").write_text(text := report.markdown(machine, results))

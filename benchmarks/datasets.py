@@ -1,5 +1,6 @@
 """The data that the jobs run on."""
 
+import functools
 import os
 from pathlib import Path
 
@@ -44,6 +45,12 @@ def spambase() -> Data:
 def california() -> Data:
     values = _read("california_housing.csv.gz").to_numpy(float)
     return values[:, :-1], values[:, -1]
+
+
+@functools.cache
+def enron() -> Data:
+    frame = _read("enron_spam.csv.gz")
+    return frame["text"].to_numpy(object), (frame["label"] == "spam").to_numpy(int)
 
 
 def golub() -> Data:

@@ -47,7 +47,7 @@ class LinearJob:
     def excess(self, inputs: Arrays, ours: Arrays, peer: Arrays) -> float:
         """By what share jaxml's objective is above the peer's, at the peer's best strength."""
         best = int(peer["best"])
-        strength, Z = inputs["strengths"][best], inputs["Z"].astype(float)
+        strength, Z = inputs["strengths"][best], inputs["Z"][()].astype(float)
         own = self._objective(Z, inputs["y"], ours["coef"][best], ours["intercept"][best], strength)
         other = self._objective(Z, inputs["y"], peer["coef"], peer["intercept"], strength)
         return own / other - 1

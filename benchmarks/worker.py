@@ -25,13 +25,13 @@ def peak_megabytes() -> float:
 
 def main(contestant: str, folder: Path, calls: int, limit: float) -> None:
     name, _, option = contestant.partition(":")
+    stored = np.load(folder / "inputs.npz", allow_pickle=True)  # This run wrote it.
     try:
         module = importlib.import_module(f"benchmarks.contestants.{name}")
+        inputs = {key: stored[key][()] for key in getattr(module, "INPUTS", stored)}
+        call, seconds = module.prepare(inputs, option), []
     except ModuleNotFoundError:
         sys.exit(MISSING)
-    stored = np.load(folder / "inputs.npz")
-    inputs = {key: stored[key] for key in module.INPUTS}
-    call, seconds = module.prepare(inputs, option), []
     # Quick jobs repeat for a second. A contestant that is slower than `limit` gets one call.
     while not seconds or (min(seconds) < limit and (len(seconds) < calls or sum(seconds[1:]) < 1)):
         start = time.perf_counter()
@@ -39,7 +39,8 @@ def main(contestant: str, folder: Path, calls: int, limit: float) -> None:
         seconds.append(getattr(result, "seconds", time.perf_counter() - start))
     peak = getattr(result, "peak", peak_megabytes())
     answer = module.answer(inputs, result)
-    np.savez(folder / "result.npz", seconds=seconds, peak=peak, version=module.VERSION, **answer)
+    version = module.VERSION(option) if callable(module.VERSION) else module.VERSION
+    np.savez(folder / "result.npz", seconds=seconds, peak=peak, version=version, **answer)
 
 
 if __name__ == "__main__":

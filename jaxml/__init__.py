@@ -1,6 +1,19 @@
 """Fast cross-validation and classical machine learning in JAX."""
 
-from jaxml import evaluation, folds, linear, losses, metrics, optimize, preprocessing, text
+from jaxml import (
+    cluster,
+    decomposition,
+    density,
+    evaluation,
+    folds,
+    linear,
+    losses,
+    metrics,
+    neighbors,
+    optimize,
+    preprocessing,
+    text,
+)
 from jaxml._core.blocks import memory_budget
 from jaxml._core.status import ConvergenceWarning, Status
 from jaxml._general.custom import Custom
@@ -17,8 +30,11 @@ __all__ = [
     "Pipeline",
     "Status",
     "Trained",
+    "cluster",
     "cross_validate",
     "decision_function",
+    "decomposition",
+    "density",
     "evaluation",
     "fit",
     "folds",
@@ -26,6 +42,7 @@ __all__ = [
     "losses",
     "memory_budget",
     "metrics",
+    "neighbors",
     "optimize",
     "predict",
     "predict_proba",

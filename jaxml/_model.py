@@ -1,7 +1,7 @@
 """The protocol that every model follows, and the functions that users call on models and fits."""
 
 import dataclasses
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar, Protocol
 
 import jax
@@ -71,6 +71,18 @@ class Fit:
     def _scores(self, X: Any) -> Array:
         raise TypeError(f"A {type(self).__name__} makes no predictions. Use jaxml.transform.")
 
+    def _predict(self, X: Any) -> Any:
+        scores = self._scores(X)
+        if self.classes is None:
+            return self.readout.values(scores)
+        predicted = labels.decode(self.readout.codes(scores), self.classes)
+        if is_traced(predicted) and predicted.dtype != bool:
+            void = jnp.nan if predicted.dtype.kind == "f" else jnp.iinfo(predicted.dtype).min
+            return jnp.where(
+                jnp.isnan(scores).reshape(len(scores), -1).any(axis=1), void, predicted
+            )
+        return predicted
+
     def _transform(self, X: Any) -> Any:
         raise TypeError(f"A {type(self).__name__} does not transform. Use jaxml.predict.")
 
@@ -118,7 +130,7 @@ class Model:
         weights, valid = inputs.as_weights(sample_weight, self._row_count(X))
         converted, finite = self._features(X, weights)
         data = self._targets(converted, y, weights, valid & finite, classes)
-        return evolve(data, names=frames.column_names(X))
+        return evolve(data, names=frames.column_names(X), unit=inputs.weight_unit(sample_weight))
 
     def _row_count(self, X: Any) -> int:
         return features.row_count(X)
@@ -186,6 +198,14 @@ class Model:
         """Whether `_fit_many` takes these values together. Others are tried one at a time."""
         return False
 
+    def _as_axis(self, name: str, values: Any) -> AnyArray:
+        """The values of a key that `_batches` takes."""
+        return as_float(inputs.as_vector(inputs.as_wide(values, name), name))
+
+    def _among(self, rivals: Sequence[Any]) -> "Model":
+        """This model, ready to share work with all the settings of its grid."""
+        return self
+
     def _with(self, **values: Any) -> "Model":
         """This model with some hyper-parameters changed, and checked."""
         return dataclasses.replace(self, **values)  # type: ignore[type-var]
@@ -198,7 +218,7 @@ class Model:
         """Whether a hyper-parameter is left for `_path` to span."""
         return False
 
-    def _path(self, data: Data, grid: Grid) -> Path:
+    def _path(self, data: Data, grid: Grid, key: Array | None) -> Path:
         raise NotImplementedError
 
 
@@ -206,6 +226,14 @@ class Step(Model):
     """A model whose fit transforms X. It must ignore rows of weight zero."""
 
     learns: ClassVar[bool] = True  # from the rows, so that each fold needs its own fit
+    common_unit: ClassVar[bool] = False  # Its output should not be standardised.
+
+    def _shared(self) -> "Step":
+        """The step whose fit serves all its rivals, each through its `_from_shared`."""
+        return self
+
+    def _from_shared(self, fit: Any) -> Fit:
+        return fit
 
 
 def require_model(model: Any) -> None:
@@ -261,14 +289,7 @@ def predict(fit: Fit, X: Any) -> Any:
 
     Where a traced row has NaN scores, a float label is NaN and an integer one is its type's least.
     """
-    scores = decision_function(fit, X)
-    if fit.classes is None:
-        return fit.readout.values(scores)
-    predicted = labels.decode(fit.readout.codes(scores), fit.classes)
-    if is_traced(predicted) and predicted.dtype != bool:
-        void = jnp.nan if predicted.dtype.kind == "f" else jnp.iinfo(predicted.dtype).min
-        return jnp.where(jnp.isnan(scores).reshape(len(scores), -1).any(axis=1), void, predicted)
-    return predicted
+    return _require_fit(fit)._predict(X)
 
 
 def predict_proba(fit: Fit, X: Any) -> Array:
@@ -278,6 +299,6 @@ def predict_proba(fit: Fit, X: Any) -> Array:
 
 
 def transform(fit: Fit, X: Any) -> Any:
-    """`X` as a fitted pipeline step changes it. A sparse result is SciPy's CSR, or BCOO if traced."""
+    """`X` as a fitted pipeline step changes it. A sparse result is CSR, or BCOO if traced."""
     result = _require_fit(fit)._transform(X)
     return as_result(result) if inputs.is_sparse(result) else jax.device_put(result)

@@ -1,7 +1,9 @@
 """Steps and a model, fitted together on each fold's training rows."""
 
+import functools
+import hashlib
 import itertools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import jax
@@ -9,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml._core import inputs, loop
-from jaxml._core.arrays import AnyArray, readable
+from jaxml._core import inputs, loop, memo
+from jaxml._core.arrays import AnyArray, is_traced, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Dense, Design
 from jaxml._core.frames import column_names
@@ -36,7 +38,10 @@ class PipelineFit(Fit, Outcome):
 
     @property
     def status(self) -> Status:  # type: ignore[override]
-        return getattr(self.steps[-1], "status", Status(np.int32(0)))
+        return Status(_worst(self.steps))
+
+    def _predict(self, X: Any) -> Any:
+        return self.steps[-1]._predict(_through(self.steps[:-1], X))
 
     def _scores(self, X: Any) -> Array:
         return self.steps[-1]._scores(_through(self.steps[:-1], X))
@@ -49,6 +54,11 @@ class PipelineFit(Fit, Outcome):
 def final_fit(fit: Any) -> Any:
     """The last step of a pipeline's fit, and any other fit as it is."""
     return fit[-1] if isinstance(fit, PipelineFit) else fit
+
+
+def _worst(fits: tuple[Any, ...]) -> AnyArray:
+    codes = [fit.status.code for fit in fits if hasattr(fit, "status")]
+    return functools.reduce(namespace(codes).maximum, codes, np.int32(0))
 
 
 def _through(fits: tuple[Any, ...], X: Any) -> Any:
@@ -98,7 +108,9 @@ class Pipeline(Model):
             X = fits[-1]._transform(X)
         converted, finite = self.steps[self._start]._features(X, weights)
         data = self._last._targets(converted, y, weights, valid & finite, classes)
-        return evolve(data, names=column_names(X), earlier=tuple(fits))
+        return evolve(
+            data, names=column_names(X), earlier=tuple(fits), unit=inputs.weight_unit(sample_weight)
+        )
 
     def _conversion(self) -> Hashable:
         first = self.steps[self._start]
@@ -109,11 +121,23 @@ class Pipeline(Model):
 
     def _advance(self, data: Data, key: Array | None) -> tuple[tuple[Fit, ...], Data]:
         """Fit the steps that learn, and give the data as the last model takes it."""
-        fits = []
+        fits: list[Fit] = []
+        source = id(data.X)
         for step, following in itertools.pairwise(self.steps[self._start :]):
-            fits.append(step._fit(data, key))
+            shared = step._shared()
+            fitted = functools.partial(shared._fit, data, key)
+            if shared is step or is_traced(data, key):
+                fits.append(step._from_shared(fitted()))
+            else:
+                before = repr(self.steps[: self._start + len(fits)])
+                rows = hashlib.sha256(np.ascontiguousarray(data.weights)).digest()
+                fits.append(
+                    step._from_shared(memo.remember((source, before, shared, rows), fitted))
+                )
             X, finite = following._features(fits[-1]._transform(data.X), data.weights)
-            data = evolve(data, X=X, valid=data.valid & finite, names=None)
+            data = evolve(
+                data, X=X, valid=data.valid & finite, names=None, common_unit=step.common_unit
+            )
         return tuple(fits), data
 
     def _fit(self, data: Data, key: Array | None) -> PipelineFit:
@@ -189,6 +213,13 @@ class Pipeline(Model):
         number, bare = self._owner(name) or (None, name)
         return number == len(self.steps) - 1 and self._last._batches(bare, values)
 
+    def _as_axis(self, name: str, values: Any) -> AnyArray:
+        return self._last._as_axis(name.rpartition(".")[2], values)
+
+    def _among(self, rivals: Sequence[Any]) -> "Pipeline":
+        columns = zip(*(rival.steps for rival in rivals), strict=True)
+        return Pipeline(*(step._among(own) for step, own in zip(self.steps, columns, strict=True)))
+
     def _with(self, **values: Any) -> "Pipeline":
         steps = list(self.steps)
         for name, value in values.items():
@@ -202,15 +233,15 @@ class Pipeline(Model):
     def _tunes(self, grid: Grid) -> bool:
         return self._last._tunes(self._bare(grid))
 
-    def _path(self, data: Data, grid: Grid) -> Path:
-        path = self._last._path(self._advance(data, None)[1], self._bare(grid))
+    def _path(self, data: Data, grid: Grid, key: Array | None) -> Path:
+        path = self._last._path(self._advance(data, key)[1], self._bare(grid), key)
         return _Renamed(path, tuple(zip(self._bare(grid), grid, strict=True)))
 
 
 @jax.jit
 def _final(pipeline: Pipeline, data: Data) -> Data:
     """Only ever asked for its shapes, which `jit` remembers."""
-    return pipeline._advance(data, None)[1]
+    return pipeline._advance(data, jax.random.key(0))[1]
 
 
 @frozen
@@ -238,7 +269,7 @@ class _Batch:
 
     @property
     def status(self) -> AnyArray:
-        return self.inner.status
+        return namespace(self).maximum(self.inner.status, _worst(self.steps)[..., None, None])
 
     def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
         if not self.steps:

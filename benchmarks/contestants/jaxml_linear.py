@@ -32,6 +32,21 @@ def answer(inputs: dict[str, Any], result: jaxml.CrossValidation) -> dict[str, A
     if not result.converged.all():
         raise RuntimeError("Some fits did not converge, so the time does not count.")
     path, X = _run(inputs, path=True).path, inputs["X"].astype(float)
+    if not isinstance(X, np.ndarray):  # Sparse X is not standardised.
+        return {"coef": path.coef, "intercept": path.intercept}
     coef = np.asarray(path.coef, float).reshape(len(path.coef), X.shape[1], -1)
     at_mean = np.asarray(path.intercept, float).reshape(len(coef), -1) + X.mean(axis=0) @ coef
-    return {"coef": coef * X.std(axis=0)[:, None], "intercept": at_mean}
+    return {
+        "coef": coef * X.std(axis=0)[:, None],
+        "intercept": at_mean,
+        "flops": _flops(inputs, path),
+    }
+
+
+def _flops(inputs: dict[str, Any], path: Any) -> float:
+    """In products with tall X: its Gram matrix, and two for each iteration of each fit."""
+    (n, p), fits = inputs["X"].shape, inputs["ids"].max() + 2
+    if n < p or inputs["y"].ndim > 1:
+        return 0
+    passes = np.sum(np.asarray(path.iterations)) * fits if "logistic" in inputs["model"] else 0
+    return 2.0 * n * p * p + 4.0 * n * path.coef[0].size * passes

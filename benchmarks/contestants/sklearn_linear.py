@@ -17,8 +17,10 @@ def prepare(inputs: dict[str, Any], option: str) -> Callable[[], Any]:
     if option == "lasso":  # Its threads are slower than one job with a threaded BLAS.
         return lambda: LassoCV(alphas=inputs["strengths"], cv=folds).fit(Z, y)
     Cs = 1 / (len(y) * inputs["strengths"])
-    options = {"scoring": "neg_log_loss", "n_jobs": 2, "max_iter": 1000, "l1_ratios": (0,)}
-    return lambda: LogisticRegressionCV(Cs=Cs, cv=folds, solver=option, **options).fit(Z, y)
+    options = {"scoring": "neg_log_loss", "n_jobs": -1, "max_iter": 1000}
+    solver, _, tol = option.partition(", tol ")
+    options |= {"l1_ratios": (int(solver == "liblinear"),), "tol": float(tol or 1e-4)}
+    return lambda: LogisticRegressionCV(Cs=Cs, cv=folds, solver=solver, **options).fit(Z, y)
 
 
 def answer(inputs: dict[str, Any], fit: Any) -> dict[str, Any]:

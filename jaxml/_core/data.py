@@ -19,6 +19,8 @@ class Data:
     classes: labels.Classes | None = static()
     names: tuple[str, ...] | None = static(default=None)  # of the columns that X came with
     earlier: tuple[Any, ...] = ()  # the fits of pipeline steps that X has been through
+    unit: AnyArray = 1.0  # the sample weight that a weight of 1 stands for
+    common_unit: bool = static(default=False)  # The columns should not be standardised.
 
 
 def supervised_data(

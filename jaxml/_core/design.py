@@ -30,6 +30,10 @@ class Block:
         """This block's part of an array whose last axis runs over all rows."""
         return lax.dynamic_slice_in_dim(array, self.start, len(self.fresh), axis=-1)
 
+    def put(self, array: Array, part: Array) -> Array:
+        """The inverse of `take`."""
+        return lax.dynamic_update_slice_in_dim(array, part, self.start, axis=-1)
+
     def weights(self, weights: Array) -> Array:
         """`take`, with every row counted in one block only."""
         part = self.take(weights)

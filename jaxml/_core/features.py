@@ -18,9 +18,10 @@ _CACHED_CELLS = 1 << 17
 
 
 def as_design(
-    X: Any, weights: AnyArray | None = None, *, centre: bool = True
+    X: Any, weights: AnyArray | None = None, *, centre: bool = True, isotropic: bool = False
 ) -> tuple[Design, AnyArray]:
-    """X about an origin of its own, for fitting, and whether it is valid."""
+    """X about an origin of its own, for fitting, and whether it is valid. With `isotropic`, all
+    columns get the gain of the widest."""
     if inputs.is_sparse(X):
         return as_sparse(X, weights, centre)
     names, values = column_names(X), as_matrix(X)
@@ -28,6 +29,8 @@ def as_design(
     xp = namespace(sample)
     offset = typical_offset(sample) if centre else xp.zeros_like(sample[0])
     deviations = sample - offset[None]
+    if isotropic:
+        deviations = xp.broadcast_to(abs(deviations).max(axis=1, keepdims=True), deviations.shape)
     gain = gain_for(xp.frexp(deviations)[1].sum(axis=0), (deviations != 0).sum(axis=0))
     return _place(values, as_origin(offset), gain, names)
 

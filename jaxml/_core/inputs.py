@@ -146,6 +146,11 @@ def as_weights(sample_weight: Any, rows: int) -> tuple[AnyArray, AnyArray]:
     return weights / largest, valid
 
 
+def weight_unit(sample_weight: Any) -> AnyArray:
+    """What `as_weights` divided by."""
+    return as_float(1 if sample_weight is None else as_wide(sample_weight, "sample_weight").max())
+
+
 def as_scalar(value: Any, name: str) -> Any:
     """A Python float, or a tracer."""
     array = as_wide(value, name)

@@ -26,6 +26,7 @@ class Code(enum.IntEnum):
     DIVERGED = 4
     NO_ELIGIBLE_CANDIDATE = 5
     INVALID_INPUT = 6
+    SINGULAR = 7
 
 
 _X64 = 'jax.config.update("jax_enable_x64", True)'
@@ -40,6 +41,8 @@ _ADVICE = {
     "the scale of the data",
     Code.NO_ELIGIBLE_CANDIDATE: "no candidate converged and had a score in every fold",
     Code.INVALID_INPUT: "an input is not finite or out of range. Call outside jit to see which",
+    Code.SINGULAR: "the covariance is singular, as a column is constant or depends on others. Drop "
+    "it, or set ridge",
 }
 
 

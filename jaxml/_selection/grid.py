@@ -8,8 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml._core import inputs
-from jaxml._core.arrays import as_float, namespace, readable
+from jaxml._core.arrays import namespace, readable
 from jaxml._model import Grid, Model
 
 
@@ -60,7 +59,7 @@ def as_axes(grid: Any, model: Model) -> Axes:
         if len(values) == 0:
             raise ValueError(f"grid[{name!r}] is empty.")
         if model._batches(name, values):
-            batched[name] = as_float(inputs.as_vector(inputs.as_wide(values, name), name))
+            batched[name] = model._as_axis(name, values)
         else:
             values = readable(values) if isinstance(values, jax.Array) else values
             looped[name] = [v.item() if isinstance(v, np.generic) else v for v in values]

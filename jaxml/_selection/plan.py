@@ -45,7 +45,7 @@ class Plan:
         require_model(model)
         axes = as_axes(grid, model)
         models = [model._with(**s) if s else model for s in axes.settings()]
-        models = [each._covering(axes.batched) for each in models]
+        models = [each._among(models)._covering(axes.batched) for each in models]
         converted: dict[Any, Data] = {}  # Models that convert alike share one copy.
         for each in models:
             if each._conversion() not in converted:

@@ -64,7 +64,7 @@ class Study:
         """
         if not self.model._tunes(axes):
             return self._score(candidates)
-        path = self.model._path(self.data, axes)
+        path = self.model._path(self.data, axes, self.key)
         return (_follow(self, path) if is_traced(self, path) else self._follow(path))[1]
 
     def _follow(self, path: Path) -> tuple[Path, tuple[Table, Batch | None]]:

@@ -126,7 +126,7 @@ def _candidates(plan: Plan) -> list[Grid]:
     if not plan.spans_path:
         return [plan.axes.candidates()] * len(plan.models)
     pairs = zip(plan.models, plan.datas, strict=True)
-    return [model._path(data, plan.axes.batched).grid() for model, data in pairs]
+    return [model._path(data, plan.axes.batched, plan.key).grid() for model, data in pairs]
 
 
 def _round_size(plan: Plan, grids: list[Grid], truth: np.ndarray, draws: int, most: int) -> int:

@@ -42,7 +42,7 @@ class Linear(Model):
         penalty_factor: One for each column, used as given. Zero leaves a column unpenalised.
         standardize: Whether s_j is column j's standard deviation on the training rows, or 1.
             `coef` is in the units of X either way. Unset, it is on for dense X and off for sparse
-            X, whose columns usually share a unit.
+            X and principal components, whose columns share a unit.
         intercept: Whether to fit one. It is never penalised.
         class_weight: "balanced", or a mapping from labels to weights; others weigh 1.
         classes: Every possible label. Required when y is traced and not boolean.
@@ -143,7 +143,9 @@ class Linear(Model):
             outputs=len(classes) if len(classes) > 2 else 1,
             has_l1=self.has_l1,
             intercept=bool(self.intercept),
-            standardize=not data.X.sparse if self.standardize is None else bool(self.standardize),
+            standardize=not (data.X.sparse or data.common_unit)
+            if self.standardize is None
+            else bool(self.standardize),
             balanced=self.class_weight == "balanced",
             unpenalised=self.unpenalised,
             solver=self.solver,
@@ -264,7 +266,7 @@ class Linear(Model):
     def _tunes(self, grid: Grid) -> bool:
         return self.strength is None and "strength" not in grid
 
-    def _path(self, data: Data, grid: Grid) -> StrengthPath:
+    def _path(self, data: Data, grid: Grid, key: Array | None) -> StrengthPath:
         ratios = as_float(grid.get("l1_ratio", self.l1_ratio)).reshape(-1)
         return strength_path(self._objective(data), data, ratios, "l1_ratio" in grid)
 

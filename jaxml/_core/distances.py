@@ -1,0 +1,159 @@
+"""Squared Euclidean distances, and the search for the least of them.
+
+|a|² + |b|² - 2 a.b is a matrix product, but it cancels for points that are near each other and far
+from the origin. So the boundary moves the origin among the points, and wherever rounding could
+still decide an answer, the differences are taken one by one.
+"""
+
+from functools import partial
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxml._core import blocks, loop
+from jaxml._core.arrays import AnyArray, gather, readable
+from jaxml._core.linalg import einsum
+from jaxml._core.loop import kernel
+
+_UNROLLED = 32  # Columns in one fused loop.
+_SPARE = 2  # Groups that are searched beyond the k that must be.
+
+
+def by_differences(A: Array, B: Array) -> Array:
+    """(a, b) for points as columns, (p, a) and (p, b)."""
+
+    def add(total: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
+        return sum(((a[:, None] - b[None]) ** 2 for a, b in zip(*pair, strict=True)), total), None
+
+    zeros, size = jnp.zeros((A.shape[1], B.shape[1]), A.dtype), blocks.even(len(A), _UNROLLED)
+    if size == len(A):
+        return add(zeros, (A, B))[0]
+    chunks = (
+        jnp.pad(M, [(0, -len(M) % size), (0, 0)]).reshape(-1, size, M.shape[1]) for M in (A, B)
+    )
+    return lax.scan(add, zeros, tuple(chunks))[0]  # type: ignore[arg-type]
+
+
+def squared(A: Array, B: Array, exact: bool, lengths: tuple[Array, Array]) -> Array:
+    """(a, b) for points as rows. `lengths` are their squared norms; infinity rules out a row of A."""
+    if exact:
+        return jnp.where(jnp.isinf(lengths[0])[:, None], jnp.inf, by_differences(A.T, B.T))
+    return einsum("ap,bp->ab", -2 * A, B) + lengths[0][:, None] + lengths[1][None]
+
+
+def rounding(lengths: Array, p: int) -> Array:
+    """The error of `squared` by products, between near points of these squared norms."""
+    return jnp.finfo(lengths.dtype).eps * (4 + p**0.5) * lengths
+
+
+def least(values: Array) -> tuple[Array, Array]:
+    """The least along the first axis and its place, much sooner than `argmin` on CPU."""
+    smallest = values.min(axis=0)
+    dtype = jnp.float32 if len(values) < 1 << 24 else jnp.int32
+    places = jnp.where(
+        values == smallest[None], lax.broadcasted_iota(dtype, values.shape, 0), len(values) - 1
+    )
+    return smallest, places.min(axis=0).astype(jnp.int32)
+
+
+def nearly_least(values: Array) -> tuple[Array, Array]:
+    """`least` in one pass, to 3 parts in 100,000: each value's last bits carry its place."""
+    if len(values) > 256 or values.dtype != jnp.float32:
+        return least(values)
+    mask = (1 << (len(values) - 1).bit_length()) - 1
+    bits = lax.bitcast_convert_type(values.clip(1e-30, 1e38), jnp.int32) & ~mask
+    marked = lax.bitcast_convert_type(
+        bits | lax.broadcasted_iota(jnp.int32, bits.shape, 0), values.dtype
+    )
+    smallest = marked.min(axis=0)
+    return smallest, lax.bitcast_convert_type(smallest, jnp.int32) & mask
+
+
+def nearest(
+    queries: Array, X: Array, k: int, allowed: AnyArray | None = None
+) -> tuple[AnyArray, AnyArray]:
+    """The squared distances (queries, k) to the nearest `allowed` rows, ascending, and the rows."""
+    n, p = X.shape
+    # The minima of a block of queries, and their candidates' coordinates, must fit in memory.
+    each = max(n // _group(n, k), (k + _SPARE) * _group(n, k) * p)
+    cells, most = (1 << 22, max(256, (1 << 20) // n)) if blocks.on_cpu() else (1 << 28, 1 << 16)
+    size = blocks.even(len(queries), min(max(cells // each, 16), most))
+    fixed = lax.stop_gradient((queries, X))
+    points, lengths = _in_blocks(fixed[1], allowed, k=k, queries=size)
+
+    def one_block(start: AnyArray) -> AnyArray:
+        search = partial(_search, fixed[0], start, points, lengths, k=k, size=size)
+        found, doubtful = search(exact=False)
+        return loop.when(doubtful, lambda _: search(exact=True)[0], found)
+
+    found = loop.each(one_block, np.arange(0, len(queries), size), given=(fixed, allowed))
+    rows = loop.unchunk(found, len(queries))
+    return readable(_measure(queries, X, rows, size=size)), rows
+
+
+def _group(n: int, k: int) -> int:
+    """Rows that are judged together by the least of their distances, as `top_k` is slow."""
+    return 16 if n > 512 * (k + _SPARE) else 4 if n > 16 * (k + _SPARE) else 1
+
+
+@kernel
+def _in_blocks(X: Array, allowed: Array | None, *, k: int, queries: int) -> tuple[Array, Array]:
+    n, group = len(X), _group(len(X), k)
+    cells = 1 << 19 if blocks.on_cpu() else 1 << 28
+    size = group * blocks.even(blocks.count(n, group), cells // queries // group)
+    lengths = jnp.sum(X**2, axis=1)
+    if allowed is not None:
+        X, lengths = jnp.where(allowed[:, None], X, 0), jnp.where(allowed, lengths, jnp.inf)
+    points = jnp.pad(X, [(0, -n % size), (0, 0)]).reshape(-1, size, X.shape[1])
+    return points, jnp.pad(lengths, (0, -n % size), constant_values=jnp.inf).reshape(-1, size)
+
+
+@kernel
+def _search(
+    queries: Array, start: Array, points: Array, lengths: Array, *, k: int, size: int, exact: bool
+) -> tuple[Array, Array]:
+    """The rows for `size` queries, and whether rounding may have hidden a nearer one."""
+    queries, p = gather(queries, start + jnp.arange(size)), queries.shape[1]
+    own, group = jnp.sum(queries**2, axis=1), _group(lengths.size, k)
+    group = group if points.shape[1] % group == 0 else 1
+
+    def minima(block: tuple[Array, Array]) -> Array:
+        return (
+            squared(block[0], queries, exact, (block[1], own)).reshape(-1, group, size).min(axis=1)
+        )
+
+    levels = [lax.map(minima, (points, lengths)).reshape(-1, size)]
+    kept = min(k + _SPARE, len(levels[0]))
+    while len(levels[-1]) > 32 * kept:
+        levels[-1] = jnp.pad(
+            levels[-1], [(0, -len(levels[-1]) % 16), (0, 0)], constant_values=jnp.inf
+        )
+        levels.append(levels[-1].reshape(-1, 16, size).min(axis=1))
+
+    def members(groups: Array, width: int) -> Array:
+        return (
+            groups[..., None] * width + jnp.arange(width, dtype=groups.dtype)[None, None]
+        ).reshape(size, -1)
+
+    floor, chosen = lax.top_k(-levels[-1].T, kept)
+    for level in levels[-2::-1]:
+        inside = members(chosen, 16)
+        floor, places = lax.top_k(-jnp.take_along_axis(level.T, inside, 1, mode="clip"), kept)
+        chosen = jnp.take_along_axis(inside, places, 1, mode="clip")
+
+    rows = members(chosen, group)
+    gaps = gather(points.reshape(-1, group, p), chosen).reshape(size, -1, p) - queries[:, None]
+    values = jnp.where(jnp.isinf(gather(lengths.ravel(), rows)), jnp.inf, jnp.sum(gaps**2, axis=2))
+    values, places = lax.top_k(-values, k)
+    last, error = -values[:, -1], rounding(own - values[:, -1], p)
+    sure = (-floor[:, -1] - error >= last * (1 - 1e-4)) | (last == 0) | (kept == len(levels[0]))
+    return jnp.take_along_axis(rows, places, 1, mode="clip"), ~sure.all()
+
+
+@kernel
+def _measure(queries: Array, X: Array, rows: Array, *, size: int) -> Array:
+    def one(pair: tuple[Array, Array]) -> Array:
+        return jnp.sum((gather(X, pair[1]) - pair[0][None]) ** 2, axis=1)
+
+    return lax.cummax(lax.map(one, (queries, rows), batch_size=size), axis=1)

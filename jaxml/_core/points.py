@@ -1,0 +1,41 @@
+"""The boundary for points, whose columns share a unit."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxml._core import features, inputs
+from jaxml._core.arrays import AnyArray
+from jaxml._core.design import Dense
+
+
+def as_points(
+    X: Any, weights: AnyArray | None = None, centre: bool = True
+) -> tuple[Dense, AnyArray]:
+    """X about an origin among the points, with one gain for all columns, and whether it is valid."""
+    inputs.require_dense(X, "X")
+    return features.as_design(X, weights, centre=centre, isotropic=True)  # type: ignore[return-value]
+
+
+def as_points_like(X: Any, frame: Dense) -> Array:
+    """New points in the origin and gain of `frame`."""
+    inputs.require_dense(X, "X")
+    design: Any = features.as_design_like(X, frame.origin, frame.names)
+    return _with_gain(design, frame.gain)
+
+
+@jax.jit
+def _with_gain(X: Dense, gain: Array) -> Array:
+    return X.columns() * gain[None]
+
+
+def coordinates(X: Dense) -> Array:
+    """(n, p) in JAX's precision. It is no copy unless X is stored in a narrow type."""
+    return X.values if X.shift is None else _with_gain(X, jnp.ones_like(X.gain))
+
+
+def root(squares: AnyArray) -> Array:
+    """The square root, with a gradient of zero at zero."""
+    return jnp.where(squares == 0, 0, jnp.sqrt(jnp.where(squares == 0, 1, squares)))

@@ -1,0 +1,146 @@
+"""k-means."""
+
+import dataclasses
+from collections.abc import Hashable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxml._core import distances, inputs, loop
+from jaxml._core.arrays import AnyArray, as_float, namespace, readable
+from jaxml._core.data import Data
+from jaxml._core.design import Dense
+from jaxml._core.points import as_points, as_points_like, root
+from jaxml._core.pytree import frozen, static
+from jaxml._core.status import Code, Outcome, Status, warn
+from jaxml._model import Fit, Step
+from jaxml.cluster._lloyd import Clustering, lloyd, spread_out
+
+
+@frozen
+class KMeansFit(Fit, Outcome):
+    """`predict` gives each point's nearest centre, and `transform` its distance to every centre.
+
+    Attributes:
+        centers: (k, p).
+        labels: (n,) of the training rows.
+        inertia: The weighted sum of their squared distances to their centres.
+        sizes: (k,) the weight in each cluster. `empty` marks those that have none.
+        placed: The centres about the data's origin, which keeps the digits of a large offset.
+    """
+
+    centers: Array
+    labels: Array
+    inertia: Array
+    sizes: Array
+    status: Status
+    iterations: Array
+    placed: Dense
+
+    @property
+    def empty(self) -> Array:
+        return self.sizes == 0
+
+    def _predict(self, X: Any) -> Array:
+        squares, found = distances.nearest(as_points_like(X, self.placed), self.placed.values, 1)
+        return jax.device_put(namespace(squares).where(squares == squares, found, -1)[:, 0])
+
+    def _transform(self, X: Any) -> Array:
+        return _to_centres(as_points_like(X, self.placed), self.placed)
+
+
+@jax.jit
+def _to_centres(points: Array, centres: Dense) -> Array:
+    return root(distances.by_differences(points.T, centres.values.T)) / centres.gain[0]
+
+
+@frozen
+class KMeans(Step):
+    """`k` centres with the least weighted sum of squared distances from each row to its nearest.
+
+    A cluster that falls empty takes the row that is furthest from its own centre. It stays empty,
+    with a warning, only if there are fewer than `k` distinct rows.
+
+    Args:
+        init: "k-means++", which needs a key, or the starting centres (k, p).
+        restarts: How many k-means++ starts to run. The best is kept.
+        tol: Stop when no label changes, or when the centres' squared moves add up to less than this
+            share of the columns' mean variance, and of the rows' mean squared distance.
+
+    >>> import jaxml
+    >>> fit = jaxml.fit(KMeans(2, init=[[0], [5]]), [[0], [2], [9], [11]])
+    >>> fit.centers.tolist(), fit.labels.tolist()
+    ([[1.0], [10.0]], [0, 0, 1, 1])
+    """
+
+    k: int = static()
+    _: dataclasses.KW_ONLY
+    init: Any = "k-means++"
+    restarts: int = static(default=4)
+    max_iter: int = static(default=300)
+    tol: float = static(default=1e-4)
+
+    def __post_init__(self) -> None:
+        checked: dict[str, Any] = {
+            n: inputs.as_count(getattr(self, n), n) for n in ("k", "restarts", "max_iter")
+        }
+        if not self.tol >= 0:
+            raise ValueError(f"tol must be at least 0, not {self.tol}.")
+        init = None  # A pytree cannot hold the name.
+        if isinstance(self.init, str) and self.init != "k-means++":
+            raise ValueError(f'init must be "k-means++" or an array of centres, not {self.init!r}.')
+        if not isinstance(self.init, str | None):
+            init = inputs.as_wide(self.init, "init").copy()
+            inputs.require_finite(init, "init")
+            if init.ndim != 2 or len(init) != self.k:
+                raise ValueError(f"init must have shape ({self.k}, columns), not {init.shape}.")
+        vars(self).update(checked, init=init)
+
+    def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
+        return as_points(X, weights)
+
+    def _conversion(self) -> Hashable:
+        return "points"
+
+    def _fit(self, data: Data, key: Array | None) -> KMeansFit:
+        X, limits = data.X, (as_float(self.tol), np.int32(min(self.max_iter, 1 << 30)))
+        if self.k > X.shape[0]:
+            raise ValueError(f"k is {self.k}, but X has only {X.shape[0]} rows.")
+        if self.init is not None and self.init.shape[1] != X.shape[1]:
+            raise ValueError(f"init has {self.init.shape[1]} columns, but X has {X.shape[1]}.")
+        if self.init is None and key is None:
+            raise TypeError("k-means++ draws random numbers. Pass key=jax.random.key(0).")
+
+        def solve(exact: bool) -> tuple[Clustering, Array]:
+            X, weights = jax.lax.stop_gradient((data.X, data.weights))
+            if self.init is None:
+                starts = spread_out(
+                    X, weights, jax.random.split(key, self.restarts), k=self.k, exact=exact
+                )  # type: ignore[arg-type]
+            else:
+                starts = as_points_like(self.init, X)[None]
+            return lloyd(X, weights, starts, *limits, exact=exact)
+
+        found, doubtful = solve(False)
+        return _as_fit(loop.when(doubtful, lambda _: solve(True)[0], found), data)
+
+
+def _as_fit(found: Clustering, data: Data) -> KMeansFit:
+    found, frame, valid, unit = readable((found, data.X.frame(), data.valid, data.unit))
+    xp, gain = namespace(found, valid), frame.gain[0]
+    if xp is np and (empty := np.flatnonzero(found.sizes == 0).tolist()):
+        warn(f"The clusters {empty} are empty: X has too few distinct rows for this k.")
+    code = xp.where(found.converged, 0, Code.NOT_CONVERGED.value)
+    code = xp.where(xp.isfinite(found.inertia), code, Code.DIVERGED.value)
+    centres = xp.where(valid, found.centres, np.nan)
+    return KMeansFit(
+        centres / gain + frame.origin[1:] + frame.origin[:1],
+        xp.where(valid, found.labels, -1),
+        xp.where(valid, found.inertia * unit / gain / gain, np.nan),
+        found.sizes * unit,
+        Status(xp.where(valid, code, Code.INVALID_INPUT.value).astype(np.int32)),
+        found.iterations,
+        dataclasses.replace(frame, values=centres),
+    )

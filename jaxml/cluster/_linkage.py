@@ -1,0 +1,105 @@
+"""Hierarchical clustering."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxml._core import blocks, inputs
+from jaxml._core.arrays import (
+    AnyArray,
+    as_float,
+    float_dtype,
+    inverse_order,
+    is_traced,
+    namespace,
+    readable,
+)
+from jaxml._core.offsets import gain_for
+from jaxml._core.points import as_points, coordinates
+from jaxml._core.rows import count_rows
+from jaxml.cluster import _chain
+
+_METHODS = "single", "complete", "average", "ward"
+_MOST_ROWS = 30_000  # with a matrix of distances, which then takes 3.4 GiB in float32
+_MOST_FOR_WARD = 200_000
+
+
+def linkage(
+    X: Any, method: str = "ward", *, precomputed: bool = False, sample_weight: Any = None
+) -> AnyArray:
+    """SciPy's linkage matrix (n - 1, 4): the two nodes that each merge joins, its height and its
+    number of rows. It is NumPy's float64, as SciPy's tools require, unless it is traced.
+
+    The time is O(n²). The limit is 200,000 points for Ward's method and otherwise 30,000 rows.
+
+    Args:
+        X: Points (n, p), at Euclidean distances; or distances, either condensed as by SciPy's
+            `pdist`, or square with `precomputed=True`.
+        method: "single", "complete", "average" or "ward".
+        sample_weight: Positive. For "average" and "ward", a row counts as that many copies.
+
+    >>> linkage([[0], [1], [5]], "single").tolist()
+    [[0.0, 1.0, 1.0, 2.0], [2.0, 3.0, 4.0, 3.0]]
+    """
+    if method not in _METHODS:
+        raise ValueError(f"method must be one of {_METHODS}, not {method!r}.")
+    condensed, n = np.ndim(X) == 1, count_rows(X)
+    n = round((1 + (1 + 8 * n) ** 0.5) / 2) if condensed else n
+    from_points = not (precomputed or condensed)
+    most = _MOST_FOR_WARD if from_points and method == "ward" else _MOST_ROWS
+    if not 2 <= n <= most:
+        raise ValueError(
+            f"This linkage takes from 2 to {most:,} rows, not {n:,}. For more, cluster the centres of KMeans."
+        )
+    if most == _MOST_ROWS:
+        blocks.require_room(2 * n * n * float_dtype().itemsize, "The distances", "Use fewer rows")
+    sizes, valid = inputs.as_weights(sample_weight, n)
+    valid &= inputs.require(sizes > 0, sizes, "sample_weight", "be positive here")
+    if from_points:
+        points, finite = as_points(X)
+        found, gain = (
+            _chain.of_points(coordinates(points), as_float(sizes), method=method),
+            points.gain[0],
+        )
+    else:
+        values, finite = _as_distances(X, n)
+        gain = gain_for(namespace(values).frexp(values.max())[1], np.ones((), int))
+        found = _chain.of_distances(as_float(values * gain), as_float(sizes), method=method)
+    merges, heights = readable(found)
+    xp = namespace(heights, gain, valid)
+    heights = heights.astype(float)
+    heights = (
+        xp.sqrt(heights * inputs.weight_unit(sample_weight)) if method == "ward" else heights
+    ) / gain
+    order = xp.argsort(heights, stable=True)
+    names = xp.concatenate([xp.arange(n), n + inverse_order(order)])
+    tree = xp.column_stack([xp.sort(names[merges[:, :2]], axis=1), heights, merges[:, 2]])[order]
+    return xp.where(valid & finite, tree, np.nan)
+
+
+def _as_distances(X: Any, n: int) -> tuple[AnyArray, AnyArray]:
+    """A symmetric matrix, and whether it is valid."""
+    values = readable(inputs.as_numbers(X, "X"))
+    if values.shape not in ((n, n), (n * (n - 1) // 2,)):
+        raise ValueError(
+            f"Distances must be square or condensed, but X has shape {values.shape}. For points "
+            "with one column, use X.reshape(-1, 1)."
+        )
+    valid = inputs.in_range(values, "X").all()
+    if values.ndim == 1 and not is_traced(values):
+        from scipy.spatial.distance import squareform
+
+        return squareform(values), valid
+    xp, values = (
+        namespace(values),
+        values.astype(float_dtype()) if values.dtype.kind != "f" else values,
+    )
+    if values.ndim == 1:
+        upper = xp.zeros((n, n), values.dtype).at[xp.triu_indices(n, 1)].set(values)
+        return upper + upper.T, valid
+    slack = 1e-3 * values.max()
+    valid &= inputs.require(values - values.T <= slack, values, "X", "be symmetric")
+    valid &= inputs.require(
+        values.diagonal() <= slack, values.diagonal(), "X's diagonal", "be zero"
+    )
+    return xp.maximum(values, values.T), valid

@@ -1,0 +1,41 @@
+"""Flat clusters from a tree."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxml._core import inputs
+from jaxml._core.arrays import inverse_order, is_traced, namespace
+
+
+def cut(tree: Any, k: Any = None, *, height: Any = None) -> Array:
+    """Each row's cluster, for exactly `k` clusters or with every merge up to `height`.
+
+    Clusters are numbered from 0 in the order of their first rows.
+    """
+    if (k is None) == (height is None):
+        raise TypeError("cut takes either k or height=, and not both.")
+    tree = inputs.as_wide(tree, "tree")
+    if tree.ndim != 2 or tree.shape[1] != 4:
+        raise ValueError(f"tree must be a linkage matrix (n - 1, 4), not of shape {tree.shape}.")
+    xp, n, valid = namespace(tree, k, height), len(tree) + 1, inputs.require_finite(tree, "tree")
+    if k is None:
+        height = inputs.as_scalar(height, "height")
+        valid &= inputs.require(np.True_ & (height == height), height, "height", "not be NaN")
+        merges = (tree[:, 2] <= height).sum()
+    else:
+        k = k if is_traced(k) else inputs.as_count(k, "k")
+        valid &= inputs.require(np.True_ & (k >= 1) & (k <= n), k, "k", f"be from 1 to {n}")
+        merges = n - k
+    # Every node but the root is a child once. It points to its parent, and then ever further up.
+    joined = inverse_order(xp.asarray(tree[:, :2]).astype(np.int32).reshape(-1)) // 2
+    tops = xp.append(xp.where(joined < merges, n + joined, xp.arange(2 * n - 2)), 2 * n - 2)
+    for _ in range(n.bit_length()):
+        tops = tops[tops]
+    size = {} if xp is np else {"size": n}
+    _, first, members = xp.unique(tops[:n], return_index=True, return_inverse=True, **size)
+    leaders = first[members]
+    labels = xp.cumsum(leaders == xp.arange(n))[leaders] - 1
+    return jax.device_put(xp.where(valid, labels, -1).astype(np.int32))

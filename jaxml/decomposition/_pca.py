@@ -1,0 +1,178 @@
+"""Principal component analysis."""
+
+import dataclasses
+from collections.abc import Hashable, Sequence
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxml._core import features, inputs, loop
+from jaxml._core.arrays import AnyArray, as_float, divide, namespace, readable
+from jaxml._core.data import Data
+from jaxml._core.design import Design
+from jaxml._core.linalg import matmul
+from jaxml._core.points import as_points
+from jaxml._core.pytree import evolve, frozen, static
+from jaxml._core.sparse_input import as_stored
+from jaxml._core.status import Code, Outcome, Status
+from jaxml._core.threads import serial_lapack
+from jaxml._model import Fit, Step
+from jaxml.decomposition import _axes
+from jaxml.optimize._optimality import epsilon
+
+_LARGEST_EXACT = 2048  # rows and columns, past which a few components are found by iteration
+
+
+@frozen
+class PCAFit(Fit, Outcome):
+    """Attributes:
+    components: (k, p), orthonormal. Each one's largest entry is positive.
+    explained_variance: (k,), falling. The divisor is one less than the number of rows.
+    explained_variance_ratio: Its share of the variance in all directions.
+    mean: (p,). `origin` and `centre` hold it in parts, which keeps the digits of a large offset.
+    scale: (k,) what `transform` divides by: 1, or if whitening the standard deviation. A direction
+        with no variance has a scale of 0, and scores of 0.
+    """
+
+    components: Array
+    explained_variance: Array
+    explained_variance_ratio: Array
+    mean: Array
+    origin: Array
+    centre: Array
+    scale: Array
+    status: Status
+    iterations: Array
+    feature_names: tuple[str, ...] | None = static()
+
+    def _transform(self, X: Any) -> Array:
+        return _project(features.as_design_like(X, self.origin, self.feature_names), self)
+
+
+@jax.jit
+def _project(X: Design, fit: PCAFit) -> Array:
+    scores = X.times(fit.components).T - matmul(fit.components, fit.centre)[None]
+    return divide(scores, fit.scale[None])
+
+
+def inverse_transform(fit: PCAFit, scores: Any) -> Array:
+    """The points, in the columns of X, that have these scores."""
+    scores = as_float(features.as_matrix(scores, None, len(fit.components)))
+    inputs.require_finite(scores, "scores")
+    return matmul(scores * fit.scale[None], fit.components) + fit.mean[None]
+
+
+@frozen
+class PCA(Step):
+    """The `k` directions of greatest variance; by default all of them. X may be sparse.
+
+    Columns are centred but not scaled. A linear model after this step does not standardise unless
+    it is told to. A grid over `k` costs one decomposition for each fold.
+
+    Args:
+        whiten: Whether to give every score a variance of 1.
+        solver: "exact", or "randomized", which needs a key. "auto" is randomised for wide sparse X
+            and, given a key, for a few components of X with over 2,048 rows and columns.
+
+    >>> import jaxml
+    >>> print(jaxml.fit(PCA(1), [[0, 0], [3, -4], [6, -8]]).components.round(3))
+    [[-0.6  0.8]]
+    """
+
+    k: int | None = static(default=None)
+    _: dataclasses.KW_ONLY
+    whiten: bool = static(default=False)
+    solver: str = static(default="auto")
+    widest: int | None = static(default=None, init=False, repr=False)  # k among its grid
+    common_unit: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        if self.solver not in ("auto", "exact", "randomized"):
+            raise ValueError(
+                f'solver must be "auto", "exact" or "randomized", not {self.solver!r}.'
+            )
+        k = None if self.k is None else inputs.as_count(self.k, "k")
+        vars(self).update(k=k, widest=k)
+
+    def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
+        if isinstance(X, Design) and X.sparse:
+            return X, np.True_
+        return as_stored(X) if inputs.is_sparse(X) else as_points(X, weights)
+
+    def _conversion(self) -> Hashable:
+        return "points or sparse"
+
+    def _among(self, rivals: Sequence[Any]) -> "PCA":
+        ks = [rival.k for rival in rivals]
+        return evolve(self, widest=None if None in ks else max(ks))
+
+    def _shared(self) -> "PCA":
+        return evolve(self, k=self.widest)
+
+    def _from_shared(self, fit: Any) -> PCAFit:
+        names = "components", "explained_variance", "explained_variance_ratio", "scale"
+        return evolve(fit, **{name: readable(getattr(fit, name))[: self.k] for name in names})
+
+    def _fit(self, data: Data, key: Array | None) -> PCAFit:
+        X, (n, p) = data.X, data.X.shape
+        k = self.k or min(n, p)
+        if k > min(n, p):
+            raise ValueError(
+                f"k is {k}, but X of shape {X.shape} has at most {min(n, p)} components."
+            )
+        wide_sparse = X.sparse and p > _LARGEST_EXACT
+        few = key is not None and min(n, p) > max(_LARGEST_EXACT, 10 * k)
+        if self.solver == "randomized" or (self.solver == "auto" and (wide_sparse or few)):
+            if key is None or self.k is None:
+                raise TypeError("The randomised PCA needs k, and key=jax.random.key(0).")
+            return _as_fit(
+                _axes.by_iteration(X, data.weights, key, k), data, self.whiten, epsilon() ** 0.5
+            )
+        if wide_sparse:
+            raise ValueError(
+                f"The exact PCA takes up to {_LARGEST_EXACT:,} sparse columns. Leave solver unset."
+            )
+        with serial_lapack(min(n, p)):
+            if p > n and not X.sparse:
+                axes = _axes.by_rows(X, data.weights, k=k)
+            else:
+                axes, doubtful = _axes.by_covariance(X, data.weights, k=k, by_qr=False)
+                axes = loop.when(
+                    doubtful,
+                    lambda _: _axes.by_covariance(X, data.weights, k=k, by_qr=True)[0],
+                    axes,
+                )
+            return _as_fit(axes, data, self.whiten, epsilon() * (4 + max(n / 1000, p) ** 0.5))
+
+
+def _as_fit(axes: _axes.Axes, data: Data, whiten: bool, noise: float) -> PCAFit:
+    """A standard deviation below `noise` times the greatest is rounding."""
+    axes, frame, weights, valid = readable((axes, data.X.frame(), data.weights, data.valid))
+    xp, gain, directions = namespace(axes, weights, valid), frame.gain[0], axes.directions
+    # Weights count as copies of rows, unless they add up to fewer than there are.
+    rows = xp.maximum(weights.sum() * data.unit, (weights > 0).sum().astype(weights.dtype))
+    variances = xp.where(axes.variances <= noise**2 * axes.variances[0], 0, axes.variances)
+    deviations = xp.sqrt(variances * divide(rows, rows - 1)) / gain
+    # Of entries that are equal but for rounding, the first decides the sign.
+    sizes = abs(directions)
+    leading = (sizes >= (1 - 1e-4) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
+    signs = xp.sign(xp.take_along_axis(directions, leading[:, None], axis=1))
+    code = xp.where(axes.converged, 0, Code.NOT_CONVERGED.value)
+    code = xp.where(xp.isfinite(axes.total), code, Code.DIVERGED.value)
+    with np.errstate(over="ignore"):
+        explained = deviations**2
+    return PCAFit(
+        *(
+            xp.where(valid, a, np.nan)
+            for a in (directions * signs, explained, divide(variances, axes.total))
+        ),
+        frame.origin.sum(axis=0) + axes.mean / gain,
+        frame.origin,
+        axes.mean / gain,
+        deviations if whiten else xp.ones_like(deviations),
+        Status(xp.where(valid, code, Code.INVALID_INPUT.value).astype(np.int32)),
+        axes.passes,
+        frame.names,
+    )

@@ -1,0 +1,116 @@
+"""The normal distribution, by the method of moments."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxml._core import blocks, features, inputs, loop
+from jaxml._core.arrays import as_float, divide, is_traced
+from jaxml._core.data import Data
+from jaxml._core.design import Dense
+from jaxml._core.linalg import einsum, matmul
+from jaxml._core.loop import kernel
+from jaxml._core.moments import Moments, fold_moments
+from jaxml._core.pytree import frozen, static
+from jaxml._core.split import Split
+from jaxml._core.status import Code, Outcome, Status, explain
+from jaxml._model import Fit, Model
+from jaxml.optimize._optimality import epsilon
+
+
+@frozen
+class NormalFit(Fit, Outcome):
+    """Attributes:
+    mean: (p,). `origin` and `centre` hold it in parts, which keeps the digits of a large offset.
+    covariance: (p, p), or its diagonal (p,). The divisor is the sum of the weights.
+    status: "singular" if the rows lie in a subspace. There are then samples but no density.
+    scale, root: The standard deviations, and R with R'R the correlations; None if diagonal.
+    """
+
+    mean: Array
+    covariance: Array
+    status: Status
+    origin: Array
+    centre: Array
+    scale: Array
+    root: Array | None
+    feature_names: tuple[str, ...] | None = static()
+
+
+@frozen
+class Normal(Model):
+    """The weighted mean and covariance of the rows.
+
+    Args:
+        diagonal: Whether to treat the columns as independent.
+        ridge: A variance to add in every direction, which makes a singular covariance usable.
+    """
+
+    diagonal: bool = static(default=False)
+    ridge: Any = 0.0
+
+    def __post_init__(self) -> None:
+        vars(self).update(ridge=inputs.as_scalar(self.ridge, "ridge"))
+        inputs.in_range(self.ridge, "ridge")
+
+    def _fit(self, data: Data, key: Array | None) -> NormalFit:
+        n, p = data.X.shape
+        if not self.diagonal:
+            blocks.require_room(32 * p * p, "A full covariance", "Use diagonal=True")
+        form: Any = "diagonal" if self.diagonal else "root"
+        moments = loop.take(fold_moments(data.X, None, data.weights, Split.whole(n), form), 0)
+        noise = epsilon() * (10 + (p + n / 1000) ** 0.5)
+        return _as_fit(moments, data.X.frame(), as_float(self.ridge), data.valid, noise)
+
+
+@kernel
+def _as_fit(moments: Moments, frame: Dense, ridge: Array, valid: Array, noise: Array) -> NormalFit:
+    valid &= ridge >= 0
+    centre = jnp.where(valid, moments.mean / frame.gain, jnp.nan)
+    scale = jnp.where(
+        valid,
+        jnp.hypot(jnp.sqrt(moments.squares / moments.total) / frame.gain, ridge**0.5),
+        jnp.nan,
+    )
+    covariance, root, singular = scale**2, None, (scale == 0).any()
+    if len(moments.matrix):
+        rows = jnp.vstack(
+            [
+                moments.matrix / (moments.total**0.5 * frame.gain[None]),
+                ridge**0.5 * jnp.eye(len(scale)),
+            ]
+        )
+        covariance = jnp.where(valid, einsum("ki,kj->ij", rows, rows), jnp.nan)
+        root = jnp.linalg.qr(divide(rows, scale[None]), mode="r")
+        singular |= jnp.abs(root.diagonal()).min() <= noise
+    code = jnp.select([~valid, singular], [Code.INVALID_INPUT.value, Code.SINGULAR.value], 0)
+    mean, status = frame.origin.sum(axis=0) + centre, Status(code.astype(jnp.int32))
+    return NormalFit(mean, covariance, status, frame.origin, centre, scale, root, frame.names)
+
+
+def log_density(fit: NormalFit, X: Any) -> Array:
+    """The log of the density at each row. It is NaN for a singular fit that is traced."""
+    if not is_traced(fit.status) and not fit.converged:
+        raise ValueError(f"There is no density: {explain(fit.status.code)}.")
+    inputs.require_dense(X, "X")
+    return _log_density(fit, features.as_design_like(X, fit.origin, fit.feature_names))
+
+
+@jax.jit
+def _log_density(fit: NormalFit, X: Dense) -> Array:
+    z, logs = (X.columns() - fit.centre[None]) / fit.scale[None], jnp.log(fit.scale)
+    if fit.root is not None:
+        z = jax.lax.linalg.triangular_solve(fit.root, z, lower=False)
+        logs += jnp.log(jnp.abs(fit.root.diagonal()))
+    values = -(jnp.sum(z**2, axis=1) + len(logs) * float(np.log(2 * np.pi))) / 2 - logs.sum()
+    return jnp.where(fit.converged, values, jnp.nan)
+
+
+def sample(fit: NormalFit, n: int, *, key: Array) -> Array:
+    """`n` random rows."""
+    inputs.require_key(key)
+    z = jax.random.normal(key, (inputs.as_count(n, "n"), len(fit.mean)), fit.mean.dtype)
+    return fit.mean[None] + (z if fit.root is None else matmul(z, fit.root)) * fit.scale[None]

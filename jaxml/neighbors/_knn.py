@@ -1,0 +1,200 @@
+"""Prediction from the nearest training rows."""
+
+import dataclasses
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxml import losses
+from jaxml._core import inputs, labels
+from jaxml._core.arrays import AnyArray, divide, gather, namespace, readable
+from jaxml._core.data import Data, supervised_data
+from jaxml._core.design import Dense
+from jaxml._core.loop import kernel
+from jaxml._core.points import as_points, as_points_like, coordinates
+from jaxml._core.pytree import evolve, frozen, static
+from jaxml._core.split import Split
+from jaxml._core.status import Code, Outcome, Status
+from jaxml._model import Fit, Grid, Model, Readout
+from jaxml.neighbors._nearest import require_metric, search
+
+_FLOOR = 1e-15  # The probability of a class with no votes, which keeps its score finite.
+
+
+@frozen
+class KNNFit(Fit, Outcome):
+    """The training rows. A classifier's raw scores are the logs of its shares of the votes, or for
+    two classes their difference."""
+
+    k: Array
+    data: Data
+    status: Status
+    model: "KNN" = static()  # Its k is the greatest that was tried.
+    readout: Readout = static()
+
+    def _scores(self, X: Any) -> Array:
+        queries = as_points_like(X, self.data.X)
+        scores = _vote(
+            self.data, *_find(self.model, self.data, queries), self.k[None], model=self.model
+        )[0]
+        return scores if self.data.classes else scores + self.data.y_offset[None]
+
+
+@frozen
+class KNN(Model):
+    """The mean target, or the vote, of the `k` nearest training rows.
+
+    A row's sample weight multiplies its vote, and a row of weight zero is no neighbour. Columns are
+    used as they are, so put `Standardize` first if their units differ. Classifiers are selected by
+    accuracy, since a class with no votes makes the log loss huge.
+
+    Args:
+        task: "classification" or "regression".
+        weights: "uniform", or "distance" for votes in inverse proportion to it. Rows at distance
+            zero then take all the votes.
+        metric: "euclidean" or "cosine".
+        classes: Every possible label. Required when y is traced and not boolean.
+    """
+
+    k: int = static(default=5)
+    task: str = static(default="classification")
+    weights: str = static(default="uniform")
+    _: dataclasses.KW_ONLY
+    metric: str = static(default="euclidean")
+    classes: Any = static(default=None)
+
+    def __post_init__(self) -> None:
+        require_metric(self.metric)
+        for name, allowed in (
+            ("task", ("classification", "regression")),
+            ("weights", ("uniform", "distance")),
+        ):
+            if getattr(self, name) not in allowed:
+                raise ValueError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}.")
+        classes = None if self.classes is None else labels.as_classes(self.classes)
+        vars(self).update(k=inputs.as_count(self.k, "k"), classes=classes)
+
+    def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
+        return as_points(X, weights, self.metric == "euclidean")
+
+    def _targets(self, X: Any, y: Any, weights: AnyArray, valid: AnyArray, classes: Any) -> Data:
+        loss = losses.squared if self.task == "regression" else losses.logistic
+        classes = self.classes if classes is None else classes
+        return supervised_data(X, y, weights, valid, loss, classes, centre=True)
+
+    def _conversion(self) -> Hashable:
+        return "points", self.metric, self.task, self.classes
+
+    def _readout(self, data: Data) -> Readout:
+        if data.classes is None:
+            return Readout(losses.squared, None)
+        loss = losses.logistic.for_classes(len(data.classes))
+        return Readout(dataclasses.replace(loss, metric="accuracy"), data.classes)
+
+    def _fit_many(self, data: Data, split: Split, candidates: Grid, key: Array | None) -> "_Batch":
+        weights = split.training_weights(data.weights)
+        enough = self._require_rows((weights > 0).sum(axis=1).min()) & data.valid
+        ks = readable(candidates).get("k", np.array([[self.k]], np.int32))[:, 0]
+        code = namespace(enough).where(enough, 0, Code.INVALID_INPUT.value).astype(np.int32)
+        status = namespace(code).broadcast_to(code, (len(weights), len(ks)))
+        return _Batch(data.X, weights, ks, status, self)
+
+    def _require_rows(self, rows: AnyArray) -> AnyArray:
+        return inputs.require(
+            rows >= self.k, rows, "The number of training rows", f"be at least k = {self.k}"
+        )
+
+    def _leaves_one_out(self, data: Data, keys: tuple[str, ...], approximate: bool) -> bool:
+        return True
+
+    def _leave_one_out(
+        self, data: Data, candidates: Grid, key: Array | None
+    ) -> tuple["_Batch", Array]:
+        batch = self._fit_many(data, Split.whole(len(data.y)), candidates, key)
+        self._require_rows((data.weights > 0).sum() - 1)
+        found = _find(evolve(self, k=self.k + 1), data, coordinates(data.X))
+        return batch, _vote(data, *_without_self(*found), batch.ks, model=self)
+
+    def _refits_with_folds(self) -> bool:
+        return True
+
+    def _footprint(self, data: Data) -> tuple[int, int]:
+        return 8 * len(data.weights), 8
+
+    def _batches(self, name: str, values: Any) -> bool:
+        return name == "k"
+
+    def _as_axis(self, name: str, values: Any) -> AnyArray:
+        return np.array([inputs.as_count(value, name) for value in values], np.int32)
+
+    def _covering(self, grid: Grid) -> "KNN":
+        return evolve(self, k=int(grid["k"].max())) if "k" in grid else self
+
+
+@frozen
+class _Batch:
+    """Nothing is fitted: one search for the greatest k serves every candidate."""
+
+    points: Dense
+    weights: AnyArray  # (fits, n)
+    ks: AnyArray
+    status: AnyArray
+    model: KNN = static()
+
+    def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
+        training = evolve(data, X=self.points, weights=gather(self.weights, fit))
+        found = _find(self.model, training, data.X.rows(rows))
+
+        def scores(choices: Array) -> Array:
+            if choices.shape[1] > 1:
+                raise ValueError("per_target needs a linear model: KNN has one k for all targets.")
+            return _vote(training, *found, gather(self.ks, choices[:, 0]), model=self.model)
+
+        return scores
+
+    def extract(self, data: Data, fit: int, choice: AnyArray) -> KNNFit:
+        weights, ks, status, _ = readable((self.weights, self.ks, self.status, choice))
+        code = status[fit, 0]
+        own = evolve(data, X=self.points, weights=weights[fit], valid=code == 0, earlier=())
+        return KNNFit(ks[choice[0]], own, Status(code), self.model, self.model._readout(data))
+
+
+def _find(model: KNN, data: Data, queries: Array) -> tuple[Array, AnyArray]:
+    return search(
+        queries, coordinates(data.X), data.X.gain, model.k, model.metric, data.weights > 0
+    )
+
+
+@kernel
+def _without_self(distances: Array, rows: Array) -> tuple[Array, Array]:
+    """Drop each row from its own neighbours. If its copies have crowded it out, drop the last."""
+    past = jnp.cumsum(rows == jnp.arange(len(rows))[:, None], axis=1)[:, :-1] > 0
+    return jnp.where(past, distances[:, 1:], distances[:, :-1]), jnp.where(
+        past, rows[:, 1:], rows[:, :-1]
+    )
+
+
+@kernel
+def _vote(data: Data, distances: Array, rows: Array, ks: Array, *, model: KNN) -> Array:
+    """Scores (ks, queries, ...)."""
+    votes, y = gather(data.weights, rows), gather(data.y, rows)
+    if model.weights == "distance":
+        votes *= jnp.where(
+            distances[:, :1] > 0, divide(distances[:, :1], distances), distances == 0
+        )
+    votes = jnp.where(data.valid & ~jnp.isnan(distances), votes, jnp.nan)
+
+    def with_first(k: Array) -> Array:
+        own = jnp.where(jnp.arange(rows.shape[1])[None] < k, votes, 0)
+        total = own.sum(axis=1, keepdims=True)
+        if data.classes is None:
+            return (jnp.expand_dims(own / total, range(2, y.ndim)) * y).sum(axis=1)
+        tallies = jax.vmap(lambda y, w: jnp.bincount(y, w, length=len(data.classes or ())))(y, own)
+        logs = jnp.log(jnp.maximum(tallies / total, _FLOOR))
+        return logs[:, 1] - logs[:, 0] if len(data.classes) == 2 else logs
+
+    return lax.map(with_first, ks)

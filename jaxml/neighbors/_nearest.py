@@ -1,0 +1,62 @@
+"""The search, in either metric."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxml._core import distances, inputs
+from jaxml._core.arrays import AnyArray, divide, is_traced
+from jaxml._core.loop import kernel
+from jaxml._core.points import as_points, as_points_like, coordinates, root
+
+
+def require_metric(metric: str) -> None:
+    if metric not in ("euclidean", "cosine"):
+        raise ValueError(f'metric must be "euclidean" or "cosine", not {metric!r}.')
+
+
+@kernel
+def _directions(X: Array, *, side: int) -> Array:
+    """Unit rows, half of whose squared distance is the cosine distance. A row of zeros points along
+    an axis that the other `side` never uses, and so is at distance 1 from all."""
+    X = divide(X, jnp.abs(X).max(axis=1, keepdims=True))
+    lengths = root(jnp.sum(X**2, axis=1, keepdims=True))
+    return jnp.hstack(
+        [divide(X, lengths), (lengths == 0) & (jnp.arange(2) == side)[None]], dtype=X.dtype
+    )
+
+
+def search(
+    queries: Array, X: Array, gain: AnyArray, k: int, metric: str, allowed: AnyArray | None = None
+) -> tuple[Array, AnyArray]:
+    """For points in one frame: distances in the user's units, and rows."""
+    if metric == "cosine":
+        queries, X = _directions(queries, side=0), _directions(X, side=1)
+    squares, rows = distances.nearest(queries, X, k, allowed)
+    return _in_units(squares, gain, metric=metric), rows
+
+
+@kernel
+def _in_units(squares: Array, gain: Array, *, metric: str) -> Array:
+    return squares / 2 if metric == "cosine" else root(squares) / gain[0]
+
+
+def nearest(queries: Any, X: Any, k: int, *, metric: str = "euclidean") -> tuple[Array, Array]:
+    """The distances (queries, k) to the `k` nearest rows of X, ascending, and those rows' numbers.
+
+    `metric` is "euclidean" or "cosine". Which of two equally distant rows comes first is not defined.
+
+    >>> distances, rows = nearest([[0.0, 0.0]], [[3, 4], [9, 9], [0, 1]], 2)
+    >>> distances.tolist(), rows.tolist()
+    ([[1.0, 5.0]], [[2, 0]])
+    """
+    require_metric(metric)
+    points, valid = as_points(X, centre=metric == "euclidean")
+    if (k := inputs.as_count(k, "k")) > points.shape[0]:
+        raise ValueError(f"k is {k}, but X has only {points.shape[0]} rows.")
+    found, rows = search(
+        as_points_like(queries, points), coordinates(points), points.gain, k, metric
+    )
+    return jax.device_put((jnp.where(valid, found, jnp.nan) if is_traced(valid) else found, rows))
