@@ -70,7 +70,7 @@ def at_once(total: int, width: int) -> bool:
     return total * width <= 3 << 19 or rows(total, width) == total
 
 
-def bucket(size: int) -> int:
-    """`size` rounded up to 4, 5, 6 or 7 times a power of two, so that near sizes share code."""
-    step = 1 << max(size.bit_length() - 3, 0)
+def bucket(size: int, bits: int = 3) -> int:
+    """`size` rounded up to so many significant bits, so that near sizes share code."""
+    step = 1 << max(size.bit_length() - bits, 0)
     return count(size, step) * step

@@ -146,8 +146,13 @@ def _search(
     gaps = gather(points.reshape(-1, group, p), chosen).reshape(size, -1, p) - queries[:, None]
     values = jnp.where(jnp.isinf(gather(lengths.ravel(), rows)), jnp.inf, jnp.sum(gaps**2, axis=2))
     values, places = lax.top_k(-values, k)
-    last, error = -values[:, -1], rounding(own - values[:, -1], p)
-    sure = (-floor[:, -1] - error >= last * (1 - 1e-4)) | (last == 0) | (kept == len(levels[0]))
+    # A slice of top_k's result would make XLA sort instead.
+    last, floor = -values.min(axis=1), -floor.min(axis=1)
+    sure = (
+        (floor - rounding(own + last, p) >= last * (1 - 1e-4))
+        | (last == 0)
+        | (kept == len(levels[0]))
+    )
     return jnp.take_along_axis(rows, places, 1, mode="clip"), ~sure.all()
 
 

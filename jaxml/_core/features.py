@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml._core import inputs
+from jaxml._core import blocks, inputs, threads
 from jaxml._core.arrays import AnyArray, aligned_empty, float_dtype, is_traced, namespace
 from jaxml._core.design import Dense, Design
 from jaxml._core.frames import column_names, in_order
@@ -15,6 +15,7 @@ from jaxml._core.pytree import evolve
 from jaxml._core.sparse_input import as_sparse, as_sparse_like
 
 _CACHED_CELLS = 1 << 17
+_BLOCKS_IN_A_THREAD = 16  # at least
 
 
 def as_design(
@@ -107,15 +108,23 @@ def _copy(values: np.ndarray, dtype: np.dtype, origin: Any, gain: Any, names: An
     """(values - origin) * gain on the device, checked block by block while it is in the cache."""
     stored = aligned_empty(values.shape, dtype)
     shifts = [] if origin is None else [part for part in np.asarray(origin) if part.any()]
-    scales = gain is not None and (gain != 1).any()
+    scales = gain is not None and (np.asarray(gain) != 1).any()
     size = max(_CACHED_CELLS // values.shape[1], 1)
-    with np.errstate(over="ignore", invalid="ignore"):
-        for start in range(0, len(values), size):
-            block, out = values[start : start + size], stored[start : start + size]
-            for shift in shifts:
-                block = block - shift
-            out[...] = block * gain if scales else block
-            if not np.isfinite(out).all():
-                inputs.require_finite(values, "X", names)
-                raise ValueError(f"X has values too large for {dtype}. Rescale it or enable x64.")
+
+    def copy(starts: range) -> bool:
+        with np.errstate(over="ignore", invalid="ignore"):
+            for start in starts:
+                block, out = values[start : start + size], stored[start : start + size]
+                for shift in shifts:
+                    block = block - shift
+                out[...] = block * gain if scales else block
+                if not np.isfinite(out).all():
+                    return False
+        return True
+
+    starts = range(0, len(values), size)
+    each = max(blocks.count(len(starts), threads.cores()), _BLOCKS_IN_A_THREAD)
+    if not all(threads.spread(copy, [starts[i : i + each] for i in range(0, len(starts), each)])):
+        inputs.require_finite(values, "X", names)
+        raise ValueError(f"X has values too large for {dtype}. Rescale it or enable x64.")
     return jax.device_put(stored)

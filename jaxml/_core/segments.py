@@ -36,18 +36,41 @@ class Segments:
     def size(self) -> int:
         return self.pointers.shape[-1] - 1
 
+    def as_scipy(self, columns: int, rows: np.ndarray | None = None) -> Any:
+        """Concrete rows, by default all, as a CSR array."""
+        import scipy.sparse
+
+        values, indices, pointers = map(np.asarray, (self.values, self.indices, self.pointers))
+        rows = np.arange(self.size) if rows is None else rows
+        counts = np.diff(pointers)[rows]
+        starts = np.r_[0, np.cumsum(counts)]
+        chosen = np.arange(starts[-1]) + np.repeat(pointers[rows] - starts[:-1], counts)
+        parts = values[chosen].ravel(), indices[chosen].ravel(), starts * values.shape[1]
+        matrix = scipy.sparse.csr_array(parts, (len(rows), columns))
+        matrix.eliminate_zeros()
+        return matrix
+
     def scaled(self, by_owner: Array, by_index: Array) -> "Segments":
         factors = gather(by_owner, self.owners)[:, None] * gather(by_index, self.indices)
         return evolve(self, values=self.values * factors)
 
 
-def from_compressed(values: np.ndarray, indices: np.ndarray, pointers: np.ndarray) -> Segments:
-    """From a concrete CSR matrix, padded so that near sizes share compiled code."""
+def orientations(matrix: Any, coarse: bool = False) -> tuple[Segments, Segments]:
+    """By row and by column, from a SciPy matrix in JAX's precision. Padding lets near sizes share
+    compiled code, and `coarse` padding lets more do so."""
+    by_row, by_column = (
+        _cut(m.data, m.indices, m.indptr, coarse) for m in (matrix.tocsr(), matrix.tocsc())
+    )
+    return by_row, by_column
+
+
+def _cut(values: np.ndarray, indices: np.ndarray, pointers: np.ndarray, coarse: bool) -> Segments:
     lengths = np.diff(pointers).astype(np.int32)
     width = min(_WIDTHS, key=lambda w: int((-(-lengths // w)).sum()) * (w + _OVERHEAD))
+    width = _WIDTHS[-1] if coarse else width
     counts = -(-lengths // width)
     starts = np.r_[0, np.cumsum(counts)].astype(np.int32)
-    total = blocks.bucket(max(int(starts[-1]), 1))
+    total = blocks.bucket(max(int(starts[-1]), 1), 2 if coarse else 4)
     owners = np.repeat(np.arange(len(starts), dtype=np.int32), np.r_[counts, total - starts[-1]])
     filled = np.append(pointers[1:], 0)[owners] - np.append(pointers[:-1], 0)[owners]
     filled = filled - (np.arange(total) - starts[owners]) * width

@@ -9,11 +9,11 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import blocks
-from jaxml._core.arrays import as_float, gather
+from jaxml._core.arrays import as_float, gather, is_traced
 from jaxml._core.design import Block, Dense, Design, State
 from jaxml._core.linalg import einsum, matmul
 from jaxml._core.pytree import evolve, frozen
-from jaxml._core.segments import Segments, product
+from jaxml._core.segments import Segments, orientations, product
 
 
 @frozen
@@ -87,6 +87,12 @@ class Sparse(Operator):
     def scaled(self, rows: Array, columns: Array) -> "Sparse":
         by_row, by_column = self.by_row.scaled(rows, columns), self.by_column.scaled(columns, rows)
         return evolve(self, by_row=by_row, by_column=by_column)
+
+    def subset(self, index: Array) -> Design:
+        if is_traced(self, index):  # How many values these columns hold is not known yet.
+            return super().subset(index)
+        chosen = self.by_column.as_scipy(self.shape[0], np.asarray(index)).T
+        return Sparse(*orientations(chosen, coarse=True), None, *plain_frame(len(index)))
 
     @property
     def _both(self) -> tuple[Segments, Segments]:

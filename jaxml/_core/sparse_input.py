@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxml._core import inputs, segments
-from jaxml._core.arrays import AnyArray, as_float, float_dtype, is_traced, namespace, readable
+from jaxml._core.arrays import AnyArray, as_float, float_dtype, is_traced, readable
 from jaxml._core.offsets import as_origin, gain_for, spread_rows, typical_offset
 from jaxml._core.segments import Segments
 from jaxml._core.sparse import Joined, Operator, Sparse, plain_frame
@@ -81,13 +81,13 @@ def as_result(X: Any) -> Any:
             return scipy.sparse.hstack(parts, format="csr")
         parts = [p if is_traced(p) else sparse.BCOO.from_scipy_sparse(p) for p in parts]
         return sparse.bcoo_concatenate(parts, dimension=1)
-    xp, matrix = namespace(X), readable(X.by_row)
-    values, columns = matrix.values.reshape(-1), matrix.indices.reshape(-1)
-    rows = xp.repeat(matrix.owners, matrix.values.shape[1])
-    if xp is not np:
-        return sparse.BCOO((values, xp.stack([rows, columns], axis=1)), shape=X.shape)
-    real = values != 0
-    return scipy.sparse.csr_array((values[real], (rows[real], columns[real])), X.shape)
+    if not is_traced(X):
+        return X.by_row.as_scipy(X.shape[1])
+    matrix = X.by_row
+    rows = jnp.repeat(matrix.owners, matrix.values.shape[1])
+    return sparse.BCOO(
+        (matrix.values.ravel(), jnp.stack([rows, matrix.indices.ravel()], axis=1)), shape=X.shape
+    )
 
 
 def _less(matrix: Any, origin: np.ndarray) -> np.ndarray:
@@ -154,10 +154,7 @@ def _require(holds: np.ndarray, matrix: Any, rule: str) -> None:
 def _store(matrix: Any, values: np.ndarray) -> tuple[Segments, Segments]:
     """Both orientations of `values`, in the pattern of `matrix`."""
     matrix = type(matrix)((as_float(values), matrix.indices, matrix.indptr), matrix.shape)
-    by_row, by_column = (
-        segments.from_compressed(m.data, m.indices, m.indptr) for m in (matrix, matrix.tocsc())
-    )
-    return by_row, by_column
+    return segments.orientations(matrix)
 
 
 def _compress(X: Any) -> tuple[Segments, Segments]:

@@ -1,4 +1,4 @@
-"""Keep LAPACK's threads from starving XLA's.
+"""Threads on the host: our own, and LAPACK's, which must not starve XLA's.
 
 XLA on CPU factors matrices with SciPy's OpenBLAS, whose threads go on spinning for about 0.1 s
 after every call. A small factorisation gains nothing from them, and the products that follow it
@@ -7,14 +7,32 @@ lose a quarter of their speed.
 
 import contextlib
 import functools
+import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from jaxml._core import blocks
+from jaxml._core import blocks, progress
 
 _LARGEST = 1024
 _in_use = threading.Lock()
+
+
+def cores() -> int:
+    return min(os.cpu_count() or 1, 16)
+
+
+def spread(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """Map over the cores, for a function that releases the interpreter's lock."""
+    if len(items) == 1:
+        return [function(items[0])]
+    pool = ThreadPoolExecutor(cores())
+    try:
+        with progress.tracked(pool.map(function, items), len(items)) as results:
+            return list(results)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 @functools.cache

@@ -1,15 +1,13 @@
 """The general route: fit any model once for each fold and candidate."""
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 
-from jaxml._core import blocks, loop, progress
+from jaxml._core import blocks, loop, threads
 from jaxml._core.arrays import AnyArray, float_dtype, gather, is_traced, readable
 from jaxml._core.data import Data
 from jaxml._core.pytree import evolve, frozen
@@ -112,9 +110,4 @@ def _in_threads(jobs: list[tuple[Any, ...]]) -> list[Fit]:
         with jax.enable_x64(wide):
             return jax.block_until_ready(compiled(*job))
 
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 16))
-    try:
-        with progress.tracked(pool.map(run, jobs), len(jobs)) as fits:
-            return list(fits)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return threads.spread(run, jobs)

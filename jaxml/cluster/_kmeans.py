@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import distances, inputs, loop
-from jaxml._core.arrays import AnyArray, as_float, namespace, readable
+from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
 from jaxml._core.points import as_points, as_points_like, root
@@ -121,7 +121,8 @@ class KMeans(Step):
                 )  # type: ignore[arg-type]
             else:
                 starts = as_points_like(self.init, X)[None]
-            return lloyd(X, weights, starts, *limits, exact=exact)
+            plain = not is_traced(data.weights) and bool(np.isin(data.weights, (0, 1)).all())
+            return lloyd(X, weights, starts, *limits, exact=exact, plain=plain)
 
         found, doubtful = solve(False)
         return _as_fit(loop.when(doubtful, lambda _: solve(True)[0], found), data)

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -53,50 +54,65 @@ def spread_out(X: Dense, weights: Array, keys: Array, *, k: int, exact: bool) ->
     return loop.over(lambda key: lax.scan(add, far, jax.random.split(key, k))[1], keys)
 
 
-def _assign(
-    X: Dense, lengths: Array, centres: Array, exact: bool, last: bool
-) -> tuple[Array, Array]:
-    """Each row's squared distance to its nearest centre, and that centre."""
-    own = _lengths(centres)
+class _Pass(NamedTuple):
+    gaps: Array  # (n,) each row's squared distance to its nearest centre
+    labels: Array  # (n,) that centre
+    sizes: Array  # (k,)
+    sums: Array  # (k, p) of the weighted rows, which an exact pass takes about their centres
 
-    def visit(found: tuple[Array, ...], block: Block) -> tuple[Array, ...]:
+
+def _visit(
+    X: Dense,
+    weights: Array,
+    lengths: Array,
+    centres: Array,
+    *,
+    exact: bool,
+    plain: bool,
+    last: bool,
+) -> _Pass:
+    """`plain` says that every weight is 0 or 1. The `last` pass has exact labels and gaps."""
+    k, own = len(centres), _lengths(centres)
+
+    def visit(found: _Pass, block: Block) -> _Pass:
         squares = distances.squared(centres, block.values, exact, (own, block.take(lengths)))
-        parts = distances.least(squares) if last or exact else distances.nearly_least(squares)
-        return tuple(map(block.put, found, parts))
-
-    start: tuple[Array, ...] = jnp.zeros_like(lengths), jnp.zeros_like(lengths, jnp.int32)
-    return X.reduce(visit, start, len(centres))  # type: ignore[return-value]
-
-
-def _totals(
-    X: Dense, weights: Array, labels: Array, k: int, about: Array | None
-) -> tuple[Array, ...]:
-    """Each cluster's weight, and its weighted sum. `about` the centres, also the sum of squares."""
-
-    def visit(totals: tuple[Array, ...], block: Block) -> tuple[Array, ...]:
-        own, members = block.weights(weights), block.take(labels)
-        rows = block.values if about is None else block.values - gather(about, members)
+        gaps, labels = (
+            distances.least(squares) if last or exact else distances.nearly_least(squares)
+        )
+        rows, shares = block.values, block.weights(weights)
+        if last or exact:
+            rows = rows - gather(centres, labels)
+            gaps = _lengths(rows)
         if blocks.on_cpu():
-            parts = [jax.ops.segment_sum(a, members, k) for a in (own, own[:, None] * rows)]
+            members = jnp.where(shares > 0, labels, k)
+            parts = shares, rows if plain else shares[:, None] * rows
+            sizes, sums = (jax.ops.segment_sum(part, members, k) for part in parts)
         else:  # A scatter onto so few rows would queue, and add in no fixed order.
-            chosen = jnp.where(members[None] == jnp.arange(k)[:, None], own[None], 0)
-            parts = [chosen.sum(axis=1), einsum("kb,bp->kp", chosen, rows)]
-        squares = 0 if about is None else jnp.where(own > 0, own * _lengths(rows), 0).sum()
-        return tuple(map(jnp.add, totals, (*parts, squares)))
+            chosen = jnp.where(labels[None] == jnp.arange(k)[:, None], shares[None], 0)
+            sizes, sums = chosen.sum(axis=1), einsum("kb,bp->kp", chosen, rows)
+        placed = block.put(found.gaps, gaps), block.put(found.labels, labels)
+        return _Pass(*placed, found.sizes + sizes, found.sums + sums)
 
-    start = tuple(jnp.zeros(shape, weights.dtype) for shape in ((k,), (k, X.shape[1]), ()))
-    return X.reduce(visit, start, max(k, X.shape[1]))
+    zeros = (jnp.zeros_like(a) for a in (lengths, lengths.astype(jnp.int32), own, centres))
+    return X.reduce(visit, _Pass(*zeros), max(k, X.shape[1]))
 
 
 @kernel
 def lloyd(
-    X: Dense, weights: Array, starts: Array, tol: Array, max_iter: Array, *, exact: bool
+    X: Dense,
+    weights: Array,
+    starts: Array,
+    tol: Array,
+    max_iter: Array,
+    *,
+    exact: bool,
+    plain: bool,
 ) -> tuple[Clustering, Array]:
     """The best of the runs from `starts` (runs, k, p), and whether rounding may have misled it."""
-    k, lengths, shares = starts.shape[1], _lengths(X.columns()), weights / weights.sum()
+    lengths, shares = _lengths(X.columns()), weights / weights.sum()
     size = jnp.where(weights > 0, shares * lengths, 0).sum()
     variance = (size - jnp.sum(matmul(shares, X.columns()) ** 2)) / X.shape[1]
-    assign = partial(_assign, X, lengths, exact=exact)
+    visit = partial(_visit, X, weights, lengths, exact=exact, plain=plain)
 
     def refill(gaps: Array, sizes: Array, centres: Array) -> Array:
         """The first empty cluster takes the row that is furthest from its centre, if any is off."""
@@ -108,8 +124,7 @@ def lloyd(
 
     def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
         centres, before, steps, _ = state
-        gaps, labels = assign(centres, last=False)
-        sizes, sums, _ = _totals(X, weights, labels, k, centres if exact else None)
+        gaps, labels, sizes, sums = visit(centres, last=False)
         means = divide(sums, sizes[:, None]) + (centres if exact else 0)
         means = jnp.where(sizes[:, None] > 0, means, centres)
         moved = loop.when((sizes == 0).any(), partial(refill, gaps, sizes), means)
@@ -130,8 +145,8 @@ def lloyd(
         centres, _, steps, settled = lax.while_loop(
             lambda s: ~s[3] & (s[2] < max_iter), step, start
         )
-        labels = assign(centres, last=True)[1]
-        sizes, _, inertia = _totals(X, weights, labels, k, centres)
+        gaps, labels, sizes, _ = visit(centres, last=True)
+        inertia = jnp.where(weights > 0, weights * gaps, 0).sum()
         return Clustering(centres, labels, inertia, sizes, steps, settled)
 
     runs = loop.over(run, starts)

@@ -79,7 +79,7 @@ class Problem:
         return evolve(self, folds=jax.tree.map(lambda leaf: leaf[None], fold))
 
     def on_columns(self, index: Array) -> "Problem":
-        scale = jax.tree.map(lambda leaf: leaf[:, index], self.folds.scale)
+        scale = loop.take(self.folds.scale, np.s_[:, index])
         return evolve(self, X=self.X.subset(index), folds=evolve(self.folds, scale=scale))
 
     def penalty(self, strengths: Strengths) -> Penalty:

@@ -1,14 +1,11 @@
-"""L1 penalties on wide sparse X: all folds descend together on the columns that any of them needs."""
+"""L1 penalties on wide sparse X: all folds descend together on the columns that any one needs."""
 
 from functools import partial
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 
 from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, namespace, readable
-from jaxml._core.loop import kernel
 from jaxml._core.pytree import evolve
 from jaxml.linear import _smooth
 from jaxml.linear._objective import Strengths
@@ -17,7 +14,7 @@ from jaxml.linear._working_set import MOST_ROUNDS, scatter, screen
 from jaxml.optimize._lbfgs import Progress
 from jaxml.optimize._optimality import Limits
 
-_LEAST = 4096  # Below this, the products cost more than all that depends on the set's size.
+_LEAST = 2048  # Below this, the products cost more than all that depends on the set's size.
 
 
 def solve_path(
@@ -31,7 +28,7 @@ def solve_path(
 
     def one_chunk(start: Progress, _: None, chunk: Strengths) -> tuple[Progress, None, AnyArray]:
         def on_set(progress: Progress, priority: AnyArray, size: int) -> Progress:
-            index, part = _restrict(problem, priority, size=size)
+            index, part = _restrict(problem, priority, size)
             point, index = progress.point, readable(index)
             u, gradient = loop.take((point.u, point.gradient), (..., index))
             start = evolve(progress, point=evolve(point, u=u, gradient=gradient))
@@ -62,8 +59,8 @@ def solve_path(
     return _smooth.along(one_chunk, (null, None), strengths, size, given)
 
 
-@kernel
-def _restrict(problem: Problem, priority: Array, *, size: int) -> tuple[Array, Problem]:
+def _restrict(problem: Problem, priority: AnyArray, size: int) -> tuple[AnyArray, Problem]:
     """The set, with the intercept last, and the problem on it."""
-    columns = jnp.sort(lax.top_k(priority, size)[1])
+    xp = namespace(priority)
+    columns = xp.sort(xp.argsort(-priority)[:size])
     return pad(columns, len(priority)), problem.on_columns(columns)

@@ -28,13 +28,10 @@ class _WordCharacters(dict[int, int]):
 _WORD_CHARACTERS = _WordCharacters()
 
 
-def _word(run: str) -> str | None:
-    """The word in a run of word characters, if it has two or more."""
-    if not run.isascii():
-        # Marks at the start belong to the symbol before the run.
-        bases = (i for i, c in enumerate(run) if unicodedata.category(c)[0] not in "MC")
-        run = run[next(bases, len(run)) :].rstrip(_JOINERS)
-    return run if len(run) > 1 else None
+def _trimmed(run: str) -> str:
+    """Marks at the start of a run belong to the symbol before it."""
+    bases = (i for i, c in enumerate(run) if unicodedata.category(c)[0] not in "MC")
+    return run[next(bases, len(run)) :].rstrip(_JOINERS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,19 +61,20 @@ class Tokens:
     def __init__(self, rules: Rules) -> None:
         self.names: list[str] = []
         self._rules, self._runs, self._numbers = rules, numbering(), numbering()
+        self._verbatim = rules.characters or rules.tokenizer is not None
         self._stops = {rules.normalise(word) for word in rules.stop_words}
         self._verdicts = np.zeros(0, np.int64)  # for each run: its token's number, or -1
 
     def read(self, documents: list[str]) -> tuple[np.ndarray, np.ndarray]:
         """The document and the number of every token, in order."""
-        known, found, lengths = len(self._runs), [], []
+        known, found = len(self._runs), [np.zeros(0, np.int64)]
         for document in documents:
             runs = self._split(self._rules.normalise(document))
-            found.extend(map(self._runs.__getitem__, runs))
-            lengths.append(len(runs))
+            found.append(np.fromiter(map(self._runs.__getitem__, runs), np.int64, len(runs)))
         fresh = [*itertools.islice(reversed(self._runs), len(self._runs) - known)][::-1]
         self._verdicts = np.append(self._verdicts, np.fromiter(map(self._judge, fresh), np.int64))
-        tokens = self._verdicts[np.fromiter(found, np.int64, len(found))]
+        tokens = self._verdicts[np.concatenate(found)]
+        lengths = np.fromiter(map(len, found[1:]), int)
         return np.repeat(np.arange(len(documents)), lengths)[tokens >= 0], tokens[tokens >= 0]
 
     def _split(self, text: str) -> list[str] | str:
@@ -92,9 +90,9 @@ class Tokens:
     def _judge(self, run: str) -> int:
         if not isinstance(run, str):
             raise TypeError(f"tokenizer must give strings, not {run!r}.")
-        token = run if self._rules.characters or self._rules.tokenizer else _word(run)
-        if token is None or token in self._stops:
+        token = run if self._verbatim or run.isascii() else _trimmed(run)
+        if token in self._stops or (len(token) < 2 and not self._verbatim):
             return -1
-        if self._numbers[token] == len(self.names):
+        if (number := self._numbers[token]) == len(self.names):
             self.names.append(token)
-        return self._numbers[token]
+        return number
