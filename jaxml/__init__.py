@@ -1,5 +1,8 @@
 """Fast cross-validation and classical machine learning in JAX."""
 
+import importlib
+from typing import Any
+
 from jaxml import (
     cluster,
     decomposition,
@@ -11,7 +14,10 @@ from jaxml import (
     metrics,
     neighbors,
     optimize,
+    plot,
     preprocessing,
+    sharding,
+    streaming,
     text,
 )
 from jaxml._core.blocks import memory_budget
@@ -44,9 +50,18 @@ __all__ = [
     "metrics",
     "neighbors",
     "optimize",
+    "plot",
     "predict",
     "predict_proba",
     "preprocessing",
+    "sharding",
+    "streaming",
     "text",
     "transform",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "sklearn":  # It imports scikit-learn, so it waits until it is asked for.
+        return importlib.import_module("jaxml.sklearn")
+    raise AttributeError(f"module 'jaxml' has no attribute {name!r}")

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxml import metrics
-from jaxml._core import features, frames, inputs, labels
+from jaxml._core import features, frames, inputs, labels, meshes
 from jaxml._core.arrays import AnyArray, as_float, is_traced
 from jaxml._core.data import Data
 from jaxml._core.pytree import evolve
@@ -124,6 +124,8 @@ class Path(Protocol):
 
 class Model:
     """What to fit: a frozen pytree whose leaves are its continuous hyper-parameters."""
+
+    takes_sparse: ClassVar[bool] = False
 
     def _data(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Data:
         """Check and convert the user's input."""
@@ -250,6 +252,7 @@ def _require_fit(fit: Any) -> Fit:
     return fit
 
 
+@meshes.any_axes
 def fit(
     model: Model,
     X: Any,
@@ -279,11 +282,13 @@ def fit(
     return result
 
 
+@meshes.rowwise
 def decision_function(fit: Fit, X: Any) -> Array:
     """Raw scores: (n,) for one target or two classes, else a column for each."""
     return _require_fit(fit)._scores(X)
 
 
+@meshes.rowwise
 def predict(fit: Fit, X: Any) -> Any:
     """Predicted values, or labels in the coding that the fit was given.
 
@@ -292,13 +297,19 @@ def predict(fit: Fit, X: Any) -> Any:
     return _require_fit(fit)._predict(X)
 
 
+@meshes.rowwise
 def predict_proba(fit: Fit, X: Any) -> Array:
     """Class probabilities (n, classes), in the order of `fit.classes`."""
     scores = decision_function(fit, X)
     return fit.readout.probabilities(scores)
 
 
+@meshes.rowwise
 def transform(fit: Fit, X: Any) -> Any:
     """`X` as a fitted pipeline step changes it. A sparse result is CSR, or BCOO if traced."""
     result = _require_fit(fit)._transform(X)
-    return as_result(result) if inputs.is_sparse(result) else jax.device_put(result)
+    return (
+        as_result(result)
+        if inputs.is_sparse(result)
+        else jax.device_put(inputs.as_array(result, "X"))
+    )

@@ -17,6 +17,7 @@ from jaxml._core.data import Data
 from jaxml._core.design import Dense, Design
 from jaxml._core.frames import column_names
 from jaxml._core.pytree import evolve, frozen, static
+from jaxml._core.sharded import dense
 from jaxml._core.split import Split
 from jaxml._core.status import Outcome, Status
 from jaxml._model import Batch, Fit, Grid, Model, Path, Readout, Step, require_model
@@ -59,6 +60,13 @@ def final_fit(fit: Any) -> Any:
 def _worst(fits: tuple[Any, ...]) -> AnyArray:
     codes = [fit.status.code for fit in fits if hasattr(fit, "status")]
     return functools.reduce(namespace(codes).maximum, codes, np.int32(0))
+
+
+def _in_frame(X: Any, frame: Dense) -> Dense:
+    """What a step gave, in the origin and gain that the next model was fitted in."""
+    if isinstance(X, Dense):
+        return evolve(X.about(frame.origin), gain=frame.gain)
+    return dense(X, frame.origin.sum(axis=0), frame.gain, frame.origin)
 
 
 def _through(fits: tuple[Any, ...], X: Any) -> Any:
@@ -134,9 +142,14 @@ class Pipeline(Model):
                 fits.append(
                     step._from_shared(memo.remember((source, before, shared, rows), fitted))
                 )
-            X, finite = following._features(fits[-1]._transform(data.X), data.weights)
+            given = fits[-1]._transform(data.X)
+            X, finite = following._features(given, data.weights)
             data = evolve(
-                data, X=X, valid=data.valid & finite, names=None, common_unit=step.common_unit
+                data,
+                X=X,
+                valid=data.valid & finite,
+                names=column_names(given),
+                common_unit=step.common_unit,
             )
         return tuple(fits), data
 
@@ -275,10 +288,11 @@ class _Batch:
         if not self.steps:
             return self.inner.scorer(data, fit, rows)
         X = data.X
-        if isinstance(X, Dense):  # Other kinds are cheaper to transform whole than to gather.
+        if type(X) is Dense:  # Other kinds are cheaper to transform whole than to gather.
             X, rows = X.take(rows), jnp.arange(len(rows))
         X = _through(self.steps, X)
-        X = X if self.frame is None or inputs.is_sparse(X) else self.frame.holding(X)
+        if self.frame is not None and not inputs.is_sparse(X):
+            X = _in_frame(X, self.frame)
         return self.inner.scorer(evolve(data, X=X), fit, rows)
 
     def extract(self, data: Data, fit: int, choice: AnyArray) -> Fit:

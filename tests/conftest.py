@@ -5,6 +5,7 @@ import jax
 import pytest
 from hypothesis import settings
 
+jax.config.update("jax_num_cpu_devices", 4)
 settings.register_profile("jaxml", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("jaxml")
 

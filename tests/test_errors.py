@@ -68,7 +68,9 @@ BAD = {
     r"strength\[1\] is nan": lambda: cross_validate(ridge, X, y, grid={"strength": [1, np.nan]}),
     "cannot score regression": lambda: cross_validate(ridge, X, y, metric=metrics.accuracy),
     "its direction": lambda: cross_validate(ridge, X, y, metric=lambda y, p: 0),
-    "No candidate has a r2": lambda: cross_validate(ridge, X, y, folds=30, metric=metrics.r2),
+    "No candidate has a r2": lambda: cross_validate(
+        ridge, X, y, folds=30, metric=metrics.r2, pooled=False
+    ),
     "No candidate converged.*separable": lambda: cross_validate(
         linear.Logistic(0), y[:, None], labels
     ),

@@ -56,7 +56,7 @@ def divide(numerator: AnyArray, denominator: AnyArray, otherwise: float = 0.0) -
 
 def gather(array: AnyArray, index: AnyArray) -> jax.Array:
     """`array[index]` for indices that are not negative, which compiles to less."""
-    return jnp.asarray(array).at[index].get(mode="clip", wrap_negative_indices=False)
+    return jnp.take(array, index, axis=0, mode="clip")
 
 
 def inverse_order(order: AnyArray) -> AnyArray:

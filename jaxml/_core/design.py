@@ -65,6 +65,7 @@ class Design(abc.ABC):
     origin: Array  # (2, p) a high and a low part, whose sum holds a float64 offset
     names: tuple[str, ...] | None
     sparse: ClassVar[bool] = False
+    sharded: ClassVar[bool] = False
 
     @property
     @abc.abstractmethod
@@ -90,8 +91,14 @@ class Design(abc.ABC):
         """
 
     @abc.abstractmethod
-    def reduce(self, step: Callable[[State, Block], State], state: State, width: int) -> State:
-        """Fold `step` over row blocks. `width` is the size of its temporaries for each row."""
+    def reduce(
+        self, step: Callable[[State, Block], State], state: State, width: int, merge: Any = "sum"
+    ) -> State:
+        """Fold `step` over row blocks, from zeros. `width` is its temporaries' size for each row.
+
+        `merge` says how devices join the state, or each part of it: by "sum", by "max", or as the
+        "rows" that each has `put`.
+        """
 
     @abc.abstractmethod
     def _slice(self, start: Array, size: int) -> Array: ...
@@ -142,10 +149,6 @@ class Dense(Design):
         """Some rows, as a design."""
         return evolve(self, values=gather(self.values, index))
 
-    def holding(self, X: Array) -> "Dense":
-        """New rows, in the user's units, about the same origin."""
-        return evolve(self, values=X, shift=self.origin.sum(axis=0))
-
     def about(self, origin: Array) -> "Dense":
         """The same rows about another origin, with no gain."""
         values, shift = self.columns() / self.gain[None], (origin - self.origin).sum(axis=0)
@@ -163,7 +166,9 @@ class Dense(Design):
     def columns(self, index: Array | slice = slice(None)) -> Array:
         return self._widen(self.values[:, index], index)
 
-    def reduce(self, step: Callable[[State, Block], State], state: State, width: int) -> State:
+    def reduce(
+        self, step: Callable[[State, Block], State], state: State, width: int, merge: Any = "sum"
+    ) -> State:
         n, p = self.shape
         whole = self.shift is None and blocks.at_once(n, width)  # One block needs no copy.
         return self.reduce_dense(step, state, n if whole else blocks.rows(n, max(width, p)))

@@ -13,8 +13,8 @@ from jax import Array, lax
 
 from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, gather, readable
+from jaxml._core.kernels import kernel
 from jaxml._core.linalg import einsum
-from jaxml._core.loop import kernel
 
 _UNROLLED = 32  # Columns in one fused loop.
 _SPARE = 2  # Groups that are searched beyond the k that must be.

@@ -6,12 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml._core import blocks, inputs, threads
+from jaxml._core import blocks, inputs, meshes, threads
 from jaxml._core.arrays import AnyArray, aligned_empty, float_dtype, is_traced, namespace
 from jaxml._core.design import Dense, Design
 from jaxml._core.frames import column_names, in_order
-from jaxml._core.offsets import as_origin, gain_for, sample_rows, typical_offset
+from jaxml._core.kernels import kernel
+from jaxml._core.offsets import as_origin, gain_for, sample_rows, spread_rows, typical_offset
 from jaxml._core.pytree import evolve
+from jaxml._core.sharded import dense
 from jaxml._core.sparse_input import as_sparse, as_sparse_like
 
 _CACHED_CELLS = 1 << 17
@@ -19,14 +21,26 @@ _BLOCKS_IN_A_THREAD = 16  # at least
 
 
 def as_design(
-    X: Any, weights: AnyArray | None = None, *, centre: bool = True, isotropic: bool = False
+    X: Any,
+    weights: AnyArray | None = None,
+    *,
+    centre: bool = True,
+    isotropic: bool = False,
+    names: Any = None,
 ) -> tuple[Design, AnyArray]:
     """X about an origin of its own, for fitting, and whether it is valid. With `isotropic`, all
     columns get the gain of the widest."""
     if inputs.is_sparse(X):
         return as_sparse(X, weights, centre)
-    names, values = column_names(X), as_matrix(X)
-    sample = sample_rows(values, weights)
+    if isinstance(X, Dense) and centre:  # From a pipeline step, and about an origin already.
+        design, valid = as_design(
+            about(X, X.origin).values, weights, isotropic=isotropic, names=X.names
+        )
+        xp = namespace(X.origin, design.origin)
+        high, low = xp.asarray(X.origin)
+        return evolve(design, origin=xp.stack([high, low + _total(design.origin)])), valid  # type: ignore[type-var]
+    names, values = names or column_names(X), as_matrix(X)
+    sample = _sample(values, weights)
     xp = namespace(sample)
     offset = typical_offset(sample) if centre else xp.zeros_like(sample[0])
     deviations = sample - offset[None]
@@ -41,12 +55,30 @@ def as_design_like(X: Any, origin: AnyArray, names: tuple[str, ...] | None) -> D
     if inputs.is_sparse(X):
         return as_sparse_like(X, origin)
     if isinstance(X, Dense):
-        return _about(X, origin)
+        _require_finite(X.values, X.names)
+        return about(X, origin)
     columns = origin.shape[-1]
     return _place(as_matrix(X, names, columns), origin, np.ones(columns, float_dtype()), names)[0]
 
 
-_about = jax.jit(Dense.about)
+@kernel
+def about(X: Dense, origin: AnyArray) -> Dense:
+    moved = X.about(origin)
+    return evolve(moved, values=moved.columns(), shift=None)
+
+
+def _sample(values: AnyArray, weights: AnyArray | None) -> AnyArray:
+    if meshes.row_axes(values):
+        values, weights = (
+            _rows(dense(values, None, None, None), spread_rows(len(values), weights)),
+            None,
+        )
+    return sample_rows(values, weights)
+
+
+@kernel
+def _rows(X: Dense, index: AnyArray) -> jax.Array:
+    return X.rows(index)
 
 
 def row_count(X: Any) -> int:
@@ -59,7 +91,8 @@ def as_matrix(X: Any, names: tuple[str, ...] | None = None, columns: int | None 
     """A checked two-dimensional array, with the columns of a fit if they are given."""
     values = inputs.as_numbers(in_order(X, names), "X")
     inputs.require_matrix(values.shape, columns)
-    return np.asarray(values) if _loses_digits(values) and not is_traced(values) else values
+    placed = is_traced(values) or meshes.row_axes(values)
+    return np.asarray(values) if _loses_digits(values) and not placed else values
 
 
 def _loses_digits(values: AnyArray) -> bool:
@@ -73,10 +106,8 @@ def _place(
     """Narrow types stay as they are, and are widened a block at a time."""
     narrow = values.dtype.itemsize <= 2
     if isinstance(values, jax.Array):
-        valid = _all_finite(values)
-        if not is_traced(valid) and not valid:
-            inputs.require_finite(np.asarray(values), "X")
-        design = Dense(values, _total(origin), gain, origin, names)
+        valid = _require_finite(values, names)
+        design = dense(values, _total(origin), gain, origin, names)
         return design if narrow else evolve(design, values=_formed(design), shift=None), valid
     if narrow or (is_traced(origin) and not _loses_digits(values)):
         stored = _copy(values, values.dtype.newbyteorder("="), None, None, names)
@@ -91,7 +122,7 @@ def _place(
     ), np.True_
 
 
-_formed = jax.jit(Dense.columns)
+_formed = kernel(Dense.columns)
 
 
 def _total(origin: AnyArray) -> AnyArray:
@@ -99,13 +130,23 @@ def _total(origin: AnyArray) -> AnyArray:
     return origin[0] + origin[1]
 
 
-@jax.jit
+def _require_finite(values: jax.Array, names: tuple[str, ...] | None) -> AnyArray:
+    valid = _all_finite(values)
+    if not is_traced(valid) and not valid:
+        inputs.require_finite(meshes.on_host(values), "X", names)
+    return valid
+
+
+@kernel
 def _all_finite(values: jax.Array) -> jax.Array:
     return jnp.isfinite(values).all()
 
 
 def _copy(values: np.ndarray, dtype: np.dtype, origin: Any, gain: Any, names: Any) -> jax.Array:
     """(values - origin) * gain on the device, checked block by block while it is in the cache."""
+    blocks.require_room(
+        values.size * np.dtype(dtype).itemsize, "X", "Shard it, or use jaxml.streaming"
+    )
     stored = aligned_empty(values.shape, dtype)
     shifts = [] if origin is None else [part for part in np.asarray(origin) if part.any()]
     scales = gain is not None and (np.asarray(gain) != 1).any()

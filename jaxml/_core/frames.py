@@ -6,6 +6,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxml._core.design import Dense
+
 
 def wrap(X: Any, *, series: bool = False) -> Any:
     """A narwhals DataFrame, or None if X is no table."""
@@ -21,6 +23,8 @@ def wrap(X: Any, *, series: bool = False) -> Any:
 
 def column_names(X: Any) -> tuple[str, ...] | None:
     """The names of a table's columns, if they are all text."""
+    if isinstance(X, Dense):
+        return X.names
     names = () if (table := wrap(X)) is None else tuple(table.columns)
     return names if names and all(isinstance(name, str) for name in names) else None
 
@@ -28,7 +32,7 @@ def column_names(X: Any) -> tuple[str, ...] | None:
 def in_order(X: Any, names: tuple[str, ...] | None) -> Any:
     """A table with the columns that a fit was trained on, in their order. Else X as it is."""
     given = column_names(X)
-    if not names or not given or given == names:
+    if not names or not given or given == names or isinstance(X, Dense):
         return X
     if missing := [name for name in names if name not in given]:
         raise ValueError(f"X lacks the columns {missing}, which the fit was trained on.")
@@ -62,6 +66,25 @@ def _as_floats(column: Any, name: str) -> np.ndarray:
         raise TypeError(
             f"{name} must hold only numbers, but its column {column.name!r} does not: {error}."
         ) from None
+
+
+def as_columns(X: Any) -> tuple[list[np.ndarray], list[bool]]:
+    """Each column of a table or an array, with None for missing text, and whether it is text."""
+    import narwhals
+
+    if (table := wrap(X)) is None:
+        values = np.asarray(X, object if isinstance(X, list | tuple) else None)
+        columns = list(values.T) if values.ndim == 2 else []
+        return columns, [
+            c.dtype.kind in "OUS" and any(isinstance(v, str) for v in c) for c in columns
+        ]
+    columns = [
+        np.where(c.is_null().to_numpy(), None, c.to_numpy()) if c.null_count() else c.to_numpy()
+        for c in table.iter_columns()
+    ]
+    return columns, [
+        not (kind.is_numeric() or kind == narwhals.Boolean) for kind in table.schema.values()
+    ]
 
 
 def stack(tables: Sequence[Any]) -> Any:

@@ -11,8 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml._core import frames
-from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace
+from jaxml._core import frames, meshes
+from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace, readable
+from jaxml._core.design import Dense
+from jaxml._core.kernels import kernel
 
 
 def is_sparse(value: Any) -> bool:
@@ -28,10 +30,25 @@ def require_dense(value: Any, name: str) -> None:
         )
 
 
+def in_units(X: Dense) -> AnyArray:
+    """What a pipeline step gave, as an array: float64 if that keeps the digits of an offset."""
+    values, origin = _unscaled(X), readable(X.origin)
+    if is_traced(values, origin):
+        return values + origin[1:] + origin[:1]
+    return np.asarray(values, float) + origin[1:] + origin[:1] if origin.any() else values
+
+
+@kernel
+def _unscaled(X: Dense) -> jax.Array:
+    return X.columns() / X.gain[None]
+
+
 def as_array(value: Any, name: str) -> AnyArray:
     """A JAX array as it is, and anything else as a NumPy array."""
     if isinstance(value, jax.Array):
         return value
+    if isinstance(value, Dense):
+        return in_units(value)
     require_dense(value, name)
     if value is None:
         raise TypeError(f"{name} is required, but it is None.")
@@ -66,7 +83,11 @@ def as_numbers(value: Any, name: str) -> AnyArray:
 def as_wide(value: Any, name: str) -> AnyArray:
     """Numbers as float64 on the host if they are concrete, else in JAX's precision."""
     array = as_numbers(value, name)
-    return as_float(array) if is_traced(array) else np.asarray(array, np.float64)
+    return (
+        as_float(array)
+        if is_traced(array)
+        else meshes.on_host(array).astype(np.float64, copy=False)
+    )
 
 
 def as_count(value: Any, name: str, least: int = 1) -> int:
@@ -147,8 +168,9 @@ def as_weights(sample_weight: Any, rows: int) -> tuple[AnyArray, AnyArray]:
 
 
 def weight_unit(sample_weight: Any) -> AnyArray:
-    """What `as_weights` divided by."""
-    return as_float(1 if sample_weight is None else as_wide(sample_weight, "sample_weight").max())
+    """What `as_weights` divided by, up to a bound that keeps sums of weights finite."""
+    largest = 1 if sample_weight is None else as_wide(sample_weight, "sample_weight").max()
+    return as_float(namespace(largest).minimum(largest, 1e30))
 
 
 def as_scalar(value: Any, name: str) -> Any:

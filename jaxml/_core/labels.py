@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml._core import inputs
+from jaxml._core import inputs, meshes
 from jaxml._core.arrays import AnyArray, is_traced
 
 Classes = tuple[Any, ...]
@@ -17,7 +17,7 @@ def as_labels(y: Any, name: str) -> AnyArray:
     labels = inputs.as_vector(inputs.as_array(y, name), name)
     if is_traced(labels):
         return labels
-    labels = np.asarray(labels)
+    labels = meshes.on_host(labels)
     if labels.dtype.kind == "U" and not isinstance(y, np.ndarray):
         # NumPy has spelled any NaN or number in a list of strings as text.
         labels = np.asarray(y, object).reshape(-1)

@@ -6,7 +6,6 @@ counterparts. `given` names whatever the body closes over, which is how they tel
 """
 
 import functools
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -17,16 +16,11 @@ from jax import lax
 
 from jaxml._core import blocks, progress
 from jaxml._core.arrays import AnyArray, is_traced, namespace, readable
+from jaxml._core.kernels import kernel
 
 State = TypeVar("State")
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def kernel(function: Function) -> Function:
-    """`jax.jit`, with the keyword-only arguments static."""
-    names = inspect.getfullargspec(function).kwonlyargs
-    return cast(Function, jax.jit(function, static_argnames=names))
 
 
 def staged(function: Function) -> Function:

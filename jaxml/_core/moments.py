@@ -4,7 +4,7 @@ Each part of the data is centred on its own mean, and a fold merges the parts th
 Nothing is subtracted from a total, so a held-out outlier cannot reach a fold through rounding.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +14,8 @@ from jax import Array, lax
 from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, divide, gather, namespace, readable
 from jaxml._core.design import Design
+from jaxml._core.kernels import kernel
 from jaxml._core.linalg import einsum
-from jaxml._core.loop import kernel
 from jaxml._core.pytree import frozen
 from jaxml._core.split import Split
 
@@ -42,18 +42,28 @@ def fold_moments(X: Design, y: Array | None, weights: Array, split: Split, form:
         return readable(
             _of_sparse(X, weights if weights.ndim == 2 else split.training_weights(weights))
         )
+    if weights.ndim == 2 and X.sharded:
+        whole = Split.whole(X.shape[0])
+        apart = loop.each(lambda own: fold_moments(X, y, own, whole, form), weights, given=given)
+        return loop.take(apart, (slice(None), 0))
     if weights.ndim == 2:
         return readable(_apart(X, y, weights, form=form))
 
     y, weights, placed = jax.device_put((y, weights, split))
     ends = split.bounds[:-1], split.bounds[1:]
+    measure = _measure_shards if X.sharded else _measure
     parts = loop.each(
-        lambda part: _measure(X, y, weights, placed, *part, form=form), ends, given=given
+        lambda part: measure(X, y, weights, placed, *part, form=form), ends, given=given
     )
     xp, numbers = namespace(parts), np.arange(split.count + 2, dtype=np.int32)
     used = split.trains(numbers[:-1, None], numbers[None, :])
+    if X.sharded:  # What each device has of a part is a part of its own.
+        used, parts = (
+            xp.repeat(used, parts.total.shape[1], axis=1),
+            loop.unchunk(parts, parts.total.size),
+        )
     totals = xp.where(used, parts.total[None], 0)
-    _, mean, between = _centre(0, parts.mean[totals.argmax(axis=1)], parts.mean[None], totals)
+    _, mean, between = centre(0, parts.mean[totals.argmax(axis=1)], parts.mean[None], totals)
 
     def within(values: AnyArray) -> AnyArray:
         """The sum over each fit's parts. It selects, since a held-out part may have overflowed."""
@@ -85,6 +95,26 @@ def _of_sparse(X: Design, weights: Array) -> Moments:
 
 
 @kernel
+def _measure_shards(
+    X: Any, y: Array | None, weights: Array, split: Split, start: Array, end: Array, *, form: Form
+) -> Moments:
+    """`_measure` on each device. A part's rows are in order, so each device has one run of them."""
+    places = jnp.arange(X.shape[0])
+
+    def measure(own: Design, first: Array) -> Moments:
+        def before(row: Array) -> Array:
+            return start + jnp.sum(
+                (places >= start) & (places < end) & (split.order < row), dtype=start.dtype
+            )
+
+        run = before(first), before(first + own.shape[0])
+        found = _measure(own, y, weights, split, *run, first, form=form)
+        return jax.tree.map(lambda leaf: lax.all_gather(leaf, X.axes), found)
+
+    return X.locally(measure)
+
+
+@kernel
 def _measure(
     X: Design,
     y: Array | None,
@@ -92,20 +122,23 @@ def _measure(
     split: Split,
     start: Array,
     end: Array,
+    first: Any = 0,
     *,
     form: Form,
 ) -> Moments:
-    """The moments of one part, by Chan's update with a block of rows at a time."""
+    """The moments of one part, by Chan's update with a block of rows at a time. X starts at row
+    `first`."""
     p = X.shape[1]
     q = p + (0 if y is None else y.shape[1])
-    length = blocks.rows(split.capacity, min(q, 512))
+    length = blocks.rows(min(split.capacity, X.shape[0]), min(q, 512))
 
     def absorb(state: tuple[Array, Moments]) -> tuple[Array, Moments]:
         (rows, real), moments = split.rows(state[0], end, length), state[1]
-        points = X.rows(rows) if y is None else jnp.hstack([X.rows(rows), gather(y, rows)])
+        points = X.rows(rows - first)
+        points = points if y is None else jnp.hstack([points, gather(y, rows)])
         own = jnp.where(real, gather(weights, rows), 0)
         before = jnp.where(moments.total > 0, moments.mean, gather(points, own.argmax()))
-        total, mean, deviations = _centre(moments.total, before, points, own)
+        total, mean, deviations = centre(moments.total, before, points, own)
         moved = jnp.sqrt(moments.total) * (mean - before)
         squares = moments.squares + moved**2 + jnp.sum(deviations**2, axis=0)
         matrix = moments.matrix
@@ -122,7 +155,7 @@ def _measure(
     return lax.while_loop(lambda state: state[0] < end, absorb, (start, empty))[1]
 
 
-def _centre(
+def centre(
     total: AnyArray, before: AnyArray, points: AnyArray, weights: AnyArray
 ) -> tuple[AnyArray, AnyArray, AnyArray]:
     """Add points (..., b, q) to a `total` weight at the mean `before`: the new total and mean, and

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxml._core import features, inputs
 from jaxml._core.arrays import AnyArray
 from jaxml._core.design import Dense
+from jaxml._core.kernels import kernel
 
 
 def as_points(
@@ -26,7 +26,7 @@ def as_points_like(X: Any, frame: Dense) -> Array:
     return _with_gain(design, frame.gain)
 
 
-@jax.jit
+@kernel
 def _with_gain(X: Dense, gain: Array) -> Array:
     return X.columns() * gain[None]
 

@@ -29,8 +29,8 @@ def shown(wanted: bool) -> contextlib.AbstractContextManager[None]:
 
 
 @contextlib.contextmanager
-def tracked(items: Iterable[Item], total: int) -> Iterator[Iterable[Item]]:
-    if total < 2 or not _levels.get():
+def tracked(items: Iterable[Item], total: int | None) -> Iterator[Iterable[Item]]:
+    if total in (0, 1) or not _levels.get():
         yield items
         return
     bar = require("tqdm.auto", "progress").tqdm(items, "jaxml", total, leave=False, delay=_DELAY)

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -49,7 +49,9 @@ class Operator(Design):
         chosen = jnp.arange(self.shape[1])[:, None] == index[None]
         return self.forward(chosen.astype(self.gain.dtype))
 
-    def reduce(self, step: Callable[[State, Block], State], state: State, width: int) -> State:
+    def reduce(
+        self, step: Callable[[State, Block], State], state: State, width: int, merge: Any = "sum"
+    ) -> State:
         return step(state, _AllRows(None, jnp.int32(0), jnp.ones(self.shape[0], bool), self))
 
     def _slice(self, start: Array, size: int) -> Array:

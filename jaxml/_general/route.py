@@ -7,9 +7,11 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxml._core import blocks, loop, threads
+from jaxml._core import blocks, inputs, loop, threads
 from jaxml._core.arrays import AnyArray, float_dtype, gather, is_traced, readable
 from jaxml._core.data import Data
+from jaxml._core.design import Dense
+from jaxml._core.kernels import kernel
 from jaxml._core.pytree import evolve, frozen
 from jaxml._core.split import Split, gathered
 from jaxml._model import Fit, Grid, Model, candidate_count
@@ -26,7 +28,8 @@ class Stacked:
         return self.fits.status.code
 
     def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
-        X = jax.tree.map(lambda leaf: gather(leaf, rows), data.X)
+        X = inputs.in_units(data.X) if isinstance(data.X, Dense) else data.X
+        X = jax.tree.map(lambda leaf: gather(leaf, rows), X)
 
         def scores(choices: Array) -> Array:
             if choices.shape[1] > 1:
@@ -84,7 +87,7 @@ def _fit_all(model: General, data: Data, weights: AnyArray, candidates: Grid, ke
     return Stacked(loop.in_chunks(loop.stack(_in_threads(jobs)), count))
 
 
-@loop.kernel
+@kernel
 def _fit_batched(
     model: General, data: Data, folds: Any, columns: Grid, key: Any, *, count: int
 ) -> Fit:

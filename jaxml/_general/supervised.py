@@ -12,7 +12,9 @@ from jax import Array
 from jaxml._core import inputs
 from jaxml._core.arrays import AnyArray, as_float, is_traced
 from jaxml._core.data import Data, supervised_data
+from jaxml._core.design import Design
 from jaxml._core.frames import column_names, in_order
+from jaxml._core.kernels import kernel
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.status import Code, Outcome, Status, warn
 from jaxml._general.hyper import Hyper, View, call, is_continuous
@@ -23,7 +25,7 @@ from jaxml.losses import Loss
 
 def _arrays(X: Any) -> tuple[list[AnyArray], Any]:
     def is_array(node: Any) -> bool:
-        return isinstance(node, list | None) or inputs.is_sparse(node)
+        return isinstance(node, list | Design | None) or inputs.is_sparse(node)
 
     leaves, structure = jax.tree.flatten(X, is_leaf=is_array)
     arrays = [inputs.as_numbers(leaf, "X") for leaf in leaves]
@@ -79,7 +81,7 @@ class TrainedFit(Fit, Outcome):
         return _apply(self, as_rows(in_order(X, self.feature_names))[0])
 
 
-_apply = jax.jit(TrainedFit._apply)
+_apply = kernel(TrainedFit._apply)
 
 
 def as_scores(scores: Any, rows: int, readout: Readout, target_shape: tuple[int, ...]) -> Array:

@@ -4,15 +4,19 @@ from typing import Any
 
 import jax
 from jax import Array
+from jax.sharding import Mesh
 
+from jaxml._core import meshes
 from jaxml._core.progress import shown
 from jaxml._model import Model
 from jaxml._selection.folding import as_folds
 from jaxml._selection.plan import Plan
 from jaxml._selection.result import CrossValidation
 from jaxml._selection.select import select
+from jaxml._selection.spread import spread
 
 
+@meshes.any_axes
 def cross_validate(
     model: Model,
     X: Any,
@@ -31,6 +35,7 @@ def cross_validate(
     train_scores: bool = False,
     path: bool = False,
     fold_fits: bool = False,
+    mesh: Mesh | None = None,
     progress: bool = False,
 ) -> CrossValidation:
     """Score each candidate on held-out rows, choose the best, and fit it on all rows.
@@ -53,8 +58,11 @@ def cross_validate(
         approximate: For leave-one-out, estimate a linear model's held-out scores from its fit on
             all rows. Ridge with `standardize=False` does so exactly, without being asked.
         train_scores, path, fold_fits: Whether to fill these fields of the result.
+        mesh: Devices to divide the candidates or folds among. Each gets all of X, so this is for
+            a large study of small data. For large X, shard its rows instead.
         progress: Whether to show a progress bar.
 
+    >>> import numpy as np
     >>> from jaxml import linear
     >>> rng = np.random.default_rng(0)
     >>> X = rng.normal(size=(100, 20))
@@ -67,5 +75,7 @@ def cross_validate(
     wanted = {"train_scores": train_scores, "path": path, "fold_fits": fold_fits}
     keep = frozenset(name for name, flag in wanted.items() if flag)
     studies = plan.studies(as_folds(folds, plan.data, groups, key), keep, pooled, approximate)
+    if mesh is not None:
+        studies = [spread(study, mesh) for study in studies]
     with shown(progress):
         return jax.device_put(select(studies, plan.axes))

@@ -8,6 +8,7 @@ from jaxml import folds as schemes
 from jaxml._core import inputs, labels
 from jaxml._core.arrays import AnyArray, is_traced, namespace
 from jaxml._core.data import Data
+from jaxml._core.pytree import evolve
 from jaxml._core.split import UNUSED
 from jaxml._core.status import warn
 from jaxml.folds import Folds
@@ -39,6 +40,20 @@ def as_folds(folds: Any, data: Data, groups: Any, key: Any) -> Folds:
 
 
 def _from_count(count: int, data: Data, groups: Any, key: Any) -> Folds:
+    """A row of weight zero has no say. It joins the fold of its group, or of the row before it."""
+    if is_traced(data.weights, data.y, groups, key) or (weighed := data.weights > 0).all():
+        return _deal(count, data, groups, key)
+    own = evolve(data, y=data.y[weighed], weights=data.weights[weighed])
+    ids = _deal(count, own, None if groups is None else groups[weighed], key).ids[0]
+    if groups is None:
+        return schemes.from_ids(ids[np.maximum(np.cumsum(weighed) - 1, 0)], count)
+    names, members = np.unique(groups, return_inverse=True)
+    homes = np.arange(len(names)) % count
+    homes[members[weighed]] = ids
+    return schemes.from_ids(homes[members], count)
+
+
+def _deal(count: int, data: Data, groups: Any, key: Any) -> Folds:
     if groups is not None:
         balance = data.classes is not None and not is_traced(data.y)
         return schemes.grouped(groups, count, y=data.y if balance else None, key=key)

@@ -10,7 +10,7 @@ from jax import Array
 from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, inverse_order, is_traced, namespace, readable
 from jaxml._core.data import Data
-from jaxml._core.loop import kernel
+from jaxml._core.kernels import kernel
 from jaxml._core.pytree import frozen
 from jaxml._model import Grid
 from jaxml._selection.scoring import Scoring

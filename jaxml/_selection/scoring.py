@@ -13,7 +13,7 @@ from jaxml import losses, metrics
 from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, gather, inverse_order, namespace, readable
 from jaxml._core.data import Data
-from jaxml._core.loop import kernel
+from jaxml._core.kernels import kernel
 from jaxml._core.split import Split
 from jaxml._core.status import Code
 from jaxml._model import Batch, Readout

@@ -198,16 +198,20 @@ class Study:
             each, last, total = one_tile(np.int32(0))
             return readable(each), last, total
 
-        def step(carry: tuple[Any, Any], number: AnyArray) -> tuple[tuple[Any, Any], Any]:
-            each, last, part = one_tile(number)
-            return (last, part if carry[1] is None else carry[1] + part), each
-
-        given, numbers = (self, given), np.arange(len(folds.ids) * tiles, dtype=np.int32)
-        start = loop.blank(lambda: one_tile(numbers[0])[1:], given=given) or (None, None)
-        (last, total), each = loop.scan(step, start, numbers, given=given)
+        numbers = np.arange(len(folds.ids) * tiles, dtype=np.int32)
+        each, last, total = self._over_tiles(one_tile, numbers, (self, given))
         # The last tile of a round may be padded with folds that hold out nothing.
         real = np.flatnonzero(np.arange(len(numbers) * size) % (tiles * size) < folds.count)
         return loop.take(loop.unchunk(each, len(numbers) * size), real), last, total
+
+    def _over_tiles(self, visit: Callable[[AnyArray], Any], numbers: np.ndarray, given: Any) -> Any:
+        def step(carry: tuple[Any, Any], number: AnyArray) -> tuple[tuple[Any, Any], Any]:
+            each, last, part = visit(number)
+            return (last, part if carry[1] is None else carry[1] + part), each
+
+        start = loop.blank(lambda: visit(numbers[0])[1:], given=given) or (None, None)
+        (last, total), each = loop.scan(step, start, numbers, given=given)
+        return each, last, total
 
 
 @jax.custom_jvp

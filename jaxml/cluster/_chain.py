@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxml._core import blocks, distances
-from jaxml._core.loop import kernel
+from jaxml._core.kernels import kernel
 from jaxml._core.pytree import evolve, frozen, static
 
 

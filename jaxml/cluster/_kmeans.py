@@ -12,8 +12,9 @@ from jaxml._core import distances, inputs, loop
 from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
+from jaxml._core.kernels import kernel
 from jaxml._core.points import as_points, as_points_like, root
-from jaxml._core.pytree import frozen, static
+from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.status import Code, Outcome, Status, warn
 from jaxml._model import Fit, Step
 from jaxml.cluster._lloyd import Clustering, lloyd, spread_out
@@ -51,7 +52,7 @@ class KMeansFit(Fit, Outcome):
         return _to_centres(as_points_like(X, self.placed), self.placed)
 
 
-@jax.jit
+@kernel
 def _to_centres(points: Array, centres: Dense) -> Array:
     return root(distances.by_differences(points.T, centres.values.T)) / centres.gain[0]
 
@@ -129,7 +130,11 @@ class KMeans(Step):
 
 
 def _as_fit(found: Clustering, data: Data) -> KMeansFit:
-    found, frame, valid, unit = readable((found, data.X.frame(), data.valid, data.unit))
+    labels, given = (
+        found.labels,
+        (evolve(found, labels=None), data.X.frame(), data.valid, data.unit),
+    )
+    found, frame, valid, unit = readable(given)
     xp, gain = namespace(found, valid), frame.gain[0]
     if xp is np and (empty := np.flatnonzero(found.sizes == 0).tolist()):
         warn(f"The clusters {empty} are empty: X has too few distinct rows for this k.")
@@ -138,10 +143,10 @@ def _as_fit(found: Clustering, data: Data) -> KMeansFit:
     centres = xp.where(valid, found.centres, np.nan)
     return KMeansFit(
         centres / gain + frame.origin[1:] + frame.origin[:1],
-        xp.where(valid, found.labels, -1),
+        labels if xp is np else xp.where(valid, labels, -1),
         xp.where(valid, found.inertia * unit / gain / gain, np.nan),
         found.sizes * unit,
         Status(xp.where(valid, code, Code.INVALID_INPUT.value).astype(np.int32)),
         found.iterations,
-        dataclasses.replace(frame, values=centres),
+        evolve(frame, values=centres),
     )

@@ -11,8 +11,8 @@ from jax import Array, lax
 from jaxml._core import blocks, distances, loop
 from jaxml._core.arrays import divide, gather
 from jaxml._core.design import Block, Dense
+from jaxml._core.kernels import kernel
 from jaxml._core.linalg import einsum, matmul
-from jaxml._core.loop import kernel
 from jaxml._core.pytree import frozen
 
 
@@ -43,12 +43,11 @@ def spread_out(X: Dense, weights: Array, keys: Array, *, k: int, exact: bool) ->
         totals = jnp.cumsum(jnp.where(chances.any(), chances, weights))
         marks = (1 - jax.random.uniform(key, (trials,), totals.dtype)) * totals[-1]
         rows = jnp.searchsorted(totals, jnp.where(first, marks[0], marks))
-        tried = distances.squared(
-            gather(points, rows), points, exact, (gather(lengths, rows), lengths)
-        )
+        chosen = X.rows(rows)
+        tried = distances.squared(chosen, points, exact, (_lengths(chosen), lengths))
         tried = jnp.where(weights[None] > 0, tried.clip(0, gaps[None]), 0)
         best = matmul(tried, weights).argmin()
-        return tried[best], points[rows[best]]
+        return tried[best], chosen[best]
 
     far = jnp.full_like(weights, jnp.inf)
     return loop.over(lambda key: lax.scan(add, far, jax.random.split(key, k))[1], keys)
@@ -94,10 +93,10 @@ def _visit(
         return _Pass(*placed, found.sizes + sizes, found.sums + sums)
 
     zeros = (jnp.zeros_like(a) for a in (lengths, lengths.astype(jnp.int32), own, centres))
-    return X.reduce(visit, _Pass(*zeros), max(k, X.shape[1]))
+    return X.reduce(visit, _Pass(*zeros), max(k, X.shape[1]), _Pass("rows", "rows", "sum", "sum"))  # type: ignore[arg-type]
 
 
-@kernel
+@partial(kernel, scatters=True)
 def lloyd(
     X: Dense,
     weights: Array,

@@ -8,8 +8,8 @@ from jax import Array, lax
 from jaxml._core import loop
 from jaxml._core.arrays import AnyArray, readable
 from jaxml._core.design import Block, Design
+from jaxml._core.kernels import kernel
 from jaxml._core.linalg import einsum, matmul
-from jaxml._core.loop import kernel
 from jaxml._core.moments import fold_moments
 from jaxml._core.pytree import frozen
 from jaxml._core.split import Split

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar
 
-import jax
 import numpy as np
 from jax import Array
 
@@ -12,6 +11,7 @@ from jaxml._core import features, inputs, loop
 from jaxml._core.arrays import AnyArray, as_float, divide, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Design
+from jaxml._core.kernels import kernel
 from jaxml._core.linalg import matmul
 from jaxml._core.points import as_points
 from jaxml._core.pytree import evolve, frozen, static
@@ -51,7 +51,7 @@ class PCAFit(Fit, Outcome):
         return _project(features.as_design_like(X, self.origin, self.feature_names), self)
 
 
-@jax.jit
+@kernel
 def _project(X: Design, fit: PCAFit) -> Array:
     scores = X.times(fit.components).T - matmul(fit.components, fit.centre)[None]
     return divide(scores, fit.scale[None])
@@ -86,6 +86,7 @@ class PCA(Step):
     whiten: bool = static(default=False)
     solver: str = static(default="auto")
     widest: int | None = static(default=None, init=False, repr=False)  # k among its grid
+    takes_sparse: ClassVar[bool] = True
     common_unit: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -135,7 +136,7 @@ class PCA(Step):
                 f"The exact PCA takes up to {_LARGEST_EXACT:,} sparse columns. Leave solver unset."
             )
         with serial_lapack(min(n, p)):
-            if p > n and not X.sparse:
+            if p > n and not (X.sparse or X.sharded):
                 axes = _axes.by_rows(X, data.weights, k=k)
             else:
                 axes, doubtful = _axes.by_covariance(X, data.weights, k=k, by_qr=False)

@@ -11,8 +11,8 @@ from jaxml._core import blocks, features, inputs, loop
 from jaxml._core.arrays import as_float, divide, is_traced
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
+from jaxml._core.kernels import kernel
 from jaxml._core.linalg import einsum, matmul
-from jaxml._core.loop import kernel
 from jaxml._core.moments import Moments, fold_moments
 from jaxml._core.pytree import frozen, static
 from jaxml._core.split import Split
@@ -99,7 +99,7 @@ def log_density(fit: NormalFit, X: Any) -> Array:
     return _log_density(fit, features.as_design_like(X, fit.origin, fit.feature_names))
 
 
-@jax.jit
+@kernel
 def _log_density(fit: NormalFit, X: Dense) -> Array:
     z, logs = (X.columns() - fit.centre[None]) / fit.scale[None], jnp.log(fit.scale)
     if fit.root is not None:

@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxml._core import blocks
 from jaxml._core.arrays import as_float
 from jaxml._core.data import Data
-from jaxml._core.loop import kernel
+from jaxml._core.kernels import kernel
 from jaxml._core.split import Split, gathered
 from jaxml._model import Batch, Grid, Model, candidate_count
 from jaxml._selection.plan import Plan

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxml._core import blocks, loop, progress
+from jaxml._core import blocks, progress
 from jaxml._core.arrays import as_float, readable
+from jaxml._core.kernels import kernel
 from jaxml._core.pytree import evolve
 from jaxml._core.split import UNUSED
 from jaxml._core.status import Code, ConvergenceWarning, explain, warn
@@ -164,7 +165,7 @@ class Tuning:
         return Tuned(test, train, promised, params, status[best], kept)
 
 
-@loop.kernel
+@kernel
 def _measure(data: Any, scores: jax.Array, weights: jax.Array, *, scoring: Any) -> jax.Array:
     return jax.numpy.where(weights.any(), scoring(data, data.y, scores, weights)[:, 0], np.nan)
 

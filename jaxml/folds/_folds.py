@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml._core import blocks, inputs
+from jaxml._core import blocks, inputs, meshes
 from jaxml._core.arrays import AnyArray, is_traced
 from jaxml._core.pytree import frozen, static
 from jaxml._core.split import TRAIN_ONLY, UNUSED
@@ -60,7 +60,7 @@ def from_ids(ids: Any, count: int | None = None) -> Folds:
         if count is None:
             raise TypeError("The fold ids are traced. Pass folds=jaxml.folds.from_ids(ids, count).")
         return Folds(ids[None].astype(np.int32), inputs.as_count(count, "count"), len(ids))
-    ids = np.asarray(ids, np.int64)
+    ids = meshes.on_host(ids).astype(np.int64)
     inputs.require(ids >= TRAIN_ONLY, ids, "fold ids", "be -1 or more")
     if count is None:
         numbers = np.unique(ids[ids >= 0])

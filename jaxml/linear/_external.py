@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxml._core import loop
-from jaxml._core.loop import kernel
+from jaxml._core.kernels import kernel
 from jaxml.linear._newton import separated_loss
 from jaxml.linear._objective import Strengths
 from jaxml.linear._problem import Folded, Problem

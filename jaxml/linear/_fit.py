@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import jax
 from jax import Array
 
 from jaxml._core.arrays import AnyArray
 from jaxml._core.design import Design
 from jaxml._core.features import as_design_like
+from jaxml._core.kernels import kernel
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.status import Outcome, Status
 from jaxml._model import Fit, Readout
@@ -63,9 +63,7 @@ class LinearFit(Fit, Outcome):
         """The same scores as a function of (X - origin - centre) / scale."""
         level = self.level + (self.coef.T * centre.reshape(*[1] * self.level.ndim, -1)).sum(axis=-1)
         coef, origin = self.coef * scale.reshape(-1, *[1] * self.level.ndim), 0 * self.origin
-        return evolve(
-            self, coef=coef, intercept=level, level=level, origin=origin, feature_names=None
-        )
+        return evolve(self, coef=coef, intercept=level, level=level, origin=origin)
 
     def __repr__(self) -> str:
         shown = ("coef", "intercept", "classes", "status")
@@ -73,7 +71,7 @@ class LinearFit(Fit, Outcome):
         return f"LinearFit({', '.join(f'{k}={v}' for k, v in fields if v is not None)})"
 
 
-@jax.jit
+@kernel
 def _scores(X: Design, coef: Array, level: Array) -> Array:
     products = X.times(coef.reshape(len(coef), -1).T).T
     return products.reshape(-1, *level.shape) + level[None]

@@ -17,6 +17,7 @@ from jax import Array, lax
 from jaxml import losses
 from jaxml._core.arrays import divide
 from jaxml._core.data import Data
+from jaxml._core.kernels import kernel
 from jaxml._core.linalg import einsum
 from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
@@ -45,7 +46,7 @@ def _solve_jvp(primals: Any, tangents: Any) -> tuple[Solutions, Solutions]:
     return found, Solutions(slopes, level, counts, jnp.zeros_like(found.residual), counts)
 
 
-@jax.jit
+@kernel
 def _tangent(found: Solutions, primals: Any, tangents: Any) -> tuple[Array, Array]:
     objective, data, split, _ = primals
     n, p = data.X.shape

@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, divide, readable
-from jaxml._core.loop import kernel
+from jaxml._core.kernels import kernel
 from jaxml._core.pytree import evolve, frozen
 from jaxml.linear import _smooth
 from jaxml.linear._newton import separated_loss

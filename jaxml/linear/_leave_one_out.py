@@ -17,8 +17,8 @@ from jaxml._core import blocks, loop
 from jaxml._core.arrays import divide, is_traced, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Block, Design
+from jaxml._core.kernels import kernel
 from jaxml._core.linalg import einsum, matmul
-from jaxml._core.loop import kernel
 from jaxml._core.moments import fold_moments
 from jaxml._core.pytree import evolve
 from jaxml._core.split import Split

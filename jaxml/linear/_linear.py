@@ -2,14 +2,14 @@
 
 import dataclasses
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import optax
 from jax import Array
 
 from jaxml import losses
-from jaxml._core import features, inputs, labels
+from jaxml._core import blocks, features, inputs, labels
 from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace
 from jaxml._core.data import Data, supervised_data
 from jaxml._core.pytree import evolve, frozen, static
@@ -68,6 +68,7 @@ class Linear(Model):
     # These choose the solver, so they must outlive the tracing of the values that they describe.
     has_l1: bool = static(default=False, init=False, repr=False)
     unpenalised: int | None = static(default=0, init=False, repr=False)
+    takes_sparse: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         loss, ratio = losses.as_loss(self.loss), inputs.as_scalar(self.l1_ratio, "l1_ratio")
@@ -158,6 +159,7 @@ class Linear(Model):
                 "This model has no strength. Give it one, such as strength=0.01 (0 for no "
                 "penalty), or let jaxml.cross_validate choose it."
             )
+        blocks.require_room(sum(self._footprint(data)), "This fit", "Use fewer columns or classes")
         # A concrete zero needs no L1 solver, and least squares has a more accurate one.
         unpenalised = not is_traced(self.strength) and self.strength == 0
         return Model._fit(
@@ -198,7 +200,7 @@ class Linear(Model):
             strength,
             ratio,
             objective.penalty_factor,
-            as_float(np.ones(len(data.classes or ())))
+            as_float(np.ones(len(data.classes or [None])))
             if objective.class_weight is None
             else objective.class_weight,
             *map(np.bool_, (objective.balanced, objective.standardize, objective.intercept)),
@@ -217,7 +219,7 @@ class Linear(Model):
         plain = "strength" not in keys and not is_traced(self.strength) and self.strength == 0
         scale_free = plain and data.X.shape[0] > 2 * data.X.shape[1]
         exact = self._is_ridge(data) and (scale_free or not self._objective(data).standardize)
-        return exact or approximate
+        return (exact or approximate) and not data.X.sharded
 
     def _leave_one_out(
         self, data: Data, candidates: Grid, key: Array | None

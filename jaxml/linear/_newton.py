@@ -6,12 +6,12 @@ problems that L-BFGS found too ill conditioned.
 
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxml._core import loop
 from jaxml._core.design import Block
+from jaxml._core.kernels import kernel
 from jaxml._core.linalg import add_diagonal, matmul
 from jaxml.linear._objective import Strengths
 from jaxml.linear._problem import Folded, Problem
@@ -33,7 +33,7 @@ def separated_loss(problem: Problem, strengths: Strengths) -> Array:
     return jnp.where(unpenalised & weights.any(axis=1, keepdims=True), least / 2, -jnp.inf)
 
 
-@jax.jit
+@kernel
 def newton(
     problem: Problem, strengths: Strengths, limits: Limits, progress: Progress
 ) -> tuple[Progress, Array]:
@@ -128,7 +128,7 @@ def _recedes(problem: Problem, u: Array, step: Array) -> Array:
             used = block.weights(problem.folds.weights)[0] > 0
             return jnp.maximum(most, jnp.where(used, measure(block), 0).max())
 
-        return problem.X.reduce(add, jnp.zeros((), u.dtype), u.shape[2])
+        return problem.X.reduce(add, jnp.zeros((), u.dtype), u.shape[2], "max")
 
     reach = largest(lambda block: jnp.abs(there(block) - here(block))[0, 0].max(axis=0))
     far = problem.scorer(u + step * _FAR / reach)

@@ -8,8 +8,8 @@ from jaxml._core import blocks, loop
 from jaxml._core.arrays import divide
 from jaxml._core.data import Data
 from jaxml._core.design import Block
+from jaxml._core.kernels import kernel
 from jaxml._core.linalg import add_diagonal, einsum, inverse_root, matmul
-from jaxml._core.loop import kernel
 from jaxml._core.split import Split
 from jaxml.linear import _routes, _row_space
 from jaxml.linear._newton import MOST_UNKNOWNS

@@ -1,6 +1,5 @@
 """The automatic path of strengths."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -8,6 +7,7 @@ from jax import Array, lax
 from jaxml._core import loop
 from jaxml._core.arrays import AnyArray, as_float, divide, namespace, readable
 from jaxml._core.data import Data
+from jaxml._core.kernels import kernel
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split
 from jaxml._model import Grid
@@ -78,7 +78,7 @@ def strength_path(
     return StrengthPath(high, low, ratio, 50 if objective.has_l1 else 30, given)
 
 
-@jax.jit
+@kernel
 def _scales(problem: Problem, null: "_routes.Solutions | None") -> tuple[Array, Array, Array]:
     """The least L1 strength that zeroes every coefficient; the trace of the null model's Hessian in
     units of the L2 penalty; and the effective number of rows."""

@@ -16,8 +16,8 @@ from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Block, Design
+from jaxml._core.kernels import kernel
 from jaxml._core.linalg import add_diagonal, einsum
-from jaxml._core.loop import kernel
 from jaxml._core.moments import fold_moments
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split

@@ -11,8 +11,8 @@ from jax import Array
 from jaxml._core import loop
 from jaxml._core.arrays import AnyArray, namespace
 from jaxml._core.data import Data
+from jaxml._core.kernels import kernel
 from jaxml._core.linalg import einsum
-from jaxml._core.loop import kernel
 from jaxml._core.moments import fold_moments
 from jaxml._core.split import Split
 from jaxml._core.status import Code

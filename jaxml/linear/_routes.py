@@ -11,7 +11,7 @@ from jaxml._core import loop
 from jaxml._core.arrays import float_dtype, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Dense, Design
-from jaxml._core.loop import kernel
+from jaxml._core.kernels import kernel
 from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
 from jaxml._core.status import Code
@@ -41,7 +41,7 @@ class Route(enum.Enum):
     WORKING_SET = enum.auto()
     ROW_SPACE = enum.auto()
     KERNEL = enum.auto()  # wide sparse X with L2: one unknown for each row
-    SHARED_SET = enum.auto()  # wide sparse X with L1
+    SHARED_SET = enum.auto()  # wide sparse or sharded X with L1
     EXTERNAL = enum.auto()  # the user's choice of solver
 
 
@@ -64,10 +64,13 @@ def route(objective: Objective, data: Data) -> Route:
         return Route.KERNEL if objective.unpenalised == 0 and 2 * p > n else Route.DIAGONAL
     if objective.has_l1:
         if p > max(min(n, LARGEST_GRAM // 2), 256):
-            return Route.WORKING_SET
+            return Route.SHARED_SET if data.X.sharded else Route.WORKING_SET
         return Route.LASSO if squared else Route.GRAM
     rotated = n + _row_space.free_columns(objective)
-    if p > max(rotated, 256) and rotated <= LARGEST_GRAM and objective.unpenalised is not None:
+    can_rotate = (
+        rotated <= LARGEST_GRAM and objective.unpenalised is not None and not data.X.sharded
+    )
+    if p > max(rotated, 256) and can_rotate:
         return Route.ROW_SPACE
     if p > LARGEST_GRAM:
         return Route.DIAGONAL
@@ -175,5 +178,6 @@ def _check_unpenalised(
 
 
 @kernel
-def _least_penalised(X: Design, penalty_factor: Array, *, count: int) -> Dense:
-    return Dense.of(X.columns(lax.top_k(-penalty_factor, count)[1]))
+def _least_penalised(X: Design, penalty_factor: Array, *, count: int) -> Design:
+    index = lax.top_k(-penalty_factor, count)[1]
+    return X.subset(index) if X.sharded else Dense.of(X.columns(index))

@@ -15,8 +15,8 @@ from jaxml._core import loop
 from jaxml._core.arrays import AnyArray, divide, float_dtype
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
+from jaxml._core.kernels import kernel
 from jaxml._core.linalg import einsum, matmul
-from jaxml._core.loop import kernel
 from jaxml._core.pytree import evolve, frozen
 from jaxml._core.split import Split
 from jaxml.linear._objective import Objective

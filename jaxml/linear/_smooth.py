@@ -15,8 +15,8 @@ from jax import Array
 
 from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, divide, namespace, readable
+from jaxml._core.kernels import kernel
 from jaxml._core.linalg import add_diagonal
-from jaxml._core.loop import kernel
 from jaxml._core.pytree import evolve, frozen
 from jaxml.linear._newton import MOST_UNKNOWNS, newton, separated_loss
 from jaxml.linear._objective import Strengths

@@ -8,8 +8,8 @@ from jax import Array
 
 from jaxml._core.arrays import AnyArray, gather, is_traced, namespace, readable
 from jaxml._core.data import Data
+from jaxml._core.kernels import kernel
 from jaxml._core.linalg import einsum
-from jaxml._core.loop import kernel
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.status import Code, Status
 from jaxml._model import Readout

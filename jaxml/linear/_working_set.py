@@ -11,8 +11,8 @@ from jax import Array, lax
 from jaxml import losses
 from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, is_traced, namespace, readable
+from jaxml._core.kernels import kernel
 from jaxml._core.linalg import add_diagonal, einsum
-from jaxml._core.loop import kernel
 from jaxml._core.pytree import evolve
 from jaxml.linear import _smooth
 from jaxml.linear._newton import separated_loss

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml._core import inputs, labels
+from jaxml._core import inputs, labels, meshes
 from jaxml._core.arrays import AnyArray, as_float, divide, is_traced, namespace
 from jaxml.metrics import _coding
 from jaxml.metrics._metric import finish, metric, shares
@@ -89,6 +89,7 @@ def accuracy(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Arra
     return finish(namespace(right, weights).where(right, weights, 0).sum(), valid)
 
 
+@meshes.any_axes
 def confusion_matrix(
     y_true: Any, prediction: Any, *, sample_weight: Any = None, classes: Any = None
 ) -> Array:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml._core import inputs
+from jaxml._core import inputs, meshes
 from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace
 from jaxml._core.options import Described
 from jaxml._core.status import warn
@@ -49,6 +49,7 @@ BUILT_IN: dict[str, Metric] = {}
 def metric(needs: Needs, *, greater: bool, location: bool = False) -> Callable[[Any], Metric]:
     def register(function: Callable[..., Array]) -> Metric:
         # The function's name will refer to the metric, so tell pickle where the function is.
+        function = meshes.any_axes(function)
         function.__qualname__ += ".function"
         described = Metric(function, greater_is_better=greater, needs=needs, location=location)
         return BUILT_IN.setdefault(function.__name__, described)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._core import inputs, labels
+from jaxml._core import inputs, labels, meshes
 from jaxml._core.arrays import AnyArray, divide, is_traced, namespace
 from jaxml.metrics import _coding
 from jaxml.metrics._labels import Average, positive_index
@@ -188,6 +188,7 @@ def average_precision(
     return _averaged(_under_precision, average, *arguments)
 
 
+@meshes.any_axes
 def roc_curve(
     y_true: Any,
     prediction: Any,
@@ -205,6 +206,7 @@ def roc_curve(
     return RocCurve(*(finish(a, valid, _ONE_CLASS) for a in (*rates, sweep.thresholds)))
 
 
+@meshes.any_axes
 def precision_recall_curve(
     y_true: Any,
     prediction: Any,
@@ -222,6 +224,7 @@ def precision_recall_curve(
     return PrecisionRecallCurve(*(finish(a[::-1], valid, _ONE_CLASS) for a in columns))
 
 
+@meshes.any_axes
 def choose_threshold(
     y_true: Any,
     prediction: Any,

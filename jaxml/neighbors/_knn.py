@@ -14,7 +14,7 @@ from jaxml._core import inputs, labels
 from jaxml._core.arrays import AnyArray, divide, gather, namespace, readable
 from jaxml._core.data import Data, supervised_data
 from jaxml._core.design import Dense
-from jaxml._core.loop import kernel
+from jaxml._core.kernels import kernel
 from jaxml._core.points import as_points, as_points_like, coordinates
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxml._core import distances, inputs
 from jaxml._core.arrays import AnyArray, divide, is_traced
-from jaxml._core.loop import kernel
+from jaxml._core.kernels import kernel
 from jaxml._core.points import as_points, as_points_like, coordinates, root
 
 

@@ -1,12 +1,12 @@
 """An exact method for one quadratic with an L1 term. Its steps are dear, but do not multiply as
 the conditioning worsens, so it finishes what the batched solvers leave."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
 from jaxml._core import loop
+from jaxml._core.kernels import kernel
 from jaxml._core.linalg import add_diagonal, cholesky, matmul
 from jaxml.optimize import _optimality
 from jaxml.optimize._quadratic import Estimate, Quadratic
@@ -63,7 +63,7 @@ def active_set(
     return state[0], state[3]
 
 
-@jax.jit
+@kernel
 def finish(problem: Quadratic, estimate: Estimate, limits: _optimality.Limits) -> Estimate:
     """Bring each unconverged candidate of `estimate` to its optimum."""
     if problem.gram.ndim > 2:

@@ -11,8 +11,8 @@ from jax import Array, lax
 
 from jaxml._core import loop
 from jaxml._core.arrays import AnyArray, divide, readable
+from jaxml._core.kernels import kernel
 from jaxml._core.linalg import add_diagonal, inverse_root, matmul
-from jaxml._core.loop import kernel
 from jaxml.optimize._active_set import finish
 from jaxml.optimize._optimality import Limits
 from jaxml.optimize._quadratic import Estimate, Quadratic

@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from jaxml._core import inputs
 from jaxml._core.arrays import float_dtype
-from jaxml._core.loop import kernel
+from jaxml._core.kernels import kernel
 from jaxml._core.pytree import evolve, frozen
 from jaxml._core.status import Code, Outcome, Status, warn_if_failed
 from jaxml.optimize import _line_search

@@ -43,6 +43,7 @@ class JoinFit(Fit):
         pairs = zip(self.parts, _parts(X, len(self.parts)), strict=True)
         parts = [fit._transform(part) for fit, part in pairs]
         _rows(parts)
+        parts = [p if inputs.is_sparse(p) else inputs.as_array(p, "X") for p in parts]
         if not any(map(inputs.is_sparse, parts)):
             return jnp.hstack([as_float(part) for part in parts])
         parts = [p if inputs.is_sparse(p) else Dense.of(jax.device_put(as_float(p))) for p in parts]

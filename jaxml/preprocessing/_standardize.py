@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -10,7 +9,8 @@ from jaxml._core import inputs
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
 from jaxml._core.features import as_design_like
-from jaxml._core.pytree import frozen, static
+from jaxml._core.kernels import kernel
+from jaxml._core.pytree import evolve, frozen, static
 from jaxml._model import Fit, Step
 
 
@@ -31,7 +31,7 @@ class StandardizeFit(Fit):
     centre: Array
     feature_names: tuple[str, ...] | None = static()
 
-    def _transform(self, X: Any) -> Array:
+    def _transform(self, X: Any) -> Dense:
         inputs.require_dense(X, "X")
         return _standardized(as_design_like(X, self.origin, self.feature_names), self)
 
@@ -44,7 +44,7 @@ class Standardize(Step):
         return _measure(data.X, data.weights, data.valid)
 
 
-@jax.jit
+@kernel
 def _measure(X: Dense, weights: Array, valid: Array) -> StandardizeFit:
     shares = (weights / weights.sum())[None]
     # Starting from a real row keeps the deviations of a constant column exactly zero.
@@ -56,6 +56,7 @@ def _measure(X: Dense, weights: Array, valid: Array) -> StandardizeFit:
     return StandardizeFit(X.origin.sum(axis=0) + centre, variance, scale, X.origin, centre, X.names)
 
 
-@jax.jit
-def _standardized(X: Dense, fit: StandardizeFit) -> Array:
-    return (X.columns() - fit.centre[None]) / fit.scale[None]
+@kernel
+def _standardized(X: Dense, fit: StandardizeFit) -> Dense:
+    values = (X.columns() - fit.centre[None]) / fit.scale[None]
+    return evolve(X, **vars(Dense.of(values)) | {"names": fit.feature_names})

@@ -2,15 +2,15 @@
 
 import dataclasses
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, ClassVar
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxml._core import features, inputs
 from jaxml._core.arrays import AnyArray, divide
 from jaxml._core.data import Data
+from jaxml._core.kernels import kernel
 from jaxml._core.pytree import frozen, static
 from jaxml._core.sparse import Sparse
 from jaxml._core.sparse_input import as_stored, from_dense
@@ -62,6 +62,7 @@ class TfIdf(Step):
     max_terms: int | None = static(default=None)
     # 1 and 1.0 are equal, so without this a count and a share would share compiled code.
     shares: tuple[bool, bool] = static(default=(False, True), init=False, repr=False)
+    takes_sparse: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if self.scheme not in ("smooth", "textbook"):
@@ -86,7 +87,7 @@ class TfIdf(Step):
         return _measure(self, data.X, data.weights)
 
 
-@jax.jit
+@kernel
 def _measure(step: TfIdf, X: Sparse, weights: Array) -> TfIdfFit:
     used = (weights > 0).astype(weights.dtype)[:, None]
     documents, having = used.sum(), X.map(jnp.sign).backward(used)[:, 0]
@@ -99,7 +100,7 @@ def _measure(step: TfIdf, X: Sparse, weights: Array) -> TfIdfFit:
     return TfIdfFit(jnp.where(kept, idf, 0), kept, step.scheme, step.sublinear)
 
 
-@jax.jit
+@kernel
 def _weigh(fit: TfIdfFit, X: Sparse, valid: Array) -> Sparse:
     if fit.sublinear:
         X = X.map(lambda counts: jnp.where(counts > 0, 1 + jnp.log(counts + (counts == 0)), 0))

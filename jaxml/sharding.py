@@ -1,0 +1,96 @@
+"""Placing rows on a mesh of devices."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxml._core import features, inputs
+from jaxml._core.arrays import float_dtype
+from jaxml._core.split import TRAIN_ONLY
+
+__all__ = ["Placed", "place"]
+
+
+class Placed(NamedTuple):
+    """Pass all of these on: the padding counts for nothing only through `sample_weight`."""
+
+    X: jax.Array
+    y: Any
+    sample_weight: jax.Array
+    folds: jax.Array | None
+
+
+def place(
+    mesh: Mesh, X: Any, y: Any = None, *, sample_weight: Any = None, folds: Any = None
+) -> Placed:
+    """Divide host data by rows over all devices of `mesh`, padded with rows of weight zero.
+
+    With several processes, each passes its own rows, and they need not be equally many.
+
+    Args:
+        y: Text labels stay on the host, which only a single process can do.
+        folds: A fold id for each row.
+    """
+    from jax.experimental import multihost_utils
+
+    X = np.asarray(features.as_matrix(X))
+    n, devices = len(X), len(mesh.local_devices)
+    inputs.as_weights(sample_weight, n)
+    most = (
+        int(multihost_utils.process_allgather(np.int32(n)).max()) if jax.process_count() > 1 else n
+    )
+    total, sharding = (
+        -(-most // devices) * devices,
+        NamedSharding(mesh, PartitionSpec(mesh.axis_names)),
+    )
+
+    def put(values: Any, name: str, filler: Any = None) -> Any:
+        values = np.asarray(values)
+        inputs.require_rows(values, n, name)
+        fillers = (
+            np.repeat(values[:1], total - n, axis=0)
+            if filler is None
+            else np.full(total - n, filler)
+        )
+        if values.dtype.kind not in "biuf":
+            if jax.process_count() > 1:
+                raise TypeError(f"With several processes, {name} must hold numbers.")
+            return np.concatenate([values, fillers])
+        _require_digits(values, name)
+        dtype = jax.dtypes.canonicalize_dtype(values.dtype)
+        padded = (
+            np.concatenate([values, fillers], dtype=dtype, casting="unsafe")
+            if total > n
+            else values
+        )
+        return jax.make_array_from_process_local_data(sharding, padded)
+
+    weights = (
+        np.ones(n)
+        if sample_weight is None
+        else inputs.as_wide(sample_weight, "sample_weight").ravel()
+    )
+    ids = (
+        None
+        if folds is None
+        else put(np.asarray(folds).astype(int, casting="same_kind"), "folds", TRAIN_ONLY)
+    )
+    return Placed(
+        put(X, "X"), None if y is None else put(y, "y"), put(weights, "sample_weight", 0), ids
+    )
+
+
+def _require_digits(values: np.ndarray, name: str) -> None:
+    """A device array has no room for the offset that `fit` would take out of host data."""
+    dtype = jax.dtypes.canonicalize_dtype(values.dtype)
+    if dtype == values.dtype or name == "sample_weight":
+        return
+    low, high = values.min(axis=0).astype(float), values.max(axis=0).astype(float)
+    size = np.maximum(-low, high)
+    lost = (low < high) & (high - low < 1e3 * np.finfo(float_dtype()).eps * size)
+    if (lost | (size > (np.iinfo if dtype.kind in "iu" else np.finfo)(dtype).max)).any():
+        raise ValueError(
+            f"{name} would lose its digits in {dtype}. Subtract its offset, or enable x64."
+        )

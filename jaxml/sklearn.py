@@ -1,0 +1,161 @@
+"""Any jaxml model as a scikit-learn estimator."""
+
+import contextlib
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxml import linear
+from jaxml._core import inputs
+from jaxml._core.extras import require
+from jaxml._model import Model, decision_function, fit, predict, predict_proba
+from jaxml._pipeline import Pipeline
+from jaxml._selection.cross_validate import cross_validate
+from jaxml.preprocessing import Impute, OneHot
+
+require("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.utils import check_random_state, get_tags  # noqa: E402
+from sklearn.utils.metaestimators import available_if  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+__all__ = ["Classifier", "Regressor"]
+
+
+class _Adapter(BaseEstimator):
+    """Args:
+        model: A jaxml model. Its fields can be set as `model__strength`.
+        grid, metric: As for `cross_validate`, which runs if there is a grid or no strength.
+        cv: Its `folds`.
+        random_state: Gives the key. With None there is no key, and folds are contiguous.
+
+    Attributes:
+        fit_: The jaxml fit, held in NumPy arrays.
+        study_: The cross-validation, or None.
+    """
+
+    def __init__(
+        self,
+        model: Any = None,
+        *,
+        grid: Any = None,
+        cv: Any = 5,
+        metric: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        self.model = model
+        self.grid = grid
+        self.cv = cv
+        self.metric = metric
+        self.random_state = random_state
+
+    @property
+    def _model(self) -> Model:
+        default = linear.Logistic if isinstance(self, ClassifierMixin) else linear.Ridge
+        return default() if self.model is None else self.model
+
+    def set_params(self, **params: Any) -> Any:
+        inner = {name[7:]: params.pop(name) for name in list(params) if name.startswith("model__")}
+        super().set_params(**params)
+        if unknown := [name for name in inner if not self._model._takes(name)]:
+            raise ValueError(f"The model takes {sorted(self._model._fields())}, not {unknown}.")
+        self.model = self._model._with(**inner) if inner else self.model
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags, model = super().__sklearn_tags__(), self._model
+        first = model.steps[0] if isinstance(model, Pipeline) else model
+        tags.input_tags.sparse = getattr(first, "takes_sparse", False)
+        tags.input_tags.allow_nan = isinstance(first, Impute | OneHot)
+        tags.input_tags.string = isinstance(first, OneHot)
+        return tags
+
+    def _checked(self, X: Any, y: Any = "no_validation", **options: Any) -> Any:
+        takes = get_tags(self).input_tags
+        options |= {"accept_sparse": takes.sparse and "csr", "skip_check_array": takes.string}
+        return validate_data(
+            self,
+            X,
+            y,
+            dtype=[np.float64, np.float32],
+            ensure_all_finite=not takes.allow_nan,
+            **options,
+        )
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Any:
+        if sample_weight is not None and not np.any(
+            sample_weight := inputs.as_wide(sample_weight, "sample_weight")
+        ):
+            raise ValueError("sample_weight must not be all zero.")
+        self._wide, self.study_ = getattr(X, "dtype", None) != np.float32, None
+        with self._precision():
+            model, key = self._model, None
+            if self.random_state is not None:
+                key = jax.random.key(check_random_state(self.random_state).randint(2**31))
+            if self.grid is None and not model._tunes({}):
+                self.fit_ = jax.device_get(fit(model, X, y, sample_weight=sample_weight, key=key))
+                return self
+            options = {"grid": self.grid, "metric": self.metric, "groups": groups, "key": key}
+            study = cross_validate(
+                model, X, y, folds=self.cv, sample_weight=sample_weight, **options
+            )
+            self.study_ = jax.device_get(study)
+            self.fit_ = self.study_.fit
+        return self
+
+    def _precision(self) -> Any:
+        return jax.enable_x64() if self._wide else contextlib.nullcontext()
+
+    def _apply(self, function: Any, X: Any) -> np.ndarray:
+        check_is_fitted(self, "fit_")
+        X = self._checked(X, reset=False)
+        with self._precision():
+            return np.array(function(self.fit_, X))
+
+
+class Regressor(RegressorMixin, _Adapter):
+    """By default a ridge regression that tunes itself. It computes in float64 unless X is float32."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Regressor":
+        X, y = self._checked(X, y, multi_output=True, y_numeric=True, ensure_min_samples=2)
+        return self._fit(X, y, sample_weight, groups)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._apply(predict, X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+def _has_probabilities(adapter: "Classifier") -> bool:
+    model = adapter._model.steps[-1] if isinstance(adapter._model, Pipeline) else adapter._model
+    return not hasattr(model, "loss") or model.loss.inverse_link is not None
+
+
+class Classifier(ClassifierMixin, _Adapter):
+    """By default a logistic regression that tunes itself. It computes in float64 unless X is
+    float32."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Classifier":
+        X, y = self._checked(X, y, ensure_min_samples=2)
+        check_classification_targets(y)
+        self._fit(X, y, sample_weight, groups)
+        if self.fit_.classes is None:
+            raise TypeError("This model regresses. Use jaxml.sklearn.Regressor.")
+        self.classes_ = np.array(self.fit_.classes, np.asarray(y).dtype)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._apply(predict, X).astype(self.classes_.dtype)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self._apply(decision_function, X)
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._apply(predict_proba, X)

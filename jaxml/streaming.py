@@ -1,0 +1,200 @@
+"""Least squares, ridge and the lasso in one pass over rows that do not fit in memory.
+
+Their fits and squared errors depend on a fold's rows only through its mean and scatter. So the pass
+keeps those, and the study runs on a few stand-in rows that have the same.
+"""
+
+import mmap
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxml import losses, metrics
+from jaxml._core import features, frames, inputs
+from jaxml._core.moments import centre
+from jaxml._core.progress import shown, tracked
+from jaxml._core.pytree import evolve
+from jaxml._core.split import TRAIN_ONLY
+from jaxml._model import Readout
+from jaxml._selection import cross_validate as in_memory
+from jaxml._selection.result import CrossValidation
+from jaxml._selection.scoring import as_scoring
+from jaxml.linear import Linear
+
+__all__ = ["Chunk", "cross_validate"]
+
+_CELLS = 1 << 20  # that are widened to float64 at once
+_MOST_COLUMNS = 2048
+_OF_MOMENTS = metrics.mean_squared_error, metrics.r2, metrics.correlation
+
+
+class Chunk(NamedTuple):
+    """Some rows. A plain tuple `(X, y)` will do."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    folds: Any = None  # for each row, the fold that holds it out, or -1
+
+
+class _Part:
+    """The moments of one fold's [X, y], in float64, by Chan's update."""
+
+    def __init__(self) -> None:
+        self.total: Any = np.zeros(())
+        self.mean: Any = None
+        self.scatter: Any = 0.0
+
+    def add(self, points: np.ndarray, weights: np.ndarray) -> None:
+        before = points[0] if self.mean is None else self.mean
+        total, self.mean, deviations = centre(self.total, before, points, weights)
+        moved = np.sqrt(self.total) * (self.mean - before)
+        self.total, self.scatter = (
+            total,
+            self.scatter + deviations.T @ deviations + np.outer(moved, moved),
+        )
+
+    def stand_ins(self) -> np.ndarray:
+        """2q rows of equal weight, on either side of the mean."""
+        scale = np.sqrt(self.scatter.diagonal() / self.total)
+        unit = np.where(scale > 0, scale, 1)
+        values, vectors = np.linalg.eigh(self.scatter / self.total / np.outer(unit, unit))
+        values = np.where(values > 1e-14 * values[-1], values, 0)
+        root = np.sqrt(values * len(values))[:, None] * vectors.T * scale
+        return self.mean + np.vstack([root, -root])
+
+
+def cross_validate(
+    model: Linear,
+    X: Any,
+    y: Any = None,
+    *,
+    folds: Any = 5,
+    grid: Any = None,
+    metric: Any = None,
+    sample_weight: Any = None,
+    key: Array | None = None,
+    per_target: bool = False,
+    path: bool = False,
+    progress: bool = False,
+) -> CrossValidation:
+    """`jaxml.cross_validate` for squared loss, reading each row once. There are no `predictions`.
+
+    Args:
+        X: An array that can be sliced, such as a memory-mapped file; or, with no `y`, an iterable
+            of `Chunk`s. It may have up to 2,048 columns, counting those of y.
+        folds: A count or, for an array, fold ids. With a `key`, each row's fold is drawn at random.
+            Without, an array is cut into contiguous folds, and chunks must carry their ids.
+        metric: From `mean_squared_error`, `r2` and `correlation`.
+    """
+    if not isinstance(model, Linear) or model.loss != losses.squared:
+        raise TypeError("One pass is enough only for LeastSquares, Ridge, Lasso and ElasticNet.")
+    for _, each in as_scoring(metric, Readout(model.loss, None), False).metrics:
+        if each not in _OF_MOMENTS:
+            raise ValueError(f"One pass cannot give the metric {each}. Use one of {_OF_MOMENTS}.")
+    count = inputs.as_count(folds, "folds", 2) if np.ndim(folds) == 0 else None
+    if y is None and (hasattr(X, "shape") or count is None or sample_weight is not None):
+        raise TypeError(
+            "Pass arrays X and y, or else chunks that carry their own weights and folds."
+        )
+    rng = None if key is None else np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    chunks = (
+        X
+        if y is None
+        else _slices(Chunk(X, y, sample_weight, None if count else folds), None if rng else count)
+    )
+    with shown(progress):
+        with tracked(chunks, None) as chunks:
+            parts, names = _read(chunks, count, rng)
+        rows = np.vstack([part.stand_ins() for part in parts.values()])
+        each, shape, p = 2 * rows.shape[1], names.target_shape, names.columns
+        weights = np.repeat([part.total for part in parts.values()], each)
+        options = {"grid": grid, "metric": metric, "per_target": per_target, "path": path}
+        cv = in_memory.cross_validate(
+            model, rows[:, :p], rows[:, p:].reshape(-1, *shape), folds=np.repeat(list(parts), each),
+            sample_weight=weights, **options,
+        )  # fmt: skip
+    fits = {name: getattr(cv, name) for name in ("fit", "one_se_fit", "path")}
+    named = {name: fit and evolve(fit, feature_names=names.names) for name, fit in fits.items()}
+    return evolve(cv, predictions=None, **named)
+
+
+class _Layout(NamedTuple):
+    names: tuple[str, ...] | None
+    columns: int
+    target_shape: tuple[int, ...]
+
+
+def _slices(whole: Chunk, contiguous: int | None) -> Iterator[Chunk]:
+    n = len(whole.X)
+    inputs.require_matrix(np.shape(whole.X), None)
+    for name, array in whole._asdict().items():
+        if array is not None and len(array) != n:
+            raise ValueError(
+                f"{name} must have one entry for each of the {n} rows, not {len(array)}."
+            )
+    size = max(16 * _CELLS // np.shape(whole.X)[1], 1)
+    for start in range(0, n, size):
+        chunk = Chunk(*(None if a is None else a[start : start + size] for a in whole))
+        if contiguous:  # The blocks of `folds.kfold`.
+            ends = np.cumsum(n // contiguous + (np.arange(contiguous) < n % contiguous))
+            chunk = chunk._replace(
+                folds=np.searchsorted(ends, start + np.arange(len(chunk.X)), "right")
+            )
+        yield chunk
+        _release(whole.X)
+
+
+def _release(array: Any) -> None:
+    """Give back the pages of a read-only map, which would otherwise count as this process's."""
+    if isinstance(array, np.memmap) and array.mode == "r" and hasattr(mmap, "MADV_DONTNEED"):
+        base: Any = array
+        while isinstance(base, np.ndarray):
+            base = base.base
+        if isinstance(base, mmap.mmap):
+            base.madvise(mmap.MADV_DONTNEED)
+
+
+def _read(chunks: Iterable[Any], count: int | None, rng: Any) -> tuple[dict[int, _Part], _Layout]:
+    parts: dict[int, _Part] = {}
+    layout = None
+    for number, given in enumerate(chunks):
+        chunk = Chunk(*given)
+        if not len(chunk.X):
+            continue
+        X = features.as_matrix(chunk.X, *(layout or (None, None))[:2])
+        y, n = inputs.as_wide(chunk.y, "y"), len(X)
+        layout = layout or _Layout(frames.column_names(chunk.X), X.shape[1], y.shape[1:])
+        if y.shape != (n, *layout.target_shape) or X.shape[1] + y.size // n > _MOST_COLUMNS:
+            raise ValueError(
+                f"Chunk {number} has X {X.shape} and y {y.shape}, which differ in rows or are too wide."
+            )
+        if chunk.folds is None and rng is None:
+            raise TypeError(
+                "The number of rows is unknown. Pass key=, or give each chunk its folds."
+            )
+        ids = rng.integers(count, size=n) if chunk.folds is None else np.asarray(chunk.folds)
+        weights = (
+            np.ones(n)
+            if chunk.sample_weight is None
+            else inputs.as_wide(chunk.sample_weight, "sample_weight")
+        )
+        for name, vector in (("folds", ids), ("sample_weight", weights)):
+            inputs.require_rows(vector, n, name)
+        inputs.in_range(weights, "sample_weight")
+        inputs.require(
+            (ids >= TRAIN_ONLY) & (ids % 1 == 0), ids, "folds", "be whole and -1 or more"
+        )
+        inputs.require_finite(X, f"chunk {number}'s X", layout.names)
+        inputs.require_finite(y, f"chunk {number}'s y")
+        X, size = np.asarray(X), max(_CELLS // X.shape[1], 2 * X.shape[1])
+        for fold in np.unique(ids[weights > 0]).astype(int).tolist():
+            rows = np.flatnonzero((ids == fold) & (weights > 0))
+            for own in np.split(rows, range(size, len(rows), size)):
+                parts.setdefault(fold, _Part()).add(np.column_stack([X[own], y[own]]), weights[own])
+    if layout is None or not parts:
+        raise ValueError("There are no rows with weight. A generator can be read only once.")
+    return dict(sorted(parts.items())), layout

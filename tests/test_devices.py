@@ -1,0 +1,208 @@
+"""Four CPU devices, two processes, and programs lowered for GPU and TPU."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import chex
+import jax
+import numpy as np
+import optax
+import pytest
+from jax.experimental.sparse import BCOO
+from jax.sharding import AxisType, Mesh
+from numpy.testing import assert_allclose
+from reference import problem
+
+import jaxml
+from jaxml import cluster, decomposition, density, folds, linear, metrics, neighbors, text
+from jaxml._core import blocks
+from jaxml.preprocessing import Standardize
+from jaxml.sharding import place
+
+GRID = {"strength": [1, 0.1, 0.03, 0.01, 0.003]}
+EXAMPLE = Path(__file__).parent.parent / "examples" / "two_processes.py"
+
+
+def four(kind=AxisType.Auto):
+    return Mesh(np.array(jax.devices("cpu")[:4]), ("rows",), (kind,))
+
+
+def close(found, expected):
+    chex.assert_trees_all_close(*jax.device_get((found, expected)), rtol=1e-3, atol=1e-4)
+
+
+@pytest.fixture(autouse=True)
+def _on_cpu():
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
+
+
+@pytest.mark.parametrize(
+    ("model", "kind", "p", "axis"),
+    [
+        (linear.Logistic(class_weight="balanced"), "binary", 6, AxisType.Explicit),
+        (linear.Lasso(), "regression", 6, AxisType.Auto),
+        (
+            jaxml.Pipeline(Standardize(), decomposition.PCA(3), linear.Ridge()),
+            "targets",
+            6,
+            AxisType.Explicit,
+        ),
+        (linear.Ridge(), "regression", 300, AxisType.Auto),
+    ],
+)
+def test_four_devices_equal_one(model, kind, p, axis):
+    X, y, w = problem(203, p, kind)
+    expected = jaxml.cross_validate(model, X, y, sample_weight=w, grid=GRID)
+    A, b, v, _ = place(four(axis), X, y, sample_weight=w)
+    with jax.set_mesh(four(axis)):
+        cv = jaxml.cross_validate(model, A, b, sample_weight=v, grid=GRID)
+        scores = jaxml.decision_function(cv.fit, A)
+    assert not scores.is_fully_replicated
+    close(cv.scores, expected.scores)
+    assert_allclose(np.asarray(scores)[:203], jaxml.decision_function(expected.fit, X), atol=2e-3)
+
+
+@pytest.mark.parametrize("axis", [AxisType.Auto, AxisType.Explicit])
+def test_the_compiled_program_never_gathers_x(axis):
+    X, y, w = problem(1003, 7, "binary")
+    ids = np.arange(1003) % 3
+
+    def job(X, y, w, ids):
+        options = {"sample_weight": w, "folds": folds.from_ids(ids, 3), "grid": {"strength": [0.1]}}
+        cv = jaxml.cross_validate(linear.Logistic(), X, y, **options)
+        auc = metrics.roc_auc(y, jaxml.decision_function(cv.fit, X), sample_weight=w)
+        models = cluster.KMeans(3, restarts=1), decomposition.PCA(2)
+        means, axes = (jaxml.fit(m, X, sample_weight=w, key=jax.random.key(0)) for m in models)
+        return cv.scores, auc, means.centers, means.inertia, axes.components
+
+    placed = place(four(axis), X, y > 0, sample_weight=w, folds=ids)
+    program = jax.jit(job).lower(*placed).compile()
+    close(program(*placed), job(X, y > 0, w, ids))
+    shapes = {
+        tuple(map(int, s.split(","))) for s in re.findall(r"f32\[([\d,]+)\]", program.as_text())
+    }
+    assert (251, 7) in shapes and not [
+        s for s in shapes if {1004, 7} <= set(s) or {4, 251, 7} <= set(s)
+    ]
+
+
+def test_eager_clusters_and_metrics():
+    X, y, w = problem(203, 4, "binary")
+    A, b, v, _ = place(four(AxisType.Explicit), X, y, sample_weight=w)
+    model = cluster.KMeans(3, init=X[:3])
+    found, expected = jaxml.fit(model, A, sample_weight=v), jaxml.fit(model, X, sample_weight=w)
+    close((found.centers, np.asarray(found.labels)[:203]), (expected.centers, expected.labels))
+    close(
+        metrics.f1(b, found.labels > 0, sample_weight=v),
+        metrics.f1(y, expected.labels > 0, sample_weight=w),
+    )
+    with pytest.raises(ValueError, match="offset"):
+        place(four(), X + 1.7e9)
+
+
+@pytest.mark.parametrize("grid", [GRID, {"strength": [0.1]}], ids=["candidates", "folds"])
+def test_a_study_spreads_over_a_mesh(grid):
+    X, y, _ = problem()
+    found, expected = (
+        jaxml.cross_validate(linear.Ridge(), X, y, grid=grid, mesh=m) for m in (four(), None)
+    )
+    close(*((cv.scores, cv.predictions, cv.fit.coef) for cv in (found, expected)))
+
+
+def test_two_processes_equal_one():
+    example = runpy.run_path(str(EXAMPLE))
+    run = subprocess.run([sys.executable, EXAMPLE], capture_output=True, text=True, timeout=300)
+    assert run.returncode == 0, run.stderr[-3000:]
+    X, y, ids = map(np.concatenate, zip(example["load"](0), example["load"](1), strict=True))
+    cv = jaxml.cross_validate(
+        linear.Logistic(), X, y, folds=ids, grid={"strength": example["STRENGTHS"]}
+    )
+    assert_allclose(np.array(re.search("Means: (.*)", run.stdout)[1].split(), float), cv.mean, 1e-5)
+
+
+def study(model, **options):
+    return lambda X, y, key: jaxml.cross_validate(model, X, y, key=key, **options)
+
+
+def fitted(model, use):
+    return lambda X, y, key: use(jaxml.fit(model, X, key=key), X)
+
+
+def sparse(function):
+    return lambda X, y, key: function(BCOO.fromdense(X, nse=500), y, key)
+
+
+def every_metric(X, y, key):
+    score, found = X[:, 0], []
+    for name in set(metrics.__all__) - {"Metric", "log_loss"}:
+        of_labels = getattr(getattr(metrics, name), "needs", name) in ("labels", "confusion_matrix")
+        found.append(getattr(metrics, name)(y, score > 0 if of_labels else score))
+    return found, metrics.log_loss(y, scores=score)
+
+
+def optimisers(X, y, key):
+    def loss(w):
+        return jaxml.losses.logistic((X * w[None]).sum(axis=1), y).mean()
+
+    search = jaxml.optimize.golden_section(lambda t: loss(t * X[0]), 0, 1)
+    return (
+        search,
+        jaxml.optimize.gradient_descent(loss, X[0]),
+        jaxml.optimize.minimize(loss, X[0], optax.sgd(0.1)),
+    )
+
+
+NETWORK = jaxml.Trained(
+    lambda key, X: X[0],
+    lambda w, X: (X * w[None]).sum(axis=1),
+    jaxml.losses.logistic,
+    optax.adam(0.1),
+    3,
+)
+PROGRAMS = {
+    "logistic": (8, study(linear.Logistic(l1_ratio=0.5), metric="roc_auc")),
+    "lasso": (8, study(linear.Lasso())),
+    "wide ridge": (300, study(linear.Ridge())),
+    "wide lasso": (300, study(linear.Lasso(0.1))),
+    "gradient": (8, jax.grad(lambda *a: study(linear.Logistic(0.1))(*a).mean[0])),
+    "leave-one-out": (
+        8,
+        study(linear.Ridge(1.0, standardize=False), folds=folds.leave_one_out(40)),
+    ),
+    "approximate": (
+        8,
+        study(linear.Logistic(1.0), folds=folds.leave_one_out(40), approximate=True),
+    ),
+    "text": (600, sparse(study(jaxml.Pipeline(text.TfIdf(), linear.Logistic(0.1))))),
+    "sparse lasso": (600, sparse(study(linear.Lasso(0.1)))),
+    "trained": (8, study(jaxml.Pipeline(Standardize(), jaxml.preprocessing.Polynomial(), NETWORK))),
+    "knn": (8, study(neighbors.KNN(), grid={"k": [1, 3]})),
+    "k-means": (8, fitted(cluster.KMeans(3), jaxml.predict)),
+    "pca": (8, fitted(decomposition.PCA(2), jaxml.transform)),
+    "randomised pca": (8, fitted(decomposition.PCA(2, solver="randomized"), jaxml.transform)),
+    "normal": (8, fitted(density.Normal(), density.log_density)),
+    "linkage": (
+        8,
+        lambda X, y, key: [cluster.cut(cluster.linkage(X, m), 2) for m in ("ward", "average")],
+    ),
+    "metrics": (8, every_metric),
+    "optimisers": (8, optimisers),
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_lowering_for_accelerators(name, monkeypatch):
+    monkeypatch.setattr(blocks, "on_cpu", lambda: False)
+    jax.clear_caches()
+    columns, function = PROGRAMS[name]
+    traced = jax.jit(function).trace(np.zeros((40, columns)), np.zeros(40, bool), jax.random.key(0))
+    for platform in ("cuda", "tpu"):
+        program = traced.lower(lowering_platforms=(platform,)).as_text()
+        products = re.findall(r".*stablehlo\.(?:dot_general|convolution).*", program)
+        assert not [line for line in products if "precision = [HIGHEST, HIGHEST]" not in line]
+        assert "f64>" not in program and "callback" not in program
+    jax.clear_caches()
