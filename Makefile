@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install-check bench
+.PHONY: demo test lint install-check docs notebooks bench
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/main_job.py
@@ -19,6 +19,14 @@ lint: $(VENV)/.lint
 # Installs the last commit outside the checkout, as a wheel and by git URL, and runs the README.
 install-check:
 	PYTHON=$(PYTHON) bash .ci/install-check
+
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict --quiet
+
+# Runs the notebooks again, and stores their output.
+notebooks: $(VENV)/.notebooks
+	JAXML_DATA=$(abspath $(or $(JAXML_DATA),../shared/data)) $(BIN)/jupyter nbconvert --execute \
+		--inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
 
 # For example: make bench JOBS="logistic lasso-tall"
 bench: $(VENV)/.peers

@@ -4,14 +4,13 @@ import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar, Protocol
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxml import metrics
 from jaxml._core import features, frames, inputs, labels, meshes
-from jaxml._core.arrays import AnyArray, as_float, is_traced
+from jaxml._core.arrays import AnyArray, as_float, is_traced, on_device
 from jaxml._core.data import Data
 from jaxml._core.pytree import evolve
 from jaxml._core.sparse_input import as_result
@@ -276,7 +275,7 @@ def fit(
     [2.] 1.0
     """
     require_model(model)
-    result = jax.device_put(model._fit(model._data(X, y, sample_weight, classes), key))
+    result = on_device(model._fit(model._data(X, y, sample_weight, classes), key))
     if hasattr(result, "status"):
         warn_if_failed(result.status)
     return result
@@ -309,7 +308,5 @@ def transform(fit: Fit, X: Any) -> Any:
     """`X` as a fitted pipeline step changes it. A sparse result is CSR, or BCOO if traced."""
     result = _require_fit(fit)._transform(X)
     return (
-        as_result(result)
-        if inputs.is_sparse(result)
-        else jax.device_put(inputs.as_array(result, "X"))
+        as_result(result) if inputs.is_sparse(result) else on_device(inputs.as_array(result, "X"))
     )

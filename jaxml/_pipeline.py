@@ -138,7 +138,7 @@ class Pipeline(Model):
                 fits.append(step._from_shared(fitted()))
             else:
                 before = repr(self.steps[: self._start + len(fits)])
-                rows = hashlib.sha256(np.ascontiguousarray(data.weights)).digest()
+                rows = hashlib.sha256(np.asarray(data.weights).tobytes()).digest()
                 fits.append(
                     step._from_shared(memo.remember((source, before, shared, rows), fitted))
                 )
@@ -282,7 +282,10 @@ class _Batch:
 
     @property
     def status(self) -> AnyArray:
-        return namespace(self).maximum(self.inner.status, _worst(self.steps)[..., None, None])
+        status, steps = self.inner.status, _worst(self.steps)
+        return namespace(self).maximum(
+            status, steps.reshape(steps.shape + (1,) * (status.ndim - steps.ndim))
+        )
 
     def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
         if not self.steps:

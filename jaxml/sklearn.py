@@ -117,7 +117,7 @@ class _Adapter(BaseEstimator):
 
 
 class Regressor(RegressorMixin, _Adapter):
-    """By default a ridge regression that tunes itself. It computes in float64 unless X is float32."""
+    """By default a ridge regression that tunes itself. It uses float64 unless X is float32."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Regressor":
         X, y = self._checked(X, y, multi_output=True, y_numeric=True, ensure_min_samples=2)

@@ -170,7 +170,8 @@ def _read(chunks: Iterable[Any], count: int | None, rng: Any) -> tuple[dict[int,
         layout = layout or _Layout(frames.column_names(chunk.X), X.shape[1], y.shape[1:])
         if y.shape != (n, *layout.target_shape) or X.shape[1] + y.size // n > _MOST_COLUMNS:
             raise ValueError(
-                f"Chunk {number} has X {X.shape} and y {y.shape}, which differ in rows or are too wide."
+                f"Chunk {number} has X {X.shape} and y {y.shape}, which do not match each other "
+                f"or earlier chunks, or have over {_MOST_COLUMNS:,} columns."
             )
         if chunk.folds is None and rng is None:
             raise TypeError(

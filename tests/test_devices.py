@@ -160,7 +160,7 @@ NETWORK = jaxml.Trained(
     lambda key, X: X[0],
     lambda w, X: (X * w[None]).sum(axis=1),
     jaxml.losses.logistic,
-    optax.adam(0.1),
+    optax.sgd(0.1),
     3,
 )
 PROGRAMS = {
@@ -199,7 +199,13 @@ def test_lowering_for_accelerators(name, monkeypatch):
     monkeypatch.setattr(blocks, "on_cpu", lambda: False)
     jax.clear_caches()
     columns, function = PROGRAMS[name]
-    traced = jax.jit(function).trace(np.zeros((40, columns)), np.zeros(40, bool), jax.random.key(0))
+    arguments = np.zeros((40, columns)), np.zeros(40, bool), jax.random.key(0)
+    with (
+        jax.numpy_dtype_promotion("strict"),
+        jax.numpy_rank_promotion("raise"),
+        jax.checking_leaks(),
+    ):
+        traced = jax.jit(function).trace(*arguments)
     for platform in ("cuda", "tpu"):
         program = traced.lower(lowering_platforms=(platform,)).as_text()
         products = re.findall(r".*stablehlo\.(?:dot_general|convolution).*", program)

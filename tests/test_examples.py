@@ -3,8 +3,10 @@
 import json
 import re
 import runpy
+import shutil
 from pathlib import Path
 
+import matplotlib.pyplot
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -37,6 +39,13 @@ def test_tuning_each_penalty_wins_where_most_features_are_noise():
 
 
 @pytest.mark.parametrize("page", [name for name, blocks in CODE.items() if blocks])
-def test_the_code_in_the_docs(page, capsys):
-    exec(compile("\n".join(CODE[page]), page, "exec"), {})
+def test_the_code_in_the_docs(page, capsys, data_path, monkeypatch, tmp_path):
+    code = "\n".join(CODE[page])
+    if "spam.csv" in code:
+        shutil.copy(data_path("spam.csv"), tmp_path)
+        monkeypatch.setenv("JAXML_DATA", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
+    exec(compile(code, page, "exec"), {})
+    matplotlib.pyplot.close("all")
     assert capsys.readouterr().out

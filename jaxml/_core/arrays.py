@@ -30,6 +30,11 @@ def readable(tree: Any) -> Any:
     return jax.tree.map(namespace(tree).asarray, tree)
 
 
+def on_device(tree: Any) -> Any:
+    """`jax.device_put`, whose rule for `vmap` fails on leaves that are batched along other axes."""
+    return jax.tree.map(jnp.asarray, tree) if is_traced(tree) else jax.device_put(tree)
+
+
 def float_dtype() -> np.dtype:
     """float32, or float64 where the user has enabled x64."""
     return jax.dtypes.canonicalize_dtype(np.float64)

@@ -109,7 +109,7 @@ class Design(abc.ABC):
 
     def frame(self) -> "Dense":
         """The origin and gain, without any rows."""
-        values = np.zeros((0, self.shape[1]), self.gain.dtype)
+        values: Any = np.zeros((0, self.shape[1]), self.gain.dtype)
         return Dense(values, None, self.gain, self.origin, self.names)
 
     def reduce_dense(self, step: Callable[[State, Block], State], state: State, size: int) -> State:

@@ -36,7 +36,7 @@ def by_differences(A: Array, B: Array) -> Array:
 
 
 def squared(A: Array, B: Array, exact: bool, lengths: tuple[Array, Array]) -> Array:
-    """(a, b) for points as rows. `lengths` are their squared norms; infinity rules out a row of A."""
+    """(a, b) for points as rows. `lengths` are squared norms, infinite to rule out a row of A."""
     if exact:
         return jnp.where(jnp.isinf(lengths[0])[:, None], jnp.inf, by_differences(A.T, B.T))
     return einsum("ap,bp->ab", -2 * A, B) + lengths[0][:, None] + lengths[1][None]

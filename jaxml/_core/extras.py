@@ -8,7 +8,6 @@ def require(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            f'This needs {module.partition(".")[0]}. In a clone of jaxml, run: pip install ".[{extra}]"',
-            name=error.name,
-        ) from error
+        package, command = module.partition(".")[0], f'pip install ".[{extra}]"'
+        message = f"This needs {package}. In a clone of jaxml, run: {command}"
+        raise ModuleNotFoundError(message, name=error.name) from error

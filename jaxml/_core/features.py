@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxml._core import blocks, inputs, meshes, threads
-from jaxml._core.arrays import AnyArray, aligned_empty, float_dtype, is_traced, namespace
+from jaxml._core.arrays import AnyArray, aligned_empty, float_dtype, is_traced, namespace, on_device
 from jaxml._core.design import Dense, Design
 from jaxml._core.frames import column_names, in_order
 from jaxml._core.kernels import kernel
@@ -168,4 +168,4 @@ def _copy(values: np.ndarray, dtype: np.dtype, origin: Any, gain: Any, names: An
     if not all(threads.spread(copy, [starts[i : i + each] for i in range(0, len(starts), each)])):
         inputs.require_finite(values, "X", names)
         raise ValueError(f"X has values too large for {dtype}. Rescale it or enable x64.")
-    return jax.device_put(stored)
+    return on_device(stored)

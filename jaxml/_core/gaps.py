@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxml._core import features, frames, inputs
-from jaxml._core.arrays import AnyArray, as_float, namespace, readable
+from jaxml._core.arrays import AnyArray, as_float, namespace, on_device, readable
 from jaxml._core.design import Dense
 from jaxml._core.offsets import as_origin, sample_rows, typical_offset
 
@@ -30,5 +29,5 @@ def about_origin(values: AnyArray, names: Any, like: Dense | None) -> tuple[Dens
         )
     else:
         origin = readable(like.origin)
-    centred = jax.device_put(as_float(values - origin[:1] - origin[1:]))
+    centred = on_device(as_float(values - origin[:1] - origin[1:]))
     return Dense(centred, None, as_float(np.ones(values.shape[1])), origin, names), valid

@@ -11,7 +11,7 @@ from jax.extend.core import get_opaque_trace_state
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, dict[str, Any]] = {
-    # The older code generator takes about 40% less time, and only its scatters are slower.
+    # The older code generator takes 40% less time. Its loops run 15% slower, its scatters more so.
     "cpu": {"xla_cpu_use_fusion_emitters": False},
     # Tuning every kernel of a study takes a minute, and cuBLAS needs none for float32 products.
     "gpu": {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False},
@@ -30,28 +30,42 @@ def _options(backend: str) -> dict[str, Any] | None:
     return _OPTIONS.get(backend)
 
 
-def kernel(function: Function, *, scatters: bool = False) -> Function:
-    """`jax.jit`, with the keyword-only arguments static. `scatters` marks a function that spends
-    its time on them, as any does that is given sparse X."""
+def is_eager() -> bool:
+    """Whether no transformation is under way."""
+    return get_opaque_trace_state() == _EAGER
+
+
+def compiled(function: Function, **options: Any) -> Function:
+    """`jax.jit`, with the keyword-only arguments static. For what runs the user's own code."""
     names = inspect.getfullargspec(function).kwonlyargs
-    plain = jax.jit(function, static_argnames=names)
+    return cast(Function, jax.jit(function, static_argnames=names, **options))
+
+
+def kernel(function: Function, *, hot: bool = False) -> Function:
+    """`compiled`, with those options. A `hot` function is worth the best code when its input is
+    large, as any is whose input is sparse."""
+    plain = compiled(function)
 
     @functools.cache
     def outermost(backend: str) -> Any:
         options = _options(backend)
-        return (
-            jax.jit(function, static_argnames=names, compiler_options=options) if options else plain
-        )
+        return compiled(function, compiler_options=options) if options else plain
 
     @functools.wraps(function)
     def run(*arguments: Any, **options: Any) -> Any:
         backend = jax.default_backend()
-        nested = get_opaque_trace_state() != _EAGER  # Only the outermost jit may have options.
-        if nested or (backend == "cpu" and (scatters or any(map(_is_sparse, arguments)))):
+        nested = not is_eager()  # Only the outermost jit may have options.
+        if nested or (
+            backend == "cpu" and (any(map(_is_sparse, arguments)) or (hot and _is_large(arguments)))
+        ):
             return plain(*arguments, **options)
         return outermost(backend)(*arguments, **options)
 
     return cast(Function, run)
+
+
+def _is_large(arguments: Any) -> bool:
+    return any(getattr(leaf, "size", 0) >= 1 << 18 for leaf in jax.tree.leaves(arguments))
 
 
 def _is_sparse(argument: Any) -> bool:

@@ -65,10 +65,11 @@ def any_axes(function: Function, *, by_row: bool = False) -> Function:
 
     @functools.wraps(function)
     def run(*arguments: Any, **options: Any) -> Any:
-        # A list may hold a million numbers or strings, and is never a sharded array.
-        leaves, structure = jax.tree.flatten(
-            (arguments, options), lambda node: isinstance(node, list)
-        )
+        def is_leaf(node: Any) -> bool:
+            """A list may hold a million values, and JAX would sort the keys of a grid."""
+            return isinstance(node, list | dict) and node is not options
+
+        leaves, structure = jax.tree.flatten((arguments, options), is_leaf)
         arrays = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, jax.Array)}
         typed = [a for a in arrays.values() if jax.typeof(a).sharding.mesh.explicit_axes]
         if not typed:
@@ -83,8 +84,7 @@ def any_axes(function: Function, *, by_row: bool = False) -> Function:
         if is_traced(arrays):
             last = jax.typeof(typed[-1]).sharding
             spec = PartitionSpec(*last.spec[:1]) if by_row else PartitionSpec()
-            ambient = jax.sharding.use_abstract_mesh(last.mesh)
-            with ambient:
+            with jax.sharding.use_abstract_mesh(last.mesh):
                 return jax.sharding.auto_axes(call, out_sharding=spec)(arrays)
         mesh = typed[0].sharding.mesh  # type: ignore[attr-defined]
         within = not jax.sharding.get_abstract_mesh().empty

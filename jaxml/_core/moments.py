@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxml._core import blocks, loop
-from jaxml._core.arrays import AnyArray, divide, gather, namespace, readable
+from jaxml._core.arrays import AnyArray, divide, gather, namespace, on_device, readable
 from jaxml._core.design import Design
 from jaxml._core.kernels import kernel
 from jaxml._core.linalg import einsum
@@ -49,7 +49,7 @@ def fold_moments(X: Design, y: Array | None, weights: Array, split: Split, form:
     if weights.ndim == 2:
         return readable(_apart(X, y, weights, form=form))
 
-    y, weights, placed = jax.device_put((y, weights, split))
+    y, weights, placed = on_device((y, weights, split))
     ends = split.bounds[:-1], split.bounds[1:]
     measure = _measure_shards if X.sharded else _measure
     parts = loop.each(

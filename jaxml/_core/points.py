@@ -14,7 +14,7 @@ from jaxml._core.kernels import kernel
 def as_points(
     X: Any, weights: AnyArray | None = None, centre: bool = True
 ) -> tuple[Dense, AnyArray]:
-    """X about an origin among the points, with one gain for all columns, and whether it is valid."""
+    """X about an origin among its rows, with one gain for all columns, and whether it is valid."""
     inputs.require_dense(X, "X")
     return features.as_design(X, weights, centre=centre, isotropic=True)  # type: ignore[return-value]
 

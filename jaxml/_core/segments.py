@@ -15,7 +15,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from jaxml._core import blocks
-from jaxml._core.arrays import AnyArray, aligned_empty, float_dtype, gather
+from jaxml._core.arrays import AnyArray, aligned_empty, float_dtype, gather, on_device
 from jaxml._core.pytree import evolve, frozen
 
 _WIDTHS = (2, 4, 8, 16)
@@ -79,7 +79,7 @@ def _cut(values: np.ndarray, indices: np.ndarray, pointers: np.ndarray, coarse: 
     for out, source in zip(stored, (values, indices), strict=True):
         out[...] = 0
         out[real] = source
-    return jax.device_put(Segments(stored[0], stored[1], owners, starts))
+    return on_device(Segments(stored[0], stored[1], owners, starts))
 
 
 def from_entries(values: Array, major: Array, minor: Array, size: int) -> Segments:

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import blocks
-from jaxml._core.arrays import as_float, gather, is_traced
+from jaxml._core.arrays import AnyArray, as_float, gather, is_traced
 from jaxml._core.design import Block, Dense, Design, State
 from jaxml._core.linalg import einsum, matmul
 from jaxml._core.pytree import evolve, frozen
@@ -61,7 +61,7 @@ class Operator(Design):
         return _Subset(self, index, *plain_frame(len(index)))
 
 
-def plain_frame(p: int) -> tuple[np.ndarray, np.ndarray]:
+def plain_frame(p: int) -> tuple[AnyArray, AnyArray]:
     """The gain and origin that change nothing."""
     return as_float(np.ones(p)), as_float(np.zeros((2, p)))
 

@@ -76,7 +76,7 @@ def as_result(X: Any) -> Any:
     from jax.experimental import sparse
 
     if isinstance(X, Joined):
-        parts = [as_result(p) if p.sparse else from_dense(p.values) for p in X.parts]
+        parts = [as_result(p) if isinstance(p, Sparse) else from_dense(p.values) for p in X.parts]
         if not is_traced(parts):
             return scipy.sparse.hstack(parts, format="csr")
         parts = [p if is_traced(p) else sparse.BCOO.from_scipy_sparse(p) for p in parts]

@@ -95,4 +95,5 @@ class Tabular:
         (head, *rows), notes = self._rows()
         lines = "".join(f"<tr>{r}</tr>" for r in [tag("th", head), *(tag("td", r) for r in rows)])
         # These classes keep a notebook from reading text between dollar signs as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><table>{lines}</table>{tag("p", notes)}</div>'
+        start = '<div class="tex2jax_ignore mathjax_ignore">'
+        return f"{start}<table>{lines}</table>{tag('p', notes)}</div>"

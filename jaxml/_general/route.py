@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import blocks, inputs, loop, threads
-from jaxml._core.arrays import AnyArray, float_dtype, gather, is_traced, readable
+from jaxml._core.arrays import AnyArray, float_dtype, gather, is_traced, on_device, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
-from jaxml._core.kernels import kernel
+from jaxml._core.kernels import compiled
 from jaxml._core.pytree import evolve, frozen
 from jaxml._core.split import Split, gathered
 from jaxml._model import Fit, Grid, Model, candidate_count
@@ -78,7 +78,7 @@ def _fit_all(model: General, data: Data, weights: AnyArray, candidates: Grid, ke
     count = candidate_count(columns)
     if is_traced(model, data, folds, candidates, key) or not blocks.on_cpu():
         return Stacked(_fit_batched(model, data, folds, columns, key, count=count))
-    model, data, key = jax.device_put((model, data, key))
+    model, data, key = on_device((model, data, key))
     jobs = [
         (model, data, *fold, loop.take(columns, candidate), key)
         for fold in zip(*folds, strict=True)
@@ -87,7 +87,7 @@ def _fit_all(model: General, data: Data, weights: AnyArray, candidates: Grid, ke
     return Stacked(loop.in_chunks(loop.stack(_in_threads(jobs)), count))
 
 
-@kernel
+@compiled
 def _fit_batched(
     model: General, data: Data, folds: Any, columns: Grid, key: Any, *, count: int
 ) -> Fit:
@@ -107,10 +107,10 @@ def _in_threads(jobs: list[tuple[Any, ...]]) -> list[Fit]:
     if len(jobs) == 1:
         return [_fit_one(*jobs[0])]
     # JAX's settings belong to a thread, so trace and compile in this one.
-    compiled, wide = _fit_one.lower(*jobs[0]).compile(), float_dtype() == np.float64
+    program, wide = _fit_one.lower(*jobs[0]).compile(), float_dtype() == np.float64
 
     def run(job: tuple[Any, ...]) -> Fit:
         with jax.enable_x64(wide):
-            return jax.block_until_ready(compiled(*job))
+            return jax.block_until_ready(program(*job))
 
     return threads.spread(run, jobs)

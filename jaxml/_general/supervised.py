@@ -10,11 +10,10 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import inputs
-from jaxml._core.arrays import AnyArray, as_float, is_traced
+from jaxml._core.arrays import AnyArray, as_float, is_traced, on_device
 from jaxml._core.data import Data, supervised_data
 from jaxml._core.design import Design
 from jaxml._core.frames import column_names, in_order
-from jaxml._core.kernels import kernel
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.status import Code, Outcome, Status, warn
 from jaxml._general.hyper import Hyper, View, call, is_continuous
@@ -47,7 +46,7 @@ def as_rows(X: Any) -> tuple[Any, AnyArray]:
         if array.dtype.kind in "iu" and not isinstance(array, jax.Array):
             fits = array == array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
             inputs.require(fits, array, "X", "fit in 32 bits (convert it to float or enable x64)")
-    return jax.tree.unflatten(structure, jax.device_put(arrays)), valid
+    return jax.tree.unflatten(structure, on_device(arrays)), valid
 
 
 @frozen
@@ -81,7 +80,7 @@ class TrainedFit(Fit, Outcome):
         return _apply(self, as_rows(in_order(X, self.feature_names))[0])
 
 
-_apply = kernel(TrainedFit._apply)
+_apply = jax.jit(TrainedFit._apply)
 
 
 def as_scores(scores: Any, rows: int, readout: Readout, target_shape: tuple[int, ...]) -> Array:

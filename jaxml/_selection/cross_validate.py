@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import jax
 from jax import Array
 from jax.sharding import Mesh
 
 from jaxml._core import meshes
+from jaxml._core.arrays import on_device
 from jaxml._core.progress import shown
 from jaxml._model import Model
 from jaxml._selection.folding import as_folds
@@ -78,4 +78,4 @@ def cross_validate(
     if mesh is not None:
         studies = [spread(study, mesh) for study in studies]
     with shown(progress):
-        return jax.device_put(select(studies, plan.axes))
+        return on_device(select(studies, plan.axes))

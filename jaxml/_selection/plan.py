@@ -102,7 +102,7 @@ class Plan:
             if one_out and not short and n > MOST_REFITS:
                 raise ValueError(
                     f"Leave-one-out would refit this model {n:,} times, and the limit is "
-                    f"{MOST_REFITS:,}. Use a count of folds, or for a linear model approximate=True."
+                    f"{MOST_REFITS:,}. Use fewer folds, or for a linear model approximate=True."
                 )
             return (OneFitStudy if short else Study)(
                 model,

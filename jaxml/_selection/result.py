@@ -108,7 +108,8 @@ class CrossValidation(Tabular):
     def _notes(self) -> list[str]:
         (folds, candidates), done = self.converged.shape, np.sum(np.asarray(self.converged))
         lines = [
-            f"Folds: {folds}. Candidates: {candidates}. {done} of {folds * candidates} fits converged."
+            f"Folds: {folds}. Candidates: {candidates}.",
+            f"{done} of {folds * candidates} fits converged.",
         ]
         for name, flag in self.at_edge.items():
             if np.any(np.asarray(flag)):

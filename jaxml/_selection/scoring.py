@@ -197,7 +197,7 @@ def _scores_by_fold(batch: Batch, data: Data, split: Split, choices: Array) -> A
 
 
 @loop.staged
-def held_out_scores(batch: Batch, data: Data, split: Split, choices: Array) -> AnyArray:
+def held_out_scores(batch: Batch, data: Data, split: Split, choices: AnyArray) -> AnyArray:
     """(n, choices, ...): each row's raw score from the fold that holds it out, or zero."""
     scores = readable(_scores_by_fold(batch, data, split, choices))
     xp, parts = namespace(scores), split.parts

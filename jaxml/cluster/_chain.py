@@ -4,6 +4,7 @@ The chain follows nearest neighbours until two are each other's, and merges them
 linkages a merge brings no cluster nearer to another, so the rest of the chain stays valid.
 """
 
+from functools import partial
 from typing import Protocol, Self
 
 import jax.numpy as jnp
@@ -86,7 +87,7 @@ class Matrix:
         return evolve(self, values=values, sizes=_joined(sizes, a, b))
 
 
-@kernel
+@partial(kernel, hot=True)
 def of_points(points: Array, sizes: Array, *, method: str) -> tuple[Array, Array]:
     if method == "ward":
         return _agglomerate(Centroids(points.T, sizes))
@@ -130,7 +131,7 @@ def _agglomerate(clusters: Clusters) -> tuple[Array, Array]:
             return (
                 chain.at[length].set(nearest),
                 links.at[length].set(gap),
-                length + 1 - mutual,
+                jnp.where(mutual, length, length + 1),
                 mutual,
             )
 

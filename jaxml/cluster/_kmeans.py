@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import distances, inputs, loop
-from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace, readable
+from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace, on_device, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
 from jaxml._core.kernels import kernel
@@ -18,6 +18,7 @@ from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.status import Code, Outcome, Status, warn
 from jaxml._model import Fit, Step
 from jaxml.cluster._lloyd import Clustering, lloyd, spread_out
+from jaxml.optimize._optimality import Limits
 
 
 @frozen
@@ -46,7 +47,7 @@ class KMeansFit(Fit, Outcome):
 
     def _predict(self, X: Any) -> Array:
         squares, found = distances.nearest(as_points_like(X, self.placed), self.placed.values, 1)
-        return jax.device_put(namespace(squares).where(squares == squares, found, -1)[:, 0])
+        return on_device(namespace(squares).where(squares == squares, found, -1)[:, 0])
 
     def _transform(self, X: Any) -> Array:
         return _to_centres(as_points_like(X, self.placed), self.placed)
@@ -105,8 +106,8 @@ class KMeans(Step):
     def _conversion(self) -> Hashable:
         return "points"
 
-    def _fit(self, data: Data, key: Array | None) -> KMeansFit:
-        X, limits = data.X, (as_float(self.tol), np.int32(min(self.max_iter, 1 << 30)))
+    def _fit(self, data: Data, key: Any) -> KMeansFit:
+        X, limits = data.X, Limits(as_float(self.tol), np.int32(min(self.max_iter, 1 << 30)))
         if self.k > X.shape[0]:
             raise ValueError(f"k is {self.k}, but X has only {X.shape[0]} rows.")
         if self.init is not None and self.init.shape[1] != X.shape[1]:
@@ -119,11 +120,11 @@ class KMeans(Step):
             if self.init is None:
                 starts = spread_out(
                     X, weights, jax.random.split(key, self.restarts), k=self.k, exact=exact
-                )  # type: ignore[arg-type]
+                )
             else:
                 starts = as_points_like(self.init, X)[None]
             plain = not is_traced(data.weights) and bool(np.isin(data.weights, (0, 1)).all())
-            return lloyd(X, weights, starts, *limits, exact=exact, plain=plain)
+            return lloyd(X, weights, starts, limits, exact=exact, plain=plain)
 
         found, doubtful = solve(False)
         return _as_fit(loop.when(doubtful, lambda _: solve(True)[0], found), data)

@@ -49,7 +49,8 @@ def linkage(
     most = _MOST_FOR_WARD if from_points and method == "ward" else _MOST_ROWS
     if not 2 <= n <= most:
         raise ValueError(
-            f"This linkage takes from 2 to {most:,} rows, not {n:,}. For more, cluster the centres of KMeans."
+            f"This linkage takes from 2 to {most:,} rows, not {n:,}. For more, cluster the "
+            "centres of KMeans."
         )
     if most == _MOST_ROWS:
         blocks.require_room(2 * n * n * float_dtype().itemsize, "The distances", "Use fewer rows")
@@ -73,7 +74,8 @@ def linkage(
     ) / gain
     order = xp.argsort(heights, stable=True)
     names = xp.concatenate([xp.arange(n), n + inverse_order(order)])
-    tree = xp.column_stack([xp.sort(names[merges[:, :2]], axis=1), heights, merges[:, 2]])[order]
+    columns = xp.sort(names[merges[:, :2]], axis=1), heights, merges[:, 2]
+    tree = xp.column_stack([column.astype(float) for column in columns])[order]
     return xp.where(valid & finite, tree, np.nan)
 
 

@@ -14,6 +14,7 @@ from jaxml._core.design import Block, Dense
 from jaxml._core.kernels import kernel
 from jaxml._core.linalg import einsum, matmul
 from jaxml._core.pytree import frozen
+from jaxml.optimize._optimality import Limits
 
 
 @frozen
@@ -96,13 +97,12 @@ def _visit(
     return X.reduce(visit, _Pass(*zeros), max(k, X.shape[1]), _Pass("rows", "rows", "sum", "sum"))  # type: ignore[arg-type]
 
 
-@partial(kernel, scatters=True)
+@partial(kernel, hot=True)
 def lloyd(
     X: Dense,
     weights: Array,
     starts: Array,
-    tol: Array,
-    max_iter: Array,
+    limits: Limits,
     *,
     exact: bool,
     plain: bool,
@@ -127,10 +127,10 @@ def lloyd(
         means = divide(sums, sizes[:, None]) + (centres if exact else 0)
         means = jnp.where(sizes[:, None] > 0, means, centres)
         moved = loop.when((sizes == 0).any(), partial(refill, gaps, sizes), means)
-        # Among clusters that lie far apart, a move can be small beside the variance and still matter.
+        # If clusters lie far apart, a move can be small beside the variance and still matter.
         unit = jnp.minimum(variance, jnp.where(weights > 0, shares * gaps, 0).sum())
         settled = ((labels == before) | (weights == 0)).all() | (
-            jnp.sum((moved - centres) ** 2) <= tol * unit
+            jnp.sum((moved - centres) ** 2) <= limits.tol * unit
         )
         return moved, labels, steps + 1, settled & (moved == means).all()
 
@@ -142,7 +142,7 @@ def lloyd(
             jnp.array(False),
         )
         centres, _, steps, settled = lax.while_loop(
-            lambda s: ~s[3] & (s[2] < max_iter), step, start
+            lambda s: ~s[3] & (s[2] < limits.max_iter), step, start
         )
         gaps, labels, sizes, _ = visit(centres, last=True)
         inertia = jnp.where(weights > 0, weights * gaps, 0).sum()

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 from jax import Array
 
 from jaxml._core import inputs
-from jaxml._core.arrays import inverse_order, is_traced, namespace
+from jaxml._core.arrays import inverse_order, is_traced, namespace, on_device
 
 
 def cut(tree: Any, k: Any = None, *, height: Any = None) -> Array:
@@ -38,4 +37,4 @@ def cut(tree: Any, k: Any = None, *, height: Any = None) -> Array:
     _, first, members = xp.unique(tops[:n], return_index=True, return_inverse=True, **size)
     leaders = first[members]
     labels = xp.cumsum(leaders == xp.arange(n))[leaders] - 1
-    return jax.device_put(xp.where(valid, labels, -1).astype(np.int32))
+    return on_device(xp.where(valid, labels, -1).astype(np.int32))

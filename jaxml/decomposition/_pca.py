@@ -165,10 +165,9 @@ def _as_fit(axes: _axes.Axes, data: Data, whiten: bool, noise: float) -> PCAFit:
     with np.errstate(over="ignore"):
         explained = deviations**2
     return PCAFit(
-        *(
-            xp.where(valid, a, np.nan)
-            for a in (directions * signs, explained, divide(variances, axes.total))
-        ),
+        xp.where(valid, directions * signs, np.nan),
+        xp.where(valid, explained, np.nan),
+        xp.where(valid, divide(variances, axes.total), np.nan),
         frame.origin.sum(axis=0) + axes.mean / gain,
         frame.origin,
         axes.mean / gain,

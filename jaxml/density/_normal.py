@@ -100,7 +100,7 @@ def log_density(fit: NormalFit, X: Any) -> Array:
 
 
 @kernel
-def _log_density(fit: NormalFit, X: Dense) -> Array:
+def _log_density(fit: NormalFit, X: Any) -> Array:
     z, logs = (X.columns() - fit.centre[None]) / fit.scale[None], jnp.log(fit.scale)
     if fit.root is not None:
         z = jax.lax.linalg.triangular_solve(fit.root, z, lower=False)

@@ -117,8 +117,8 @@ def bias_variance(
         grids, (truth, noise) = _candidates(plan), _stated(plan, y, noise, points)
         size = _round_size(plan, grids, truth, draws, _ROWS // (len(plan.data.y) - points))
         rounds = (stacked(own, plan.data.classes) for own in _resamples.in_batches(keys, size))
-    with shown(progress), tracked(rounds, blocks.count(draws, size)) as rounds:
-        sums = sum(np.stack(_errors(own, grids, truth)) for own in rounds)
+    with shown(progress), tracked(rounds, blocks.count(draws, size)) as shown_rounds:
+        sums = sum(np.stack(_errors(own, grids, truth)) for own in shown_rounds)
     return _summarise(plan, grids, sums, noise, inputs.as_weights(sample_weight, points)[0])
 
 

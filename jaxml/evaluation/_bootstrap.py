@@ -108,7 +108,8 @@ def bootstrap(
         return Bootstrap({name: Interval.of(values, level)}, None, None, (name,), level)
 
     plan = Plan.of(model, X, y, grid, metric, sample_weight, classes, key)
-    members, terms = _sampling.as_groups(groups, len(plan.data.y)), []
+    members = _sampling.as_groups(groups, len(plan.data.y))
+    terms: list[str] = []
 
     def keep(fit: Any) -> Any:
         if hasattr(fit := final_fit(fit), "coef"):
@@ -139,8 +140,8 @@ def _of_predictions(
         raise ValueError("The metric must give one number.")
     y, prediction = np.asarray(y), np.asarray(prediction)
     samples = _sampling.with_replacement(weights, _sampling.as_groups(groups, len(y)), draws, key)
-    with warnings.catch_warnings(action="ignore"), tracked(samples, draws) as samples:
-        values = [float(metric(y, prediction, sample_weight=weights * s.training)) for s in samples]
+    with warnings.catch_warnings(action="ignore"), tracked(samples, draws) as each:
+        values = [float(metric(y, prediction, sample_weight=weights * s.training)) for s in each]
     if undefined := np.isnan(values).sum():
         warn(f"The metric is undefined on {undefined} of {draws} draws, which are left out.")
     return values

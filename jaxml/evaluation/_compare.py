@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from jax import Array
 
 from jaxml._core import loop
+from jaxml._core.arrays import on_device
 from jaxml._core.progress import shown
 from jaxml._core.pytree import frozen, static
 from jaxml._core.table import Tabular
@@ -113,7 +113,7 @@ def compare(
             raise ValueError("No model has a score in every fold.")
         best = np.nanargmax(mean if scoring.selector.greater_is_better else -mean)
         studies = plans[best].studies(as_folds(inner_folds, data, groups, key))
-        fit = jax.device_put(select(studies, plans[best].axes).fit)
+        fit = on_device(select(studies, plans[best].axes).fit)
     scores = np.where(np.isinf(scores), np.nan, scores)
     gaps = (scores - scores[:, best, None])[~np.isnan(scores[:, ~failed]).any(axis=1)]
     trained, tested = sum(

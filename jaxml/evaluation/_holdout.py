@@ -2,12 +2,11 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jax import Array
 
 from jaxml._core import inputs, labels
-from jaxml._core.arrays import as_float
+from jaxml._core.arrays import as_float, on_device
 from jaxml._core.data import supervised_data
 from jaxml._core.pytree import evolve, frozen
 from jaxml._core.rows import count_rows, take_rows
@@ -65,7 +64,7 @@ class Holdout(Tabular):
             None, self.test.y, weights, valid, readout.loss, fit.classes, centre=False
         )
         scoring = as_scoring(metric, readout, False)
-        values = scoring(data, jax.device_put(data.y), scores, as_float(weights))[:, 0]
+        values = scoring(data, on_device(data.y), scores, as_float(weights))[:, 0]
         return values.squeeze(), evolve(self, uses=self.uses + 1)
 
     def _printable(self) -> bool:
@@ -103,7 +102,8 @@ def holdout(
     _sampling.require_concrete(X, y, key)
     if not (validation >= 0 and test > 0 and validation + test < 1):
         raise ValueError(
-            f"validation and test must be shares that leave rows to train on, not {validation} and {test}."
+            f"validation and test must be shares that leave rows to train on, not "
+            f"{validation} and {test}."
         )
     n, values = count_rows(X), np.asarray(y)
     inputs.require_rows(values, n, "y")

@@ -58,7 +58,7 @@ def learning_curve(
     """Train on growing parts of each fold's training rows, and tune afresh on each part.
 
     `sizes` are shares of those rows if they are floats, and else counts. Each part holds the
-    smaller ones, whole groups and the class proportions. It is the first rows unless there is a key.
+    smaller ones, whole groups and the class proportions. Without a key, it is the first rows.
     """
     _sampling.require_concrete(model, X, y, grid, sample_weight, key)
     plan = Plan.of(model, X, y, grid, metric, sample_weight, classes, key)

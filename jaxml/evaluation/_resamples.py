@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxml._core import blocks
-from jaxml._core.arrays import as_float
+from jaxml._core.arrays import AnyArray, as_float
 from jaxml._core.data import Data
 from jaxml._core.kernels import kernel
 from jaxml._core.split import Split, gathered
@@ -53,7 +53,7 @@ def score_all(batch: Batch, data: Data, tested: np.ndarray, scoring: Scoring) ->
 @kernel
 def _score(batch: Batch, data: Data, rows: Array, weights: Array, *, scoring: Scoring) -> Array:
     items = jnp.arange(len(rows)), rows, weights
-    return lax.map(lambda item: score_fit(batch, data, *item, scoring), items)
+    return lax.map(lambda item: score_fit(batch, data, item[0], item[1], item[2], scoring), items)
 
 
 def predict_all(batch: Batch, data: Data, rows: np.ndarray, candidates: Grid) -> Array:
@@ -62,7 +62,7 @@ def predict_all(batch: Batch, data: Data, rows: np.ndarray, candidates: Grid) ->
 
 
 @kernel
-def _predict(batch: Batch, data: Data, rows: Array, choices: Array) -> Array:
+def _predict(batch: Batch, data: Data, rows: AnyArray, choices: AnyArray) -> Array:
     return lax.map(
         lambda fit: batch.scorer(data, fit, rows)(choices), jnp.arange(len(batch.status))
     )

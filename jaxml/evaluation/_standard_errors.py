@@ -47,7 +47,8 @@ def standard_errors(
         )
     if (dependent := abs(R.diagonal()) <= 1e-13 * np.linalg.norm(columns, axis=0)).any():
         raise ValueError(
-            f"Column {dependent.argmax() - intercept} is constant or depends on those before it. Drop it."
+            f"Column {dependent.argmax() - intercept} is constant or depends on those before it. "
+            "Drop it."
         )
     back = linalg.solve_triangular(R, np.eye(len(R)))
     back = (
@@ -82,7 +83,8 @@ def standard_errors(
         rounding = precision * np.sqrt(np.average(scores**2, axis=0, weights=weights).mean())
         if abs(gradient).max() > (1e-2 * spread + rounding) * np.sqrt(weights.sum()):
             raise ValueError(
-                "The fit is not an optimum for this X, y and sample_weight. Pass those it was fitted on."
+                "The fit is not an optimum for this X, y and sample_weight. Pass those it "
+                "was fitted on."
             )
         if loss == losses.squared:  # The residuals of the exact optimum.
             slope = slope - Q @ gradient[:, None] / roots

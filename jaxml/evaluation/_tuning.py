@@ -60,15 +60,16 @@ class Tuning:
             for batch in batches:
                 padded = batch + batch[:1] * (size - len(batch))  # to the shape that is compiled
                 found += [self._alone(batch[0])] if alone else self._together(padded)[: len(batch)]
-        columns = Tuned(*zip(*found, strict=True))
+        scores, train, promised, params, status, kept = zip(*found, strict=True)
         tuned = Tuned(
-            *map(np.array, columns[:3]), columns.params, np.array(columns.status), columns.kept
+            np.array(scores), np.array(train), np.array(promised), params, np.array(status), kept
         )
         if tuned.status.all():
             raise ValueError(f"No training set gave a fit: {explain(tuned.status)}.")
         if failed := np.count_nonzero(tuned.status):
             warn(
-                f"{failed} of {count} training sets gave no fit, and are left out: {explain(tuned.status)}.",
+                f"{failed} of {count} training sets gave no fit, and are left out: "
+                f"{explain(tuned.status)}.",
                 ConvergenceWarning,
             )
         if undefined := np.count_nonzero(np.isnan(tuned.scores[:, 0]) & (tuned.status == 0)):
@@ -85,10 +86,10 @@ class Tuning:
 
     def _splits(self) -> int:
         folds = self.inner_folds
-        return folds if np.isscalar(folds) else getattr(folds, "n_splits", 5)
+        return getattr(folds, "n_splits", 5) if hasattr(folds, "split") else folds
 
     def _inner(self, draw: Draw) -> Folds:
-        """Folds of the draw's own rows. The copies of a row are its weight, so they share a fold."""
+        """Folds of the draw's own rows. A row's copies are its weight, so they share a fold."""
         data = self.plan.data
         rows = np.flatnonzero(draw.training * data.weights)
         own = evolve(data, y=data.y[rows], weights=data.weights[rows])
@@ -100,6 +101,7 @@ class Tuning:
 
     def _alone(self, draw: Draw) -> Tuned:
         plan = self.plan.with_data(lambda d: evolve(d, weights=as_float(d.weights * draw.training)))
+        promised: Any
         if self._chooses:
             cv = select(plan.studies(self._inner(draw)), plan.axes)
             fit, promised, params = cv.fit, cv.mean[cv.best_index], cv.best_params
@@ -130,7 +132,7 @@ class Tuning:
             raise ValueError("A training set has no row with weight.")
         candidates, batches, tables = plan.axes.candidates(), [], []
         for model, data, scoring in zip(plan.models, plan.datas, plan.scorings, strict=True):
-            batches.append(batch := _resamples.fit_all(model, data, training, candidates, plan.key))
+            batch = _resamples.fit_all(model, data, training, candidates, plan.key)
             scores = _resamples.score_all(batch, data, testing, scoring)
             train = (
                 _resamples.score_all(batch, data, training, scoring)
@@ -139,7 +141,7 @@ class Tuning:
             )
             status = np.asarray(batch.status).T
             tables.append(Table(candidates, scores, train, status, status[:, 0], None))
-            batches[-1] = readable(batch) if self.keep else None
+            batches.append(readable(batch) if self.keep else None)
         ranking = Ranking.of(tables, plan.axes)
         return [self._conclude(ranking, batches, *span) for span in itertools.pairwise(ends)]
 
@@ -153,14 +155,11 @@ class Tuning:
             promised = mean[best, 0]
             if not np.isfinite(losses[best, 0]):
                 status = np.where(status, status, Code.NO_ELIGIBLE_CANDIDATE)
-        kept = None
+        kept, both = None, (table.scores, np.asarray(table.train_scores))
         if self.keep:
             home, own = divmod(int(ranking.places[best]), len(status) // len(batches))
             kept = self.keep(batches[home].extract(self.plan.datas[home], last, np.array([own])))
-        test, train = (
-            np.where(status[best], np.nan, a[best, last, :, 0])
-            for a in (table.scores, table.train_scores)
-        )  # type: ignore[index]
+        test, train = (np.where(status[best], np.nan, a[best, last, :, 0]) for a in both)
         params = {name: values[best] for name, values in ranking.grid.items()}
         return Tuned(test, train, promised, params, status[best], kept)
 

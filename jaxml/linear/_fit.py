@@ -17,13 +17,13 @@ from jaxml._model import Fit, Readout
 class Settings:
     """The options of `Linear` that define a fit's objective, as arrays."""
 
-    strength: Array
-    l1_ratio: Array
-    penalty_factor: Array
-    class_weight: Array
-    balanced: Array
-    standardize: Array
-    intercept: Array
+    strength: AnyArray
+    l1_ratio: AnyArray
+    penalty_factor: AnyArray
+    class_weight: AnyArray
+    balanced: AnyArray
+    standardize: AnyArray
+    intercept: AnyArray
 
 
 @frozen

@@ -31,9 +31,9 @@ _MOST_STEPS = 300  # What is slower than this has columns in uneven units, which
 class _Dual:
     """A point or a direction. Each field leads with (folds, candidates, outputs)."""
 
-    a: Array  # (n,)
-    image: Array  # (n,) K a
-    level: Array  # (1,) the intercept
+    a: AnyArray  # (n,)
+    image: AnyArray  # (n,) K a
+    level: AnyArray  # (1,) the intercept
 
     def plus(self, other: "_Dual", length: Array) -> "_Dual":
         return jax.tree.map(lambda own, its: own + each(length) * its, self, other)
@@ -55,7 +55,7 @@ def solve_path(
     """Solve for `strengths` (candidates,), strongest first."""
 
     def solve(_: Progress, memo: Any, chunk: Strengths) -> tuple[Progress, Any, AnyArray]:
-        progress, memo = _descend(problem, *memo, chunk, limits)
+        progress, memo = _descend(problem, memo[0], memo[1], chunk, limits)
 
         def finish(items: tuple[Folded, Progress]) -> Progress:
             fold, start = problem.with_fold(items[0]), loop.take(items[1], None)

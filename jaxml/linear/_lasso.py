@@ -3,7 +3,7 @@
 import jax
 
 from jaxml._core import blocks, loop
-from jaxml._core.arrays import AnyArray, divide, namespace
+from jaxml._core.arrays import AnyArray, divide, namespace, on_device
 from jaxml._core.data import Data
 from jaxml._core.linalg import einsum
 from jaxml._core.moments import fold_moments
@@ -35,7 +35,7 @@ def solve(objective: Objective, data: Data, split: Split, strengths: Strengths) 
     scale, rest = scaling(objective, moments, data.X.gain), uncentred(objective, moments)
     gram, products = normal_equations(objective, moments, scale)
     variances = (divide(moments.squares, moments.total[:, None]) + rest**2)[:, p:]
-    xp, size, placed = namespace(moments), _chunk_size(count, p), jax.device_put(gram)
+    xp, size, placed = namespace(moments), _chunk_size(count, p), on_device(gram)
 
     def one_target(items: tuple[AnyArray, AnyArray, Strengths]) -> Estimate:
         product, variance, path = items

@@ -54,7 +54,7 @@ def _exact(objective: Objective, data: Data, strengths: Array) -> Array:
         moments.mean - uncentred(objective, moments),
     )
     shared = data.X, y, weights / weights.sum(), loop.take(scale, 0), strengths
-    options = {"intercept": objective.intercept, "even": bool(even)}
+    options: Any = {"intercept": objective.intercept, "even": bool(even)}
     careful = partial(_by_projection, *shared, **options)
     if n <= 2 * p:
         return careful()
@@ -128,7 +128,7 @@ def _by_gram(
         U = matmul(block.values - scale.centre[None], basis)
         fitted, spread = _filtered(U, projections, gains, strengths, own, even)
         own = own[None, :, None]
-        gap = 1 - jnp.where(own > 0, own * (spread + intercept), 0)
+        gap = 1 - jnp.where(own > 0, own * (spread + float(intercept)), 0)
         scores = targets - (targets - level[None, None] - fitted) / gap
         placed = lax.dynamic_update_slice_in_dim(state[0], scores, block.start, 1)
         return placed, jnp.minimum(state[1], gap.min())
@@ -150,7 +150,7 @@ def _by_projection(
     intercept: bool,
     even: bool,
 ) -> Array:
-    """Writes 1 - leverage as a sum of positive parts, since the difference cancels as it nears 0."""
+    """Writes 1 - leverage as a sum of positive parts, since the difference cancels near 0."""
     (n, p), roots = X.shape, jnp.sqrt(weights)[:, None]
     rows = pad((X.rows(jnp.arange(n)) - scale.centre[None]) * scale.inverse[None], intercept)
     noise = epsilon() * (10 + (p + n / 1000) ** 0.5)

@@ -203,7 +203,9 @@ class Linear(Model):
             as_float(np.ones(len(data.classes or [None])))
             if objective.class_weight is None
             else objective.class_weight,
-            *map(np.bool_, (objective.balanced, objective.standardize, objective.intercept)),
+            np.bool_(objective.balanced),
+            np.bool_(objective.standardize),
+            np.bool_(objective.intercept),
         )
         return LinearBatch(solutions, settings, self._readout(data), flat)
 

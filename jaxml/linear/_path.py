@@ -99,5 +99,7 @@ def _scales(problem: Problem, null: "_routes.Solutions | None") -> tuple[Array, 
 
     largest, curvature = lax.map(one_target, jnp.arange(len(targets)))
     variances = jnp.where(scale.inverse > 0, divide(1, scale.l2), 0)
+    # Count copies of the lightest row, so that whole weights give the path of repeated rows.
+    rows = jnp.minimum(1 / jnp.where(weights > 0, weights, 1).min(), 10 / jnp.sum(weights**2))
     # The margin keeps rounding from letting one coefficient in.
-    return largest.max() * (1 + 1e-6), curvature.mean() * variances.sum(), 1 / jnp.sum(weights**2)
+    return largest.max() * (1 + 1e-6), curvature.mean() * variances.sum(), rows

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxml._core import blocks, loop
-from jaxml._core.arrays import AnyArray, namespace, readable
+from jaxml._core.arrays import AnyArray, namespace, on_device, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Block, Design
 from jaxml._core.kernels import kernel
@@ -187,7 +187,7 @@ def prepare(
     if with_gram:
         gram = xp.pad(normal_equations(objective, moments, scale)[0], [(0, 0), (0, 1), (0, 1)])
         gram = add_diagonal(gram, pad(xp.zeros_like(scale.l2), 1))
-    return jax.device_put((Folded(weights, scale, lacking), gram))
+    return on_device((Folded(weights, scale, lacking), gram))
 
 
 @loop.staged

@@ -97,7 +97,7 @@ def _rotate(
         columns, basis, doubtful = R.T, Q[jnp.argsort(order)], False
     else:
         values, vectors = jnp.linalg.eigh(einsum("ip,jp->ij", Z, Z))
-        kept = jnp.arange(len(Z))[::-1] < training.sum() - objective.intercept
+        kept = jnp.arange(len(Z))[::-1] < training.sum() - int(objective.intercept)
         lengths = jnp.sqrt(jnp.where(kept, values, 0))[None]
         columns, basis = vectors * lengths, einsum("ip,ir->pr", Z, divide(vectors, lengths))
         least = jnp.where(kept, values, jnp.inf).min()

@@ -42,7 +42,7 @@ def solve_path(
             active = namespace(priority).isinf(priority).sum()
             branches = [partial(on_set, progress, priority, int(size)) for size in sizes]
             branches.append(partial(_smooth.solve_chunk, problem, None, progress, chunk, inner))
-            progress = loop.switch((1.3 * active > np.array(sizes)).sum(), branches)
+            progress = loop.switch((active + active // 3 > np.array(sizes, int)).sum(), branches)
             return *screen(problem, progress, chunk, limits), state[3] + 1
 
         def going(state: tuple[Progress, AnyArray, AnyArray, AnyArray]) -> AnyArray:

@@ -168,7 +168,7 @@ def proved_separable(problem: Problem, strengths: Strengths, progress: Progress)
     return progress.point.loss <= separated_loss(problem, strengths)
 
 
-@kernel
+@partial(kernel, hot=True)
 def _iterate(
     problem: Problem,
     guide: _Guide,

@@ -20,7 +20,7 @@ def code(
     elif is_traced(named):
         found = tuple(range(count or 2))
         if len(found) == 2:
-            named = {name: namespace(y).where(y == -1, 0, y) for name, y in named.items()}
+            named = {name: _from_signs(y) for name, y in named.items()}
     else:
         found = _find(named, count)
     if count and len(found) != count:
@@ -33,6 +33,10 @@ def code(
         codes.append(coded)
         valid = valid & known
     return codes, found, valid
+
+
+def _from_signs(y: AnyArray) -> AnyArray:
+    return y.astype(np.int32) if y.dtype == bool else namespace(y).where(y == -1, 0, y)
 
 
 def _find(named: dict[str, AnyArray], count: int | None) -> labels.Classes:

@@ -4,13 +4,12 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, Literal, get_args
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxml._core import inputs, meshes
-from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace
+from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace, on_device
 from jaxml._core.options import Described
 from jaxml._core.status import warn
 
@@ -77,4 +76,4 @@ def finish(value: AnyArray, valid: AnyArray, undefined: str = "") -> Array:
         return jnp.where(valid, as_float(value), jnp.nan)
     if undefined and np.isnan(value).any():
         warn(f"{undefined}, so the result is NaN.")
-    return jax.device_put(as_float(value))
+    return on_device(as_float(value))

@@ -183,9 +183,7 @@ def _vote(data: Data, distances: Array, rows: Array, ks: Array, *, model: KNN) -
     """Scores (ks, queries, ...)."""
     votes, y = gather(data.weights, rows), gather(data.y, rows)
     if model.weights == "distance":
-        votes *= jnp.where(
-            distances[:, :1] > 0, divide(distances[:, :1], distances), distances == 0
-        )
+        votes *= divide(distances[:, :1], distances, 1)
     votes = jnp.where(data.valid & ~jnp.isnan(distances), votes, jnp.nan)
 
     def with_first(k: Array) -> Array:

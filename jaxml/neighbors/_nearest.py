@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxml._core import distances, inputs
-from jaxml._core.arrays import AnyArray, divide, is_traced
+from jaxml._core.arrays import AnyArray, divide, is_traced, on_device
 from jaxml._core.kernels import kernel
 from jaxml._core.points import as_points, as_points_like, coordinates, root
 
@@ -23,9 +22,8 @@ def _directions(X: Array, *, side: int) -> Array:
     an axis that the other `side` never uses, and so is at distance 1 from all."""
     X = divide(X, jnp.abs(X).max(axis=1, keepdims=True))
     lengths = root(jnp.sum(X**2, axis=1, keepdims=True))
-    return jnp.hstack(
-        [divide(X, lengths), (lengths == 0) & (jnp.arange(2) == side)[None]], dtype=X.dtype
-    )
+    spare = (lengths == 0) & (jnp.arange(2) == side)[None]
+    return jnp.hstack([divide(X, lengths), spare.astype(X.dtype)])
 
 
 def search(
@@ -46,7 +44,7 @@ def _in_units(squares: Array, gain: Array, *, metric: str) -> Array:
 def nearest(queries: Any, X: Any, k: int, *, metric: str = "euclidean") -> tuple[Array, Array]:
     """The distances (queries, k) to the `k` nearest rows of X, ascending, and those rows' numbers.
 
-    `metric` is "euclidean" or "cosine". Which of two equally distant rows comes first is not defined.
+    `metric` is "euclidean" or "cosine". Equally distant rows may come in either order.
 
     >>> distances, rows = nearest([[0.0, 0.0]], [[3, 4], [9, 9], [0, 1]], 2)
     >>> distances.tolist(), rows.tolist()
@@ -59,4 +57,4 @@ def nearest(queries: Any, X: Any, k: int, *, metric: str = "euclidean") -> tuple
     found, rows = search(
         as_points_like(queries, points), coordinates(points), points.gain, k, metric
     )
-    return jax.device_put((jnp.where(valid, found, jnp.nan) if is_traced(valid) else found, rows))
+    return on_device((jnp.where(valid, found, jnp.nan) if is_traced(valid) else found, rows))

@@ -67,7 +67,7 @@ def active_set(
 def finish(problem: Quadratic, estimate: Estimate, limits: _optimality.Limits) -> Estimate:
     """Bring each unconverged candidate of `estimate` to its optimum."""
     if problem.gram.ndim > 2:
-        return loop.over(lambda pair: finish(*pair, limits), (problem, estimate))
+        return loop.over(lambda pair: finish(pair[0], pair[1], limits), (problem, estimate))
     gradient, yardstick, _ = problem.measure(estimate.u)
     slack = jnp.where(estimate.residual > limits.tol, limits.tol * yardstick / 2, jnp.inf)
 

@@ -1,6 +1,7 @@
 """One loop that drives any optax optimiser."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ from jax import Array, lax
 
 from jaxml._core import inputs
 from jaxml._core.arrays import float_dtype
-from jaxml._core.kernels import kernel
+from jaxml._core.kernels import compiled, is_eager
 from jaxml._core.pytree import evolve, frozen
 from jaxml._core.status import Code, Outcome, Status, warn_if_failed
 from jaxml.optimize import _line_search
@@ -215,12 +216,14 @@ def _run(
     )
     closed, constants = jax.closure_convert(fun, params)
     options = {"make": make, "most": most, "fixed": steps is not None, "record": history}
-    result = _minimize(params, constants, rate, tol, fun=closed, **options)
+    # `closed` may still hold tracers that are not floats, which jit's cache would keep alive.
+    run = _minimize if is_eager() else inspect.unwrap(_minimize)
+    result = run(params, constants, rate, tol, fun=closed, **options)
     warn_if_failed(result.status)
     return result
 
 
-@kernel
+@compiled
 def _minimize(
     params: Any,
     constants: Any,

@@ -54,8 +54,8 @@ def positions(ax: Axes, values: Any) -> np.ndarray:
 
 
 def along(grid: dict[str, Any], name: str | None, through: int) -> tuple[str, np.ndarray]:
-    """A key, by default the strength or else the last, and the candidates that differ from candidate
-    `through` in that key alone."""
+    """A key, by default the strength or else the last, and the candidates that differ from
+    candidate `through` in that key alone."""
     if not grid or name not in (None, *grid):
         raise ValueError(f"This plot needs a key of the grid, whose keys are {list(grid)}.")
     name = name or next((key for key in grid if key.endswith("strength")), list(grid)[-1])

@@ -49,7 +49,10 @@ def validation_curve(cv: Any, name: str | None = None, *, ax: Axes = None) -> Ax
 
 
 def coefficient_path(cv: Any, *, names: Any = None, labelled: int = 10, ax: Axes = None) -> Axes:
-    """The coefficients of a study with `path=True`. The `labelled` largest are named."""
+    """The coefficients of a study with `path=True`. The `labelled` largest are named.
+
+    They are in the units of X, so put `Standardize` first to compare them.
+    """
     if cv.path is None or not hasattr(final_fit(cv.path), "coef"):
         raise ValueError("This plot needs a linear model, cross-validated with path=True.")
     name, rows = along(cv.grid, None, _best(cv))
@@ -88,7 +91,7 @@ def bias_variance(parts: Any, name: str | None = None, *, ax: Axes = None) -> Ax
             for title, values in curves.items()
         ],
     )
-    ax.set_ylim(bottom=0)
+    ax.set_ylim(0, 1.4 * np.nanmax(parts.error[rows]))  # with room for the legend
     return ax
 
 
@@ -96,7 +99,7 @@ def permutation_null(test: Any, *, ax: Axes = None) -> Axes:
     """Of `evaluation.permutation_test`."""
     ax = prepare(ax, test.metric, "shuffles")
     bars = ax.hist(test.null_scores[np.isfinite(test.null_scores)], bins=30, color="0.7")[2]
-    line = ax.axvline(test.score, color="C3")
+    line = ax.plot([test.score] * 2, [0, max(bar.get_height() for bar in bars)], color="C3")[0]
     return legend(ax, [(bars[0], "shuffled y"), (line, f"real y, p = {test.p_value:.2g}")])
 
 
@@ -106,6 +109,7 @@ def loss_history(history: Any, *, label: Any = None, ax: Axes = None) -> Axes:
         raise ValueError("This result has no history. Pass history=True to the optimiser.")
     ax, losses = prepare(ax, "step", "loss"), np.asarray(losses)
     line = ax.plot(losses)[0]
+    ax.xaxis.get_major_locator().set_params(integer=True)
     if np.nanmax(losses) > 100 * np.nanmin(losses) >= 0:
         ax.set_yscale("log")
     return ax if label is None else legend(ax, [(line, label)])

@@ -64,7 +64,7 @@ def _measure(X: Dense, weights: Array, *, strategy: str) -> ImputeFit:
         middles = [(below >= below[-1:] / 2 + side).argmax(axis=0) for side in (-slack, slack)]
         fill = jnp.take_along_axis(values, jnp.take_along_axis(order, jnp.stack(middles), 0), 0)
         fill = fill.mean(axis=0, keepdims=True)
-    # The origin comes from all rows, so a column with no value is filled with 0 in the user's units.
+    # The origin comes from all rows, so a column with no value gets 0 in the user's units.
     fill = jnp.where(total > 0, fill, -X.origin.sum(axis=0)[None])
     return ImputeFit(fill[0] + X.origin.sum(axis=0), evolve(X, values=fill))
 

@@ -3,13 +3,12 @@
 from collections.abc import Hashable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxml._core import features, inputs
-from jaxml._core.arrays import AnyArray, as_float
+from jaxml._core.arrays import AnyArray, as_float, on_device
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
 from jaxml._core.pytree import evolve, frozen
@@ -46,7 +45,7 @@ class JoinFit(Fit):
         parts = [p if inputs.is_sparse(p) else inputs.as_array(p, "X") for p in parts]
         if not any(map(inputs.is_sparse, parts)):
             return jnp.hstack([as_float(part) for part in parts])
-        parts = [p if inputs.is_sparse(p) else Dense.of(jax.device_put(as_float(p))) for p in parts]
+        parts = [p if inputs.is_sparse(p) else Dense.of(on_device(as_float(p))) for p in parts]
         return Joined(tuple(parts), *plain_frame(sum(part.shape[1] for part in parts)))
 
 

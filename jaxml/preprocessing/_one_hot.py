@@ -30,7 +30,7 @@ class _Coded:
 
 @frozen
 class OneHotFit(Fit):
-    """`categories` maps each coded column to its values, and `seen` marks, for all of these in turn,
+    """`categories` maps each coded column to its values. `seen` marks, for all of these in turn,
     those that the training rows have."""
 
     seen: Array
@@ -94,15 +94,15 @@ def _read(X: Any, chosen: Any, like: _Coded | None) -> _Coded:
         categories = tuple((place, _distinct(columns[place])) for place in places)
     codes = np.zeros((len(X), len(categories)), np.int32)
     for number, (place, known) in enumerate(categories):
-        numbers = {category: code for code, category in enumerate(known)}
-        codes[:, number] = [numbers.get(value, -1) for value in _values(columns[place])]
+        known_codes = {category: code for code, category in enumerate(known)}
+        codes[:, number] = [known_codes.get(value, -1) for value in _values(columns[place])]
     rest = [place for place in range(len(columns)) if place not in dict(categories)]
     titles = [names[place] if names else f"x{place}" for place in rest]
     values = np.zeros((len(X), len(rest)))
     for number, (place, title) in enumerate(zip(rest, titles, strict=True)):
         values[:, number] = inputs.as_numbers(columns[place], f"X[{title!r}]")
-    numbers = about_origin(values, tuple(titles), like and like.numbers)[0]  # type: ignore[assignment]
-    return _Coded(numbers, codes, categories, names)  # type: ignore[arg-type]
+    numbers = about_origin(values, tuple(titles), None if like is None else like.numbers)[0]
+    return _Coded(numbers, codes, categories, names)
 
 
 def _places(chosen: Any, names: Any, textual: list[bool], table: bool) -> list[int]:

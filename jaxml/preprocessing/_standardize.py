@@ -57,6 +57,6 @@ def _measure(X: Dense, weights: Array, valid: Array) -> StandardizeFit:
 
 
 @kernel
-def _standardized(X: Dense, fit: StandardizeFit) -> Dense:
+def _standardized(X: Any, fit: StandardizeFit) -> Dense:
     values = (X.columns() - fit.centre[None]) / fit.scale[None]
     return evolve(X, **vars(Dense.of(values)) | {"names": fit.feature_names})

@@ -103,7 +103,9 @@ def _measure(step: TfIdf, X: Sparse, weights: Array) -> TfIdfFit:
 @kernel
 def _weigh(fit: TfIdfFit, X: Sparse, valid: Array) -> Sparse:
     if fit.sublinear:
-        X = X.map(lambda counts: jnp.where(counts > 0, 1 + jnp.log(counts + (counts == 0)), 0))
+        X = X.map(
+            lambda counts: jnp.where(counts > 0, 1 + jnp.log(jnp.where(counts > 0, counts, 1)), 0)
+        )
     if fit.scheme == "smooth":
         squares = X.map(jnp.square).forward(fit.idf[:, None] ** 2)[:, 0]
         lengths = jnp.sqrt(jnp.where(squares > 0, squares, 1))
