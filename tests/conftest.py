@@ -6,6 +6,8 @@ import pytest
 from hypothesis import settings
 
 jax.config.update("jax_num_cpu_devices", 4)
+# The suite's time is nearly all compiling. JAXML_OPTIMISED=1 runs it on the code that users get.
+jax.config.update("jax_disable_most_optimizations", not os.environ.get("JAXML_OPTIMISED"))
 settings.register_profile("jaxml", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("jaxml")
 

@@ -96,4 +96,6 @@ def assert_same_fit(fit, other, X, atol=1e-3):
     X, spread = np.asarray(X, float), np.std(np.asarray(X, float), axis=0)
     ours, coef = np.asarray(fit.coef, float), np.asarray(coef, float)
     np.testing.assert_allclose(ours.T * spread, coef.T * spread, atol=atol)
-    np.testing.assert_allclose(X @ ours + fit.intercept, X @ coef + intercept, atol=5 * atol)
+    np.testing.assert_allclose(
+        X @ ours + np.asarray(fit.intercept), X @ coef + np.asarray(intercept), atol=5 * atol
+    )

@@ -59,6 +59,8 @@ def encode(labels: AnyArray, classes: Classes, name: str) -> tuple[AnyArray, Any
     if (known.dtype.kind in "US") != (labels.dtype.kind in "US"):
         raise TypeError(f"{name} holds {labels.dtype}, which cannot match the classes {classes}.")
     if is_traced(labels):
+        if np.array_equal(known.astype(labels.dtype), known):  # for strict promotion
+            known = known.astype(labels.dtype)
         matches = [labels == value for value in classes[:-1]]
         codes = jnp.select(matches, list(range(len(matches))), len(matches)) if matches else 0
         codes = jnp.broadcast_to(codes, labels.shape).astype(jnp.int32)

@@ -65,7 +65,7 @@ class Split:
 
     def rows(self, start: Array, end: Array, length: int) -> tuple[Array, Array]:
         """order[start:end], cut to `length` or padded with its last, and which are not padding."""
-        places = start + jnp.arange(length)
+        places = start + jnp.arange(length, dtype=jnp.int32)
         return gather(self.order, jnp.minimum(places, end - 1)), places < end
 
 

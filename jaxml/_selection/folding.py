@@ -43,6 +43,8 @@ def _from_count(count: int, data: Data, groups: Any, key: Any) -> Folds:
     """A row of weight zero has no say. It joins the fold of its group, or of the row before it."""
     if is_traced(data.weights, data.y, groups, key) or (weighed := data.weights > 0).all():
         return _deal(count, data, groups, key)
+    if (weighed.sum() if groups is None else len(np.unique(groups[weighed]))) < count:
+        return _deal(count, data, groups, key)  # Some folds will hold out no weight.
     own = evolve(data, y=data.y[weighed], weights=data.weights[weighed])
     ids = _deal(count, own, None if groups is None else groups[weighed], key).ids[0]
     if groups is None:

@@ -7,6 +7,7 @@ on n rotated columns, beside any columns that are not penalised.
 from collections.abc import Callable
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -107,7 +108,9 @@ def _rotate(
         free = lax.top_k(-scale.l2, count)[1]
         size = jnp.where(scale.l2[free] == 0, scale.inverse[free] * jnp.abs(columns).max(), 0)
         columns = jnp.hstack([columns, centred[:, free] * size[None]])
-        basis = jnp.hstack([basis, (jnp.arange(len(basis))[:, None] == free[None]) * size[None]])
+        basis = jnp.hstack(
+            [basis, jax.nn.one_hot(free, len(basis), dtype=size.dtype).T * size[None]]
+        )
     return _Rotation(Dense.of(columns), basis), doubtful
 
 

@@ -185,6 +185,4 @@ def _select(counts: Any, terms: list[str], limits: tuple[Any, ...]) -> tuple[Any
     if not len(order):
         cause = "min_df and max_df leave none" if terms else "they hold no tokens"
         raise ValueError(f"The documents have no terms: {cause}.")
-    counts = counts[:, order]
-    counts.sort_indices()
-    return counts, Vocabulary(map(terms.__getitem__, order.tolist()))
+    return counts.tocsc()[:, order].tocsr(), Vocabulary(map(terms.__getitem__, order.tolist()))

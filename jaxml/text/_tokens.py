@@ -55,6 +55,11 @@ def numbering() -> defaultdict[str, int]:
     return defaultdict(itertools.count().__next__)
 
 
+def _since(numbers: dict[str, int], known: int) -> list[str]:
+    """The keys that came after the first so many."""
+    return [*itertools.islice(reversed(numbers), len(numbers) - known)][::-1]
+
+
 class Tokens:
     """Numbers the distinct tokens of all batches. Each is judged once, however often it occurs."""
 
@@ -71,8 +76,7 @@ class Tokens:
         for document in documents:
             runs = self._split(self._rules.normalise(document))
             found.append(np.fromiter(map(self._runs.__getitem__, runs), np.int64, len(runs)))
-        fresh = [*itertools.islice(reversed(self._runs), len(self._runs) - known)][::-1]
-        self._verdicts = np.append(self._verdicts, np.fromiter(map(self._judge, fresh), np.int64))
+        self._verdicts = np.append(self._verdicts, self._judge(_since(self._runs, known)))
         tokens = self._verdicts[np.concatenate(found)]
         lengths = np.fromiter(map(len, found[1:]), int)
         return np.repeat(np.arange(len(documents)), lengths)[tokens >= 0], tokens[tokens >= 0]
@@ -87,12 +91,12 @@ class Tokens:
             raise TypeError("tokenizer must give a list of strings, not one string.")
         return list(tokens)
 
-    def _judge(self, run: str) -> int:
-        if not isinstance(run, str):
-            raise TypeError(f"tokenizer must give strings, not {run!r}.")
-        token = run if self._verbatim or run.isascii() else _trimmed(run)
-        if token in self._stops or (len(token) < 2 and not self._verbatim):
-            return -1
-        if (number := self._numbers[token]) == len(self.names):
-            self.names.append(token)
-        return number
+    def _judge(self, runs: list[str]) -> np.ndarray:
+        if not all(isinstance(run, str) for run in runs):
+            raise TypeError("tokenizer must give strings.")
+        shortest = 0 if self._verbatim else 2
+        tokens = runs if self._verbatim else [r if r.isascii() else _trimmed(r) for r in runs]
+        numbers, stops = self._numbers, self._stops
+        found = [-1 if len(t) < shortest or t in stops else numbers[t] for t in tokens]
+        self.names += _since(numbers, len(self.names))
+        return np.array(found, np.int64)
