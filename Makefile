@@ -8,7 +8,7 @@ demo: $(VENV)/.demo
 	$(BIN)/python examples/main_job.py
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 --dist worksteal
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

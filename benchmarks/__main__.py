@@ -17,7 +17,7 @@ from benchmarks.worker import MISSING
 
 JOBS: dict[str, Any] = linear_jobs.JOBS | text_jobs.JOBS | other_jobs.JOBS
 _ALLOWED_EXCESS = 1e-5
-_LONG = 15  # Seconds past which a peer's call is not repeated in its process.
+_LONG = 15  # Seconds past which a call is not repeated in its process.
 _CALLS = 2  # in each process, at least
 # The first two pin OpenBLAS to slow kernels. The last would hide the cost of compiling.
 _UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR")
@@ -62,7 +62,7 @@ def run(name: str, rounds: int, peers: int | None) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         np.savez(folder / "inputs.npz", **inputs)
-        ours = [contest(job.ours, folder)]
+        ours = [contest(job.ours, folder, _LONG)]
         for peer in job.peers[:peers]:
             # Starting up and compiling cost a peer a few seconds at most.
             limit = min(map(warm, runs), default=_LONG) + 3

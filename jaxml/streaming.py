@@ -8,7 +8,6 @@ import mmap
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jax import Array
 
@@ -100,7 +99,7 @@ def cross_validate(
         raise TypeError(
             "Pass arrays X and y, or else chunks that carry their own weights and folds."
         )
-    rng = None if key is None else np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    rng = None if key is None else inputs.generator(key)
     chunks = (
         X
         if y is None

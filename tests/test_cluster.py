@@ -1,5 +1,7 @@
 """Clustering, against SciPy and scikit-learn."""
 
+import re
+
 import jax
 import numpy as np
 import pytest
@@ -85,6 +87,12 @@ def test_a_weight_is_a_count_of_copies(method):
     w = 1 + np.arange(len(WINE)) % 3
     expected = hierarchy.linkage(WINE.repeat(w, axis=0), method)[1 - len(WINE) :, 2]
     assert_allclose(linkage(WINE, method, sample_weight=w)[:, 2], expected, 1e-4)
+
+
+def test_a_merge_does_not_copy_the_matrix():
+    """That would make the time cubic."""
+    program = jax.jit(linkage, static_argnums=1).lower(WINE, "average").compile().as_text()
+    assert "f32[178,178]" in program and not re.search(r"f32\[178,178\]\S* copy\(", program)
 
 
 def test_linkage_refuses_before_it_allocates():

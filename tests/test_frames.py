@@ -70,6 +70,15 @@ def test_coding_and_imputing_in_each_fold(table, strategy):
     assert_allclose(jaxml.predict(cv.fit, table(dict(reversed(new.items())))), expected, atol=1e-4)
 
 
+def test_tables_whose_names_match_nothing():
+    X, y, _ = problem(40, 3)
+    expected = jaxml.fit(linear.LeastSquares(), X, y).coef
+    for columns in (None, ["a", "a", "b"]):
+        assert_allclose(
+            jaxml.fit(linear.LeastSquares(), pd.DataFrame(X, columns=columns), y).coef, expected
+        )
+
+
 def test_arrays_weights_and_a_forgotten_impute():
     fit = jaxml.fit(OneHot(), [[3, "a"], [4, "b"]])
     assert jaxml.transform(fit, [[5, "b"], [6, "c"]]).tolist() == [[5, 0, 1], [6, 0, 0]]

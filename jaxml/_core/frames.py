@@ -11,11 +11,14 @@ from jaxml._core.design import Dense
 
 def wrap(X: Any, *, series: bool = False) -> Any:
     """A narwhals DataFrame, or None if X is no table."""
-    if isinstance(X, np.ndarray | jax.Array | list | tuple | dict):
+    if isinstance(X, np.ndarray | jax.Array) or not (series or hasattr(type(X), "columns")):
         return None
     import narwhals
 
-    table = narwhals.from_native(X, pass_through=True, allow_series=series)
+    try:
+        table = narwhals.from_native(X, pass_through=True, allow_series=series)
+    except narwhals.exceptions.DuplicateError:  # Such names match nothing: it is a plain array.
+        return None
     if isinstance(table, narwhals.LazyFrame):
         raise TypeError("X is a lazy frame. Call .collect() on it first.")
     return table if isinstance(table, narwhals.DataFrame | narwhals.Series) else None
@@ -48,7 +51,9 @@ def as_numbers(table: Any, name: str) -> np.ndarray:
     import narwhals
 
     for column, dtype in table.schema.items():
-        if not (dtype.is_numeric() or dtype in (narwhals.Boolean, narwhals.Object)):
+        if not (
+            dtype.is_numeric() or dtype in (narwhals.Boolean, narwhals.Object, narwhals.Unknown)
+        ):
             raise TypeError(
                 f"{name} must hold only numbers, but its column {column!r} holds {dtype}. Convert "
                 "it, or code it with preprocessing.OneHot."

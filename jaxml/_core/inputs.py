@@ -105,6 +105,12 @@ def require_key(key: Any) -> None:
         raise TypeError(f"key must be a JAX key, such as jax.random.key(0), not {key!r}.")
 
 
+def generator(key: Any) -> np.random.Generator:
+    """A host generator that the key alone decides."""
+    require_key(key)
+    return np.random.default_rng(np.asarray(jax.random.key_data(key)).ravel())
+
+
 def require(holds: AnyArray, values: AnyArray, name: str, rule: str) -> AnyArray:
     """Whether `holds` is true everywhere. Raises, naming the first offender, if it is concrete."""
     if is_traced(holds):

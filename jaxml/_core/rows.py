@@ -37,7 +37,8 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
     if inputs.is_sparse(X):
         return as_scipy(X)[rows]
     table = frames.wrap(X, series=True)
-    return X[rows] if table is None else table[rows].to_native()
+    plain = getattr(X, "iloc", X)
+    return plain[rows] if table is None else table[rows].to_native()
 
 
 def stack_rows(blocks: Sequence[Any]) -> Any:

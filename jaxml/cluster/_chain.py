@@ -26,6 +26,9 @@ class Clusters(Protocol):
 
     def merged(self, a: Array, b: Array) -> Self: ...
 
+    def settled(self) -> Self:
+        """With the last merge written down. It must be called before the next."""
+
 
 def _ward(a: Array, b: Array) -> Array:
     """The factor on the squared distance between the centroids of clusters of these sizes."""
@@ -52,6 +55,9 @@ class Centroids:
         mean = first + (second - first) * self.sizes[b] / (self.sizes[a] + self.sizes[b])
         return Centroids(self.columns.at[:, a].set(mean), _joined(self.sizes, a, b))
 
+    def settled(self) -> "Centroids":
+        return self
+
 
 @frozen
 class Matrix:
@@ -59,15 +65,14 @@ class Matrix:
 
     values: Array  # (n, n)
     sizes: Array
+    # A step that wrote the rows that it had just read would make XLA copy the whole matrix.
+    pending: tuple[Array, Array]  # a slot and its new row
     method: str = static()
 
     @classmethod
     def of(cls, values: Array, sizes: Array, method: str) -> "Matrix":
-        return cls(
-            values**2 * _ward(sizes[:, None], sizes[None]) if method == "ward" else values,
-            sizes,
-            method,
-        )
+        values = values**2 * _ward(sizes[:, None], sizes[None]) if method == "ward" else values
+        return cls(values, sizes, (jnp.int32(0), values[0]), method)
 
     def row(self, slot: Array) -> Array:
         return self.values[slot]
@@ -82,9 +87,12 @@ class Matrix:
         else:
             row = (jnp.minimum if self.method == "single" else jnp.maximum)(first, second)
         row = jnp.maximum(row, jnp.minimum(first, second))  # Rounding must not break the chain.
-        values = lax.dynamic_update_slice_in_dim(self.values, row[None], a, 0)
-        values = lax.dynamic_update_slice_in_dim(values, row[:, None], a, 1)
-        return evolve(self, values=values, sizes=_joined(sizes, a, b))
+        return evolve(self, sizes=_joined(sizes, a, b), pending=(a, row))
+
+    def settled(self) -> "Matrix":
+        slot, row = self.pending
+        values = lax.dynamic_update_slice_in_dim(self.values, row[None], slot, 0)
+        return evolve(self, values=lax.dynamic_update_slice_in_dim(values, row[:, None], slot, 1))
 
 
 @partial(kernel, hot=True)
@@ -101,7 +109,7 @@ def of_points(points: Array, sizes: Array, *, method: str) -> tuple[Array, Array
         return lax.dynamic_update_slice_in_dim(values, jnp.sqrt(squares), start, 0)
 
     values = lax.fori_loop(0, blocks.count(n, size), fill, jnp.zeros((n, n), points.dtype))
-    return _agglomerate(Matrix(values, sizes, method))
+    return _agglomerate(Matrix.of(values, sizes, method))
 
 
 @kernel
@@ -117,6 +125,7 @@ def _agglomerate(clusters: Clusters) -> tuple[Array, Array]:
 
     def merge(state: tuple, number: Array) -> tuple[tuple, tuple[Array, Array]]:
         clusters, chain, links, length, nodes, heights = state
+        clusters = clusters.settled()
 
         def extend(walk: tuple[Array, ...]) -> tuple[Array, ...]:
             """`links[i]` is the dissimilarity of chain[i] to chain[i - 1]."""

@@ -114,7 +114,7 @@ def holdout(
             (values % 1 == 0).all() and len(np.unique(values)) <= _MOST_CLASSES
         )
     strata = labels.as_labels(y, "y") if stratify else None
-    rng = None if key is None else _sampling.generator(key)
+    rng = None if key is None else inputs.generator(key)
     places = _sampling.queue(n, strata, _sampling.as_groups(groups, n), rng)
     parts = np.digitize(places, [1 - validation - test, 1 - test])
     rows = [np.flatnonzero(parts == part) for part in range(3)]

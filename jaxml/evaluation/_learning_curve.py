@@ -67,7 +67,7 @@ def learning_curve(
         inputs.as_vector(np.asarray(inputs.as_numbers(sizes, "sizes")), "sizes"),
     )
     outer, members = as_folds(folds, data, groups, key), _sampling.as_groups(groups, len(data.y))
-    rng, counts = None if key is None else _sampling.generator(key), []
+    rng, counts = None if key is None else inputs.generator(key), []
 
     def draws() -> Iterator[Draw]:
         for fold in _sampling.of_folds(outer):

@@ -121,7 +121,7 @@ def _best(plan: Plan, folds: Folds, real: bool) -> np.ndarray:
 
 def _shuffler(data: Any, groups: Any, within: bool, key: Array) -> Callable[[int], np.ndarray]:
     """From a count to that many orders (count, n): the row that each row takes its y from."""
-    rng, rows = _sampling.generator(key), np.flatnonzero(data.weights)
+    rng, rows = inputs.generator(key), np.flatnonzero(data.weights)
     if within and groups is None:
         raise ValueError("within_groups needs groups.")
     sources, members = rows, np.arange(len(rows))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jaxml._core import inputs, labels
@@ -24,12 +23,6 @@ def require_concrete(*values: Any) -> None:
         )
 
 
-def generator(key: Any) -> np.random.Generator:
-    """A host generator that the key alone decides."""
-    inputs.require_key(key)
-    return np.random.default_rng(np.asarray(jax.random.key_data(key)).ravel())
-
-
 def as_groups(groups: Any, n: int) -> np.ndarray | None:
     """The groups, numbered from 0."""
     if groups is None:
@@ -47,7 +40,7 @@ def of_folds(folds: Folds) -> Iterator[Draw]:
 
 def with_replacement(weights: Any, groups: Any, count: int, key: Any) -> Iterator[Draw]:
     """Bootstrap draws of the rows or groups that have weight, tested on those left out."""
-    weighed, rng = np.asarray(weights) > 0, generator(key)
+    weighed, rng = np.asarray(weights) > 0, inputs.generator(key)
     units = np.arange(len(weighed)) if groups is None else groups
     pool = np.unique(units[weighed])
     if len(pool) < 2:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxml._core import distances, inputs
@@ -54,6 +55,10 @@ def nearest(queries: Any, X: Any, k: int, *, metric: str = "euclidean") -> tuple
     points, valid = as_points(X, centre=metric == "euclidean")
     if (k := inputs.as_count(k, "k")) > points.shape[0]:
         raise ValueError(f"k is {k}, but X has only {points.shape[0]} rows.")
+    if points.names is None and np.shape(queries)[1:] != points.shape[1:]:
+        raise ValueError(
+            f"queries must have shape (rows, {points.shape[1]}), not {np.shape(queries)}."
+        )
     found, rows = search(
         as_points_like(queries, points), coordinates(points), points.gain, k, metric
     )

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -46,6 +47,7 @@ class Standardize(Step):
 
 @kernel
 def _measure(X: Dense, weights: Array, valid: Array) -> StandardizeFit:
+    weights = jax.lax.optimization_barrier(weights)  # XLA is slow to fold constant weights.
     shares = (weights / weights.sum())[None]
     # Starting from a real row keeps the deviations of a constant column exactly zero.
     anchor = X.rows(shares.argmax()[None])
