@@ -13,7 +13,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, dict[str, Any]] = {
     # The older code generator takes 40% less time. Its loops run 15% slower, its scatters more so.
     "cpu": {"xla_cpu_use_fusion_emitters": False},
-    # Tuning every kernel of a study takes a minute, and cuBLAS needs none for float32 products.
+    # Tuning every kernel of a study takes 30 s or more, and cuBLAS needs none for float32.
     "gpu": {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False},
 }
 with jax.core.eval_context():

@@ -131,4 +131,6 @@ def in_chunks(tree: Result, size: int) -> Result:
 
 def unchunk(tree: Result, total: int) -> Result:
     """The inverse of `in_chunks`."""
-    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:total], tree)
+    return jax.tree.map(
+        lambda leaf: leaf.reshape(len(leaf) * leaf.shape[1], *leaf.shape[2:])[:total], tree
+    )

@@ -72,7 +72,7 @@ def _cut(values: np.ndarray, indices: np.ndarray, pointers: np.ndarray, coarse: 
     starts = np.r_[0, np.cumsum(counts)].astype(np.int32)
     total = blocks.bucket(max(int(starts[-1]), 1), 2 if coarse else 4)
     owners = np.repeat(np.arange(len(starts), dtype=np.int32), np.r_[counts, total - starts[-1]])
-    filled = np.append(pointers[1:], 0)[owners] - np.append(pointers[:-1], 0)[owners]
+    filled = np.pad(lengths, (0, 1))[owners]
     filled = filled - (np.arange(total) - starts[owners]) * width
     real = np.arange(width, dtype=np.int8)[None] < filled.clip(0, width).astype(np.int8)[:, None]
     stored = [aligned_empty(real.shape, dtype) for dtype in (float_dtype(), np.int32)]

@@ -85,7 +85,7 @@ class PCA(Step):
     _: dataclasses.KW_ONLY
     whiten: bool = static(default=False)
     solver: str = static(default="auto")
-    widest: int | None = static(default=None, init=False, repr=False)  # k among its grid
+    rivals: tuple[int | None, ...] = static(default=(), init=False, repr=False)  # each k in a grid
     takes_sparse: ClassVar[bool] = True
     common_unit: ClassVar[bool] = True
 
@@ -95,7 +95,7 @@ class PCA(Step):
                 f'solver must be "auto", "exact" or "randomized", not {self.solver!r}.'
             )
         k = None if self.k is None else inputs.as_count(self.k, "k")
-        vars(self).update(k=k, widest=k)
+        vars(self).update(k=k, rivals=())
 
     def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
         if isinstance(X, Design) and X.sparse:
@@ -106,11 +106,12 @@ class PCA(Step):
         return "points or sparse"
 
     def _among(self, rivals: Sequence[Any]) -> "PCA":
-        ks = [rival.k for rival in rivals]
-        return evolve(self, widest=None if None in ks else max(ks))
+        return evolve(self, rivals=tuple(rival.k for rival in rivals) if len(rivals) > 1 else ())
 
     def _shared(self) -> "PCA":
-        return evolve(self, k=self.widest)
+        if not self.rivals:
+            return self
+        return evolve(self, k=None if None in self.rivals else max(k or 0 for k in self.rivals))
 
     def _from_shared(self, fit: Any) -> PCAFit:
         names = "components", "explained_variance", "explained_variance_ratio", "scale"

@@ -1,7 +1,6 @@
 """One loop that drives any optax optimiser."""
 
 import dataclasses
-import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,10 +12,11 @@ from jax import Array, lax
 
 from jaxml._core import inputs
 from jaxml._core.arrays import float_dtype
-from jaxml._core.kernels import compiled, is_eager
+from jaxml._core.kernels import compiled
 from jaxml._core.pytree import evolve, frozen
 from jaxml._core.status import Code, Outcome, Status, warn_if_failed
 from jaxml.optimize import _line_search
+from jaxml.optimize._closure import unless_leaking
 
 
 @frozen
@@ -216,9 +216,9 @@ def _run(
     )
     closed, constants = jax.closure_convert(fun, params)
     options = {"make": make, "most": most, "fixed": steps is not None, "record": history}
-    # `closed` may still hold tracers that are not floats, which jit's cache would keep alive.
-    run = _minimize if is_eager() else inspect.unwrap(_minimize)
-    result = run(params, constants, rate, tol, fun=closed, **options)
+    result = unless_leaking(_minimize, fun, params)(
+        params, constants, rate, tol, fun=closed, **options
+    )
     warn_if_failed(result.status)
     return result
 

@@ -100,6 +100,8 @@ def permutation_null(test: Any, *, ax: Axes = None) -> Axes:
     ax = prepare(ax, test.metric, "shuffles")
     bars = ax.hist(test.null_scores[np.isfinite(test.null_scores)], bins=30, color="0.7")[2]
     line = ax.plot([test.score] * 2, [0, max(bar.get_height() for bar in bars)], color="C3")[0]
+    ax.set_ymargin(0.3)  # Room for the legend.
+    ax.locator_params(axis="x", nbins=5)
     return legend(ax, [(bars[0], "shuffled y"), (line, f"real y, p = {test.p_value:.2g}")])
 
 
