@@ -269,3 +269,10 @@ def test_a_solver_in_cross_validation():
     assert_allclose(*(jaxml.cross_validate(m, X, y, grid=grid).scores for m in models), rtol=1e-4)
     with pytest.raises(ValueError, match="L1"):
         jaxml.fit(linear.Lasso(0.1, solver=optax.adam(0.1)), X, y)
+
+
+def test_a_gradient_through_a_search_that_closes_over_traced_integers():
+    def minimiser(slope, count):
+        return optimize.golden_section(lambda x: jnp.exp(x) - count * slope * x, -5, 5).x
+
+    assert_allclose(jax.jit(jax.grad(minimiser))(2.0, 3), 0.5, rtol=1e-2)

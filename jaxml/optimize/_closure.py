@@ -1,19 +1,33 @@
-"""Compiling around a function of the user's."""
+"""The user's function, apart from the arrays that it closes over."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from jaxml._core.arrays import is_traced
-from jaxml._core.kernels import Function, is_eager
+from jaxml._core.kernels import is_eager
 
 
-def unless_leaking(jitted: Function, function: Callable[[Any], Any], example: Any) -> Function:
-    """`jax.closure_convert` leaves tracers that are not floats in `function`, and the cache of
-    `jitted` would keep them alive. If there are any, this gives it without its jit."""
-    constants = [] if is_eager() else jax.make_jaxpr(function)(example).consts
-    leaks = any(is_traced(c) and not jnp.issubdtype(c.dtype, jnp.inexact) for c in constants)
-    return inspect.unwrap(jitted) if leaks else jitted
+def hoisted(function: Callable[[Any], Any], example: Any) -> tuple[Callable[..., Any], list[Any]]:
+    """`jax.closure_convert`, which also takes out tracers that are not floats. Left in the closure,
+    those would outlive their trace in a cache."""
+    if is_eager():
+        return jax.closure_convert(function, example)
+    program, shape = jax.make_jaxpr(function, return_shape=True)(example)
+    if not any(is_traced(c) and not jnp.issubdtype(c.dtype, jnp.inexact) for c in program.consts):
+        return jax.closure_convert(function, example)
+
+    def run(argument: Any, *constants: Any) -> Any:
+        return jaxpr_as_fun(ClosedJaxpr(program.jaxpr, constants))(*jax.tree.leaves(argument))
+
+    # Traced again with the constants as arguments, the program holds none of them.
+    flat = jaxpr_as_fun(jax.make_jaxpr(run)(example, *program.consts))
+    structure = jax.tree.structure(shape)
+
+    def closed(*arguments: Any) -> Any:
+        return jax.tree.unflatten(structure, flat(*jax.tree.leaves(arguments)))
+
+    return closed, list(program.consts)

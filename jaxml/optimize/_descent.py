@@ -16,7 +16,7 @@ from jaxml._core.kernels import compiled
 from jaxml._core.pytree import evolve, frozen
 from jaxml._core.status import Code, Outcome, Status, warn_if_failed
 from jaxml.optimize import _line_search
-from jaxml.optimize._closure import unless_leaking
+from jaxml.optimize._closure import hoisted
 
 
 @frozen
@@ -214,11 +214,9 @@ def _run(
     most = (
         inputs.as_count(max_iter, "max_iter") if steps is None else inputs.as_count(steps, "steps")
     )
-    closed, constants = jax.closure_convert(fun, params)
+    closed, constants = hoisted(fun, params)
     options = {"make": make, "most": most, "fixed": steps is not None, "record": history}
-    result = unless_leaking(_minimize, fun, params)(
-        params, constants, rate, tol, fun=closed, **options
-    )
+    result = _minimize(params, constants, rate, tol, fun=closed, **options)
     warn_if_failed(result.status)
     return result
 

@@ -13,7 +13,7 @@ from jaxml._core import inputs
 from jaxml._core.arrays import as_float, divide
 from jaxml._core.pytree import frozen
 from jaxml._core.status import Code, Outcome, Status, warn_if_failed
-from jaxml.optimize._closure import unless_leaking
+from jaxml.optimize._closure import hoisted
 
 SHORT = (3 - 5**0.5) / 2  # The shorter part of the golden section, 0.382.
 
@@ -120,10 +120,9 @@ def golden_section(
     tol = 0.0 if tol is None else inputs.as_scalar(tol, "tol")
     valid = inputs.in_range(upper - lower, "upper - lower") & inputs.in_range(tol, "tol")
     lower, upper, tol = as_float(lower), as_float(upper), as_float(tol)
-    closed, constants = jax.closure_convert(f, lower)
+    closed, constants = hoisted(f, lower)
     most = inputs.as_count(max_iter, "max_iter")
-    search = unless_leaking(_golden_section, f, lower)
-    result = search(closed, lower, upper, constants, tol, most, valid)
+    result = _golden_section(closed, lower, upper, constants, tol, most, valid)
     warn_if_failed(result.status)
     return result
 
