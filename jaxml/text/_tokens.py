@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from operator import itemgetter
 
 import numpy as np
 
@@ -26,6 +27,7 @@ class _WordCharacters(dict[int, int]):
 
 
 _WORD_CHARACTERS = _WordCharacters()
+_ASCII = bytes(_WORD_CHARACTERS[point] for point in range(256))  # the same, for bytes: much faster
 
 
 def _trimmed(run: str) -> str:
@@ -72,19 +74,24 @@ class Tokens:
 
     def read(self, documents: list[str]) -> tuple[np.ndarray, np.ndarray]:
         """The document and the number of every token, in order."""
-        known, found = len(self._runs), [np.zeros(0, np.int64)]
+        known, found, lengths = len(self._runs), [], []
         for document in documents:
             runs = self._split(self._rules.normalise(document))
-            found.append(np.fromiter(map(self._runs.__getitem__, runs), np.int64, len(runs)))
+            # itemgetter is the quickest way to look up many keys, but for one it gives no tuple.
+            found += (
+                itemgetter(*runs)(self._runs) if len(runs) > 1 else [self._runs[r] for r in runs]
+            )
+            lengths.append(len(runs))
         self._verdicts = np.append(self._verdicts, self._judge(_since(self._runs, known)))
-        tokens = self._verdicts[np.concatenate(found)]
-        lengths = np.fromiter(map(len, found[1:]), int)
+        tokens = self._verdicts[np.fromiter(found, np.int64, len(found))]
         return np.repeat(np.arange(len(documents)), lengths)[tokens >= 0], tokens[tokens >= 0]
 
     def _split(self, text: str) -> list[str] | str:
         if self._rules.characters:
             return _SPACES.sub(" ", text)
         if self._rules.tokenizer is None:
+            if text.isascii():
+                return text.encode().translate(_ASCII).decode().split()
             return text.translate(_WORD_CHARACTERS).split()
         tokens = self._rules.tokenizer(text)
         if isinstance(tokens, str):
