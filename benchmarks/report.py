@@ -26,7 +26,7 @@ def _time(seconds: float) -> str:
 
 def row(result: dict[str, Any], machine: dict[str, Any]) -> str:
     ours, peers = result["jaxml"], result["peers"]
-    name, peer, ratios, excess = "none installed", "", ["", ""], ""
+    name, peer, ratios, excess = "none run", "", ["", ""], ""
     if peers:
         fastest = min(peers.values(), key=lambda peer: peer["warm"])
         name, peer = fastest["version"], _time(fastest["warm"])

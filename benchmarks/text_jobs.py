@@ -51,7 +51,7 @@ JOBS = {
         ("sklearn_linear:newton-cg, tol 1e-8", "sklearn_linear:lbfgs, tol 1e-8"),
     ),
     "enron-loose": SparseJob(
-        "The same, peers at their default tolerance",
+        "L2 logistic, Enron, peers at their default tolerance",
         datasets.enron,
         "logistic",
         5,

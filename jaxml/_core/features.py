@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml._core import blocks, inputs, meshes, threads
+from jaxml._core import blocks, inputs, meshes
 from jaxml._core.arrays import AnyArray, aligned_empty, float_dtype, is_traced, namespace, on_device
 from jaxml._core.design import Dense, Design
 from jaxml._core.frames import column_names, in_order
@@ -17,7 +17,6 @@ from jaxml._core.sharded import dense
 from jaxml._core.sparse_input import as_sparse, as_sparse_like
 
 _CACHED_CELLS = 1 << 17
-_BLOCKS_IN_A_THREAD = 16  # at least
 
 
 def as_design(
@@ -151,21 +150,13 @@ def _copy(values: np.ndarray, dtype: np.dtype, origin: Any, gain: Any, names: An
     shifts = [] if origin is None else [part for part in np.asarray(origin) if part.any()]
     scales = gain is not None and (np.asarray(gain) != 1).any()
     size = max(_CACHED_CELLS // values.shape[1], 1)
-
-    def copy(starts: range) -> bool:
-        with np.errstate(over="ignore", invalid="ignore"):
-            for start in starts:
-                block, out = values[start : start + size], stored[start : start + size]
-                for shift in shifts:
-                    block = block - shift
-                out[...] = block * gain if scales else block
-                if not np.isfinite(out).all():
-                    return False
-        return True
-
-    starts = range(0, len(values), size)
-    each = max(blocks.count(len(starts), threads.cores()), _BLOCKS_IN_A_THREAD)
-    if not all(threads.spread(copy, [starts[i : i + each] for i in range(0, len(starts), each)])):
-        inputs.require_finite(values, "X", names)
-        raise ValueError(f"X has values too large for {dtype}. Rescale it or enable x64.")
+    with np.errstate(over="ignore", invalid="ignore"):
+        for start in range(0, len(values), size):
+            block, out = values[start : start + size], stored[start : start + size]
+            for shift in shifts:
+                block = block - shift
+            out[...] = block * gain if scales else block
+            if not np.isfinite(out).all():
+                inputs.require_finite(values, "X", names)
+                raise ValueError(f"X has values too large for {dtype}. Rescale it or enable x64.")
     return on_device(stored)

@@ -19,15 +19,11 @@ _LARGEST = 1024
 _in_use = threading.Lock()
 
 
-def cores() -> int:
-    return min(os.cpu_count() or 1, 16)
-
-
 def spread(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     """Map over the cores, for a function that releases the interpreter's lock."""
     if len(items) == 1:
         return [function(items[0])]
-    pool = ThreadPoolExecutor(cores())
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 16))
     try:
         with progress.tracked(pool.map(function, items), len(items)) as results:
             return list(results)
