@@ -74,7 +74,8 @@ class Tokens:
 
     def read(self, documents: list[str]) -> tuple[np.ndarray, np.ndarray]:
         """The document and the number of every token, in order."""
-        known, found, lengths = len(self._runs), [], []
+        known, lengths = len(self._runs), []
+        found: list[int] = []
         for document in documents:
             runs = self._split(self._rules.normalise(document))
             # itemgetter is the quickest way to look up many keys, but for one it gives no tuple.
