@@ -18,7 +18,7 @@ from jaxml._core.pytree import frozen, static
 from jaxml._core.split import Split
 from jaxml._core.status import Code, Outcome, Status, explain
 from jaxml._model import Fit, Model
-from jaxml.optimize._optimality import epsilon
+from jaxml.optimize._optimality import root_noise
 
 
 @frozen
@@ -62,12 +62,12 @@ class Normal(Model):
             blocks.require_room(32 * p * p, "A full covariance", "Use diagonal=True")
         form: Any = "diagonal" if self.diagonal else "root"
         moments = loop.take(fold_moments(data.X, None, data.weights, Split.whole(n), form), 0)
-        noise = epsilon() * (10 + (p + n / 1000) ** 0.5)
+        noise = root_noise(n, p)
         return _as_fit(moments, data.X.frame(), as_float(self.ridge), data.valid, noise)
 
 
 @kernel
-def _as_fit(moments: Moments, frame: Dense, ridge: Array, valid: Array, noise: Array) -> NormalFit:
+def _as_fit(moments: Moments, frame: Dense, ridge: Array, valid: Array, noise: float) -> NormalFit:
     valid &= ridge >= 0
     centre = jnp.where(valid, moments.mean / frame.gain, jnp.nan)
     scale = jnp.where(

@@ -33,7 +33,7 @@ from jaxml.linear._objective import (
 )
 from jaxml.linear._problem import pad
 from jaxml.optimize import _spectrum
-from jaxml.optimize._optimality import epsilon
+from jaxml.optimize._optimality import root_noise
 
 
 def exact(objective: Objective, data: Data, strengths: Array) -> Array:
@@ -153,7 +153,7 @@ def _by_projection(
     """Writes 1 - leverage as a sum of positive parts, since the difference cancels near 0."""
     (n, p), roots = X.shape, jnp.sqrt(weights)[:, None]
     rows = pad((X.rows(jnp.arange(n)) - scale.centre[None]) * scale.inverse[None], intercept)
-    noise = epsilon() * (10 + (p + n / 1000) ** 0.5)
+    noise = root_noise(n, p)
     spectrum, images = _spectrum.from_root(
         jnp.where(roots > 0, roots * rows, 0), pad(scale.l2), strengths.max(), noise
     )

@@ -19,7 +19,7 @@ from jaxml._core.status import Code
 from jaxml.linear._objective import Objective, Scaling, normal_equations, scaling, uncentred
 from jaxml.linear._solutions import Factors, Solutions
 from jaxml.optimize import _spectrum
-from jaxml.optimize._optimality import epsilon
+from jaxml.optimize._optimality import epsilon, root_noise
 
 _LARGEST_ERROR = 3e-3  # Past this estimate even QR leaves fewer than three digits.
 
@@ -45,7 +45,7 @@ def _solve(
         root = moments.matrix / xp.sqrt(moments.total)[:, None, None]
         root = xp.concatenate([root, rest[:, None]], axis=1)
         matrix, targets = root[..., :p] * scale.inverse[:, None], root[..., p:]
-        noise = epsilon() * (10 + (p + n / 1000) ** 0.5)
+        noise = root_noise(n, p)
     else:
         matrix, targets = normal_equations(objective, moments, scale)
 

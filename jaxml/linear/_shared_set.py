@@ -10,7 +10,7 @@ from jaxml._core.pytree import evolve
 from jaxml.linear import _smooth
 from jaxml.linear._objective import Strengths
 from jaxml.linear._problem import Problem, evaluate, pad
-from jaxml.linear._working_set import MOST_ROUNDS, scatter, screen
+from jaxml.linear._working_set import in_rounds, scatter
 from jaxml.optimize._lbfgs import Progress
 from jaxml.optimize._optimality import Limits
 
@@ -21,42 +21,31 @@ def solve_path(
     problem: Problem, null: Progress, strengths: Strengths, limits: Limits
 ) -> _smooth.Descent:
     """Solve for `strengths` (candidates,), strongest first."""
-    p, given = problem.X.shape[1], (problem, limits)
+    p = problem.X.shape[1]
     sizes = [size for size in _LEAST * 4 ** np.arange(3) if 2 * size < p]
     # A margin, so that the check on all columns agrees with the solver's own.
     inner = Limits(limits.tol * np.float32(0.7), limits.max_iter)
 
-    def one_chunk(start: Progress, _: None, chunk: Strengths) -> tuple[Progress, None, AnyArray]:
-        def on_set(progress: Progress, priority: AnyArray, size: int) -> Progress:
-            index, part = _restrict(problem, priority, size)
-            point, index = progress.point, readable(index)
-            u, gradient = loop.take((point.u, point.gradient), (..., index))
-            start = evolve(progress, point=evolve(point, u=u, gradient=gradient))
-            end = _smooth.solve_chunk(part, None, start, chunk, inner)
-            return evolve(
-                end, point=evaluate(problem, scatter(readable(end.point.u), index, p + 1))
-            )
+    def on_set(chunk: Strengths, progress: Progress, priority: AnyArray, size: int) -> Progress:
+        index, part = _restrict(problem, priority, size)
+        point, index = progress.point, readable(index)
+        u, gradient = loop.take((point.u, point.gradient), (..., index))
+        start = evolve(progress, point=evolve(point, u=u, gradient=gradient))
+        end = _smooth.solve_chunk(part, None, start, chunk, inner)
+        return evolve(end, point=evaluate(problem, scatter(readable(end.point.u), index, p + 1)))
 
-        def one_round(state: tuple[Progress, AnyArray, AnyArray, AnyArray]) -> tuple:
-            progress, priority = state[0], state[1].max(axis=0)
-            active = namespace(priority).isinf(priority).sum()
-            branches = [partial(on_set, progress, priority, int(size)) for size in sizes]
-            branches.append(partial(_smooth.solve_chunk, problem, None, progress, chunk, inner))
-            progress = loop.switch((active + active // 3 > np.array(sizes, int)).sum(), branches)
-            return *screen(problem, progress, chunk, limits), state[3] + 1
-
-        def going(state: tuple[Progress, AnyArray, AnyArray, AnyArray]) -> AnyArray:
-            return state[2].any() & (state[3] < MOST_ROUNDS)
-
-        state = *screen(problem, start, chunk, limits), np.int32(0)
-        progress = loop.repeat(going, one_round, state, given=given)[0]
-        return progress, None, _smooth.proved_separable(problem, chunk, progress)
+    def improve(chunk: Strengths, progress: Progress, by_fold: AnyArray, _: AnyArray) -> Progress:
+        priority = by_fold.max(axis=0)
+        active = namespace(priority).isinf(priority).sum()
+        branches = [partial(on_set, chunk, progress, priority, int(size)) for size in sizes]
+        branches.append(partial(_smooth.solve_chunk, problem, None, progress, chunk, inner))
+        return loop.switch((active + active // 3 > np.array(sizes, int)).sum(), branches)
 
     columns = 8 if blocks.on_cpu() else 64
     size = blocks.even(
         len(strengths.l1), columns // (len(problem.folds.weights) * problem.unknowns[0])
     )
-    return _smooth.along(one_chunk, (null, None), strengths, size, given)
+    return in_rounds(improve, problem, null, strengths, limits, size)
 
 
 def _restrict(problem: Problem, priority: AnyArray, size: int) -> tuple[AnyArray, Problem]:

@@ -25,7 +25,7 @@ from jaxml.optimize._quadratic import Quadratic
 
 _CHUNK = 10
 _LARGEST_SET = 2048
-MOST_ROUNDS = 30
+_MOST_ROUNDS = 30
 
 
 def set_sizes(n: int, p: int) -> list[int]:
@@ -40,21 +40,40 @@ def solve_path(
     problem: Problem, null: Progress, strengths: Strengths, limits: Limits
 ) -> _smooth.Descent:
     """Solve for `strengths` (candidates,), strongest first."""
-    size, given = blocks.even(len(strengths.l1), _CHUNK), (problem, limits)
     pull = readable(null.point.gradient)[:, 0, 0]
+
+    def improve(chunk: Strengths, progress: Progress, *claims: AnyArray) -> Progress:
+        items, each = (
+            (problem.folds, pull, progress, *claims),
+            partial(_improve, problem, chunk, limits),
+        )
+        u, curvature, iterations = loop.each(lambda own: each(*own), items, given=(problem, limits))
+        return Progress(evaluate(problem, u), curvature, progress.residual, iterations)
+
+    size = blocks.even(len(strengths.l1), _CHUNK)
+    return in_rounds(improve, problem, null, strengths, limits, size)
+
+
+def in_rounds(
+    improve: Callable[[Strengths, Progress, AnyArray, AnyArray], Progress],
+    problem: Problem,
+    null: Progress,
+    strengths: Strengths,
+    limits: Limits,
+    size: int,
+) -> _smooth.Descent:
+    """Walk the path in chunks of `size`. Each alternates the check on all columns with
+    `improve(chunk, progress, priority, wanted)`, which is given what `_screen` found."""
+    given = problem, limits
 
     def one_chunk(start: Progress, _: None, chunk: Strengths) -> tuple[Progress, None, AnyArray]:
         def one_round(state: tuple[Progress, AnyArray, AnyArray, AnyArray]) -> tuple:
-            items = problem.folds, pull, *state[:3]
-            improve = partial(_improve, problem, chunk, limits)
-            u, curvature, iterations = loop.each(lambda own: improve(*own), items, given=given)
-            progress = Progress(evaluate(problem, u), curvature, state[0].residual, iterations)
-            return *screen(problem, progress, chunk, limits), state[3] + 1
+            return *_screen(problem, improve(chunk, *state[:3]), chunk, limits), state[3] + 1
 
         def going(state: tuple[Progress, AnyArray, AnyArray, AnyArray]) -> AnyArray:
-            return state[2].any() & (state[3] < MOST_ROUNDS)
+            return state[2].any() & (state[3] < _MOST_ROUNDS)
 
-        state = *screen(problem, start, chunk, limits), np.int32(0)
+        state = *_screen(problem, start, chunk, limits), np.int32(0)
         progress = loop.repeat(going, one_round, state, given=given)[0]
         return progress, None, _smooth.proved_separable(problem, chunk, progress)
 
@@ -108,7 +127,7 @@ def _improve(
     return loop.switch((wanted > np.array([0, *sizes])).sum(), branches)
 
 
-def screen(
+def _screen(
     problem: Problem, progress: Progress, strengths: Strengths, limits: Limits
 ) -> tuple[Progress, AnyArray, AnyArray]:
     """Add the residuals, each column's claim to its fold's set, and the size that the set needs:

@@ -18,6 +18,11 @@ def epsilon() -> float:
     return float(np.finfo(float_dtype()).eps)
 
 
+def root_noise(n: int, p: int) -> float:
+    """The share of its norm that rounding leaves in the QR factor of an (n, p) matrix."""
+    return epsilon() * (10 + (p + n / 1000) ** 0.5)
+
+
 def default_tol() -> float:
     return 1e-5 if float_dtype() == np.float32 else 1e-9
 
