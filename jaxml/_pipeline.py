@@ -15,9 +15,9 @@ from jaxml._core import inputs, loop, memo
 from jaxml._core.arrays import AnyArray, is_traced, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Dense, Design
+from jaxml._core.features import in_frame
 from jaxml._core.frames import column_names
 from jaxml._core.pytree import evolve, frozen, static
-from jaxml._core.sharded import dense
 from jaxml._core.split import Split
 from jaxml._core.status import Outcome, Status
 from jaxml._model import Batch, Fit, Grid, Model, Path, Readout, Step, require_model
@@ -60,13 +60,6 @@ def final_fit(fit: Any) -> Any:
 def _worst(fits: tuple[Any, ...]) -> AnyArray:
     codes = [fit.status.code for fit in fits if hasattr(fit, "status")]
     return functools.reduce(namespace(codes).maximum, codes, np.int32(0))
-
-
-def _in_frame(X: Any, frame: Dense) -> Dense:
-    """What a step gave, in the origin and gain that the next model was fitted in."""
-    if isinstance(X, Dense):
-        return evolve(X.about(frame.origin), gain=frame.gain)
-    return dense(X, frame.origin.sum(axis=0), frame.gain, frame.origin)
 
 
 def _through(fits: tuple[Any, ...], X: Any) -> Any:
@@ -294,8 +287,7 @@ class _Batch:
         if type(X) is Dense:  # Other kinds are cheaper to transform whole than to gather.
             X, rows = X.take(rows), jnp.arange(len(rows))
         X = _through(self.steps, X)
-        if self.frame is not None and not inputs.is_sparse(X):
-            X = _in_frame(X, self.frame)
+        X = X if self.frame is None else in_frame(X, self.frame)
         return self.inner.scorer(evolve(data, X=X), fit, rows)
 
     def extract(self, data: Data, fit: int, choice: AnyArray) -> Fit:

@@ -7,7 +7,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxml._core import features, inputs
-from jaxml._core.arrays import float_dtype
+from jaxml._core.offsets import require_digits
 from jaxml._core.split import TRAIN_ONLY
 
 __all__ = ["Placed", "place"]
@@ -58,7 +58,8 @@ def place(
             if jax.process_count() > 1:
                 raise TypeError(f"With several processes, {name} must hold numbers.")
             return np.concatenate([values, fillers])
-        _require_digits(values, name)
+        if name != "sample_weight":
+            require_digits(values, name, "Subtract its offset")
         dtype = jax.dtypes.canonicalize_dtype(values.dtype)
         padded = (
             np.concatenate([values, fillers], dtype=dtype, casting="unsafe")
@@ -80,17 +81,3 @@ def place(
     return Placed(
         put(X, "X"), None if y is None else put(y, "y"), put(weights, "sample_weight", 0), ids
     )
-
-
-def _require_digits(values: np.ndarray, name: str) -> None:
-    """A device array has no room for the offset that `fit` would take out of host data."""
-    dtype = jax.dtypes.canonicalize_dtype(values.dtype)
-    if dtype == values.dtype or name == "sample_weight":
-        return
-    low, high = values.min(axis=0).astype(float), values.max(axis=0).astype(float)
-    size = np.maximum(-low, high)
-    lost = (low < high) & (high - low < 1e3 * np.finfo(float_dtype()).eps * size)
-    if (lost | (size > (np.iinfo if dtype.kind in "iu" else np.finfo)(dtype).max)).any():
-        raise ValueError(
-            f"{name} would lose its digits in {dtype}. Subtract its offset, or enable x64."
-        )

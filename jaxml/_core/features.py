@@ -1,19 +1,29 @@
 """The boundary for X: from what the user holds to a design operator."""
 
+import functools
+import operator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml._core import blocks, inputs, meshes
+from jaxml._core import blocks, inputs, loop, meshes
 from jaxml._core.arrays import AnyArray, aligned_empty, float_dtype, is_traced, namespace, on_device
 from jaxml._core.design import Dense, Design
 from jaxml._core.frames import column_names, in_order
 from jaxml._core.kernels import kernel
-from jaxml._core.offsets import as_origin, gain_for, sample_rows, spread_rows, typical_offset
+from jaxml._core.offsets import (
+    as_origin,
+    bounded,
+    gain_for,
+    sample_rows,
+    spread_rows,
+    typical_offset,
+)
 from jaxml._core.pytree import evolve
 from jaxml._core.sharded import dense
+from jaxml._core.sparse import Joined
 from jaxml._core.sparse_input import as_sparse, as_sparse_like
 
 _CACHED_CELLS = 1 << 17
@@ -29,6 +39,11 @@ def as_design(
 ) -> tuple[Design, AnyArray]:
     """X about an origin of its own, for fitting, and whether it is valid. With `isotropic`, all
     columns get the gain of the widest."""
+    if isinstance(X, Joined):
+        parts, valid = zip(
+            *(as_design(part, weights, centre=centre) for part in X.parts), strict=True
+        )
+        return Joined.of(parts), functools.reduce(operator.and_, valid)
     if inputs.is_sparse(X):
         return as_sparse(X, weights, centre)
     if isinstance(X, Dense) and centre:  # From a pipeline step, and about an origin already.
@@ -46,11 +61,20 @@ def as_design(
     if isotropic:
         deviations = xp.broadcast_to(abs(deviations).max(axis=1, keepdims=True), deviations.shape)
     gain = gain_for(xp.frexp(deviations)[1].sum(axis=0), (deviations != 0).sum(axis=0))
-    return _place(values, as_origin(offset), gain, names)
+
+    def bound(gain: AnyArray) -> AnyArray:
+        fixed = jax.lax.stop_gradient(values) if is_traced(values) else values
+        ends = (xp.asarray(end, offset.dtype) for end in (fixed.min(axis=0), fixed.max(axis=0)))
+        largest = xp.maximum(*(abs(end - offset) for end in ends))
+        return bounded(gain, largest.max(keepdims=True) if isotropic else largest)
+
+    return _place(values, as_origin(offset), loop.when((gain > 1).any(), bound, gain), names)
 
 
 def as_design_like(X: Any, origin: AnyArray, names: tuple[str, ...] | None) -> Design:
     """X about the origin of a fit, with its columns in the fit's order."""
+    if isinstance(X, Joined):
+        return Joined.of([as_design_like(part, own, None) for part, own in X.beside(origin, 1)])
     if inputs.is_sparse(X):
         return as_sparse_like(X, origin)
     if isinstance(X, Dense):
@@ -58,6 +82,16 @@ def as_design_like(X: Any, origin: AnyArray, names: tuple[str, ...] | None) -> D
         return about(X, origin)
     columns = origin.shape[-1]
     return _place(as_matrix(X, names, columns), origin, np.ones(columns, float_dtype()), names)[0]
+
+
+def in_frame(X: Any, frame: Dense) -> Design:
+    """What a pipeline step gave, in the origin and gain that the next model was fitted in."""
+    if isinstance(X, Joined):
+        parts = zip(X.beside(frame.origin, 1), X.beside(frame.gain, 0), strict=True)
+        return Joined.of([in_frame(x, evolve(frame, origin=o, gain=g)) for (x, o), (_, g) in parts])
+    if isinstance(X, Dense):
+        return evolve(X.about(frame.origin), gain=frame.gain)
+    return X if inputs.is_sparse(X) else dense(X, _total(frame.origin), frame.gain, frame.origin)
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from jaxml._core import features, frames, inputs
 from jaxml._core.arrays import AnyArray, as_float, namespace, on_device, readable
 from jaxml._core.design import Dense
-from jaxml._core.offsets import as_origin, sample_rows, typical_offset
+from jaxml._core.offsets import as_origin, require_range, sample_rows, typical_offset
 
 
 def as_gappy(X: Any, like: Dense | None = None) -> tuple[Dense, AnyArray]:
@@ -29,5 +29,8 @@ def about_origin(values: AnyArray, names: Any, like: Dense | None) -> tuple[Dens
         )
     else:
         origin = readable(like.origin)
-    centred = on_device(as_float(values - origin[:1] - origin[1:]))
+    centred = values - origin[:1] - origin[1:]
+    if like is None and xp is np:
+        require_range(np.fmax(np.fmax.reduce(centred), -np.fmin.reduce(centred)))
+    centred = on_device(as_float(centred))
     return Dense(centred, None, as_float(np.ones(values.shape[1])), origin, names), valid

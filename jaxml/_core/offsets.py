@@ -1,11 +1,13 @@
 """An origin and a gain for each column, so that narrowing keeps its digits."""
 
+import jax
 import numpy as np
 from jax import lax
 
 from jaxml._core.arrays import AnyArray, float_dtype, is_traced, namespace
 
 _SAMPLE_ROWS = 64
+_HEADROOM = 40  # A gain takes no value past this power of two, so that squares can be added up.
 
 
 def spread_rows(n: int, weights: AnyArray | None) -> np.ndarray:
@@ -47,3 +49,36 @@ def gain_for(exponents: AnyArray, counts: AnyArray) -> AnyArray:
     typical = xp.where(abs(typical) < 16, 0, typical)
     limit = np.finfo(float_dtype()).maxexp - 4
     return xp.ldexp(xp.ones(typical.shape, float_dtype()), xp.clip(-typical, -limit, limit))
+
+
+def bounded(gain: AnyArray, largest: AnyArray) -> AnyArray:
+    """`gain`, given each column's `largest` deviation. In a column such as a p-value, it can be
+    any number of times the typical one."""
+    xp = namespace(gain, largest)
+    if xp is np:
+        require_range(largest)
+    room = xp.clip(_HEADROOM - xp.frexp(largest)[1], 0, np.finfo(float_dtype()).maxexp - 4)
+    return xp.minimum(gain, xp.ldexp(xp.ones_like(gain), room))
+
+
+def require_range(largest: np.ndarray) -> None:
+    """Refuse a column whose `largest` deviation would narrow to zero or to infinity."""
+    limits = np.finfo(float_dtype())
+    beyond = (largest > 0) & (largest < limits.tiny) | (largest > limits.max) & (largest < np.inf)
+    if beyond.any():
+        raise ValueError(
+            f"Column {beyond.argmax()} of X varies by {largest[beyond][0]:.1e}, which is out of "
+            f"the range of {limits.dtype}. Rescale it or enable x64."
+        )
+
+
+def require_digits(values: np.ndarray, name: str, remedy: str) -> None:
+    """For values that are narrowed as they are, with no origin to keep an offset in."""
+    dtype = jax.dtypes.canonicalize_dtype(values.dtype)
+    if dtype == values.dtype:
+        return
+    low, high = values.min(axis=0).astype(float), values.max(axis=0).astype(float)
+    size = np.maximum(-low, high)
+    lost = (low < high) & (high - low < 100 * np.finfo(float_dtype()).eps * size)
+    if (lost | (size > (np.iinfo if dtype.kind in "iu" else np.finfo)(dtype).max)).any():
+        raise ValueError(f"{name} would lose its digits in {dtype}. {remedy}, or enable x64.")

@@ -1,7 +1,7 @@
 """The design operators for sparse X. Centring and scaling stay implicit."""
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import blocks
-from jaxml._core.arrays import AnyArray, as_float, gather, is_traced
+from jaxml._core.arrays import AnyArray, as_float, gather, is_traced, namespace
 from jaxml._core.design import Block, Dense, Design, State
 from jaxml._core.linalg import einsum, matmul
 from jaxml._core.pytree import evolve, frozen
@@ -127,37 +127,47 @@ class Sparse(Operator):
 
 @frozen
 class Joined(Operator):
-    """Sparse and dense columns, side by side. Each part has an origin of zero and no gain."""
+    """Sparse and dense columns, side by side."""
 
     parts: tuple[Sparse | Dense, ...]
     gain: Array
     origin: Array
 
+    @classmethod
+    def of(cls, parts: Sequence[Any]) -> "Joined":
+        gains, origins = [X.gain for X in parts], [X.origin for X in parts]
+        xp = namespace(gains, origins)
+        return cls(tuple(parts), xp.concatenate(gains), xp.concatenate(origins, axis=1))
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self.parts[0].shape[0], len(self.gain)
 
-    def _split(self, array: Array, axis: int) -> zip:
+    def beside(self, array: AnyArray, axis: int) -> zip:
+        """Each part with its own piece of an array that has an axis of columns."""
         ends = np.cumsum([part.shape[1] for part in self.parts])
-        return zip(self.parts, jnp.split(array, ends[:-1], axis), strict=True)
+        return zip(self.parts, namespace(array).split(array, ends[:-1], axis), strict=True)
 
     def forward(self, W: Array) -> Array:
         products = [
-            matmul(X.values, own) if isinstance(X, Dense) else X.forward(own)
-            for X, own in self._split(W, 0)
+            matmul(X.columns(), own) if isinstance(X, Dense) else X.forward(own)
+            for X, own in self.beside(W, 0)
         ]
         return sum(products[1:], products[0])
 
     def backward(self, R: Array) -> Array:
         return jnp.vstack(
-            [matmul(R.T, X.values).T if isinstance(X, Dense) else X.backward(R) for X in self.parts]
+            [
+                matmul(R.T, X.columns()).T if isinstance(X, Dense) else X.backward(R)
+                for X in self.parts
+            ]
         )
 
     def rows(self, index: Array) -> Array:
         return jnp.hstack([X.rows(index) for X in self.parts])
 
     def moments(self, weights: Array, centre: Array) -> tuple[Array, Array]:
-        centres = self._split(jnp.broadcast_to(centre, (len(weights), self.shape[1])), 1)
+        centres = self.beside(jnp.broadcast_to(centre, (len(weights), self.shape[1])), 1)
         means, variances = zip(*(X.moments(weights, own) for X, own in centres), strict=True)
         return jnp.hstack(means), jnp.hstack(variances)
 

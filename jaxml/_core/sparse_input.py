@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxml._core import inputs, segments
 from jaxml._core.arrays import AnyArray, as_float, float_dtype, is_traced, readable
-from jaxml._core.offsets import as_origin, gain_for, spread_rows, typical_offset
+from jaxml._core.offsets import as_origin, bounded, gain_for, spread_rows, typical_offset
 from jaxml._core.segments import Segments
 from jaxml._core.sparse import Joined, Operator, Sparse, plain_frame
 
@@ -25,7 +25,9 @@ def as_sparse(X: Any, weights: AnyArray | None, centre: bool) -> tuple[Operator,
     gain = plain_frame(p)[0]
     if len(values) and not 2.0**-16 <= abs(values).min() <= abs(values).max() < 2.0**15:
         sums = (np.bincount(matrix.indices, a, p) for a in (np.frexp(values)[1], values != 0))
-        gain = gain_for(*sums)
+        largest = np.zeros(p)
+        np.maximum.at(largest, matrix.indices, abs(values))
+        gain = bounded(gain_for(*sums), largest)
         values = values * gain[matrix.indices]
     return Sparse(*_store(matrix, values), None, gain, origin), np.True_
 
@@ -40,11 +42,17 @@ def as_stored(
     if is_traced(X):
         design = Sparse(*_compress(X), None, *plain_frame(X.shape[1]))
         values = design.by_row.values
-        return design, (jnp.isfinite(values) & (signed | (values >= 0))).all()
+        return design, (jnp.isfinite(values) & (signed | _countable(values))).all()
     matrix = as_scipy(X)
     if not signed:
         _require(matrix.data >= 0, matrix, "hold counts, which are not negative")
+        _require(_countable(matrix.data), matrix, "hold counts from 1e-15 to 1e15")
     return Sparse(*_store(matrix, matrix.data), None, *plain_frame(X.shape[1])), np.True_
+
+
+def _countable(values: AnyArray) -> AnyArray:
+    """Whether float32 can add up their squares."""
+    return (values == 0) | (values >= 1e-15) & (values <= 1e15)
 
 
 def as_sparse_like(X: Any, origin: AnyArray) -> Operator:
@@ -76,7 +84,10 @@ def as_result(X: Any) -> Any:
     from jax.experimental import sparse
 
     if isinstance(X, Joined):
-        parts = [as_result(p) if isinstance(p, Sparse) else from_dense(p.values) for p in X.parts]
+        parts = [
+            as_result(p) if isinstance(p, Sparse) else from_dense(inputs.in_units(p))
+            for p in X.parts
+        ]
         if not is_traced(parts):
             return scipy.sparse.hstack(parts, format="csr")
         parts = [p if is_traced(p) else sparse.BCOO.from_scipy_sparse(p) for p in parts]

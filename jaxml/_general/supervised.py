@@ -14,6 +14,7 @@ from jaxml._core.arrays import AnyArray, as_float, is_traced, on_device
 from jaxml._core.data import Data, supervised_data
 from jaxml._core.design import Design
 from jaxml._core.frames import column_names, in_order
+from jaxml._core.offsets import require_digits
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.status import Code, Outcome, Status, warn
 from jaxml._general.hyper import Hyper, View, call, is_continuous
@@ -106,7 +107,11 @@ class Supervised(General):
         return len(_arrays(X)[0][0])
 
     def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
-        return as_rows(X)
+        rows = as_rows(X)
+        for array in _arrays(X)[0]:
+            if isinstance(array, np.ndarray) and array.dtype.kind == "f":
+                require_digits(array, "X", "Put preprocessing.Standardize first in a Pipeline")
+        return rows
 
     def _targets(self, X: Any, y: Any, weights: AnyArray, valid: AnyArray, classes: Any) -> Data:
         classes = self.classes if classes is None else classes

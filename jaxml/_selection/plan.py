@@ -3,9 +3,11 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
 from jax import Array
 
-from jaxml._core import blocks
+from jaxml._core import blocks, inputs, offsets
+from jaxml._core.arrays import AnyArray, namespace
 from jaxml._core.data import Data
 from jaxml._core.pytree import evolve
 from jaxml._model import Model, require_model
@@ -51,6 +53,7 @@ class Plan:
             if each._conversion() not in converted:
                 converted[each._conversion()] = each._data(X, y, sample_weight, classes)
         datas = [converted[each._conversion()] for each in models]
+        datas = [evolve(data, valid=data.valid & _scorable(data)) for data in datas]
         readouts = [each._readout(data) for each, data in zip(models, datas, strict=True)]
         if per_target and (datas[0].y.ndim != 2 or axes.looped):
             raise ValueError("per_target needs y of shape (rows, targets), and no static grid key.")
@@ -117,3 +120,15 @@ class Plan:
             )
 
         return list(map(study, self.models, self.datas, self.scorings))
+
+
+def _scorable(data: Data) -> AnyArray:
+    """Squared errors that underflow would all tie, and the strongest penalty would win."""
+    if data.classes is not None or data.y is None:
+        return np.True_
+    sizes, limits = abs(offsets.sample_rows(data.y, data.weights)), np.finfo(data.y.dtype)
+    spread = namespace(sizes).sort(sizes, axis=0)[len(sizes) * 3 // 4].max()
+    least, most = float(limits.tiny) ** 0.5 * 1e3, float(limits.max) ** 0.5 / 1e3
+    rule = f"be from {least:.0e} to {most:.0e} in {limits.dtype} (rescale y or enable x64)"
+    holds = (spread == 0) | (sizes.max() >= least) & (spread <= most)
+    return inputs.require(holds, spread, "The spread of y", rule)

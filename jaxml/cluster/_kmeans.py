@@ -142,10 +142,12 @@ def _as_fit(found: Clustering, data: Data) -> KMeansFit:
     code = xp.where(found.converged, 0, Code.NOT_CONVERGED.value)
     code = xp.where(xp.isfinite(found.inertia), code, Code.DIVERGED.value)
     centres = xp.where(valid, found.centres, np.nan)
+    with np.errstate(over="ignore"):
+        inertia = found.inertia * unit / gain / gain
     return KMeansFit(
         centres / gain + frame.origin[1:] + frame.origin[:1],
         labels if xp is np else xp.where(valid, labels, -1),
-        xp.where(valid, found.inertia * unit / gain / gain, np.nan),
+        xp.where(valid, inertia, np.nan),
         found.sizes * unit,
         Status(xp.where(valid, code, Code.INVALID_INPUT.value).astype(np.int32)),
         found.iterations,

@@ -31,7 +31,7 @@ class Interval:
     @classmethod
     def of(cls, samples: Any, level: float) -> "Interval":
         """A draw that holds a NaN is left out."""
-        samples = np.asarray(samples)
+        samples = np.asarray(samples, float)
         valid = samples[~np.isnan(samples).reshape(len(samples), -1).any(axis=1)]
         valid = valid if len(valid) > 1 else np.full_like(samples, np.nan)
         ends = np.quantile(valid, [(1 - level) / 2, (1 + level) / 2], axis=0)

@@ -94,7 +94,9 @@ def scaling(objective: Objective, moments: Moments, gain: AnyArray) -> Scaling:
     about_centre = variance + rest[:, :p] ** 2
     scale = about_centre.max(axis=1, keepdims=True) if objective.common_scale else about_centre
     # An overflow must end in a failed status, not in a column that is quietly left out.
-    inverse = xp.where(about_centre == 0, 0, xp.where(scale < np.inf, 1 / xp.sqrt(scale), np.nan))
+    inverse = xp.where(
+        about_centre == 0, 0, xp.where(scale < np.inf, divide(1, xp.sqrt(scale)), np.nan)
+    )
     l1, l2 = penalty_units(objective, variance if objective.standardize else None, gain, inverse)
     return Scaling((moments.mean - rest)[:, :p], inverse, l1, l2)
 

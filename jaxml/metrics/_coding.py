@@ -36,7 +36,7 @@ def code(
 
 
 def _from_signs(y: AnyArray) -> AnyArray:
-    return y.astype(np.int32) if y.dtype == bool else namespace(y).where(y == -1, 0, y)
+    return y.astype(np.int32) if y.dtype.kind in "bu" else namespace(y).where(y == -1, 0, y)
 
 
 def _find(named: dict[str, AnyArray], count: int | None) -> labels.Classes:

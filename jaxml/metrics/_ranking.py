@@ -115,6 +115,12 @@ def _one_sweep(*arguments: Any) -> tuple[_Sweep, AnyArray]:
     return _sweep(positive, scores, weights), valid
 
 
+def _unrounded(thresholds: AnyArray, valid: AnyArray) -> AnyArray:
+    """They stay in float64 on the host if narrowing would move one past its own score."""
+    narrowed = finish(thresholds, valid)
+    return narrowed if is_traced(narrowed) or np.array_equal(narrowed, thresholds) else thresholds
+
+
 def _averaged(area: Callable[[_Sweep], AnyArray], average: Average, *arguments: Any) -> Array:
     if average not in (None, "binary", "macro", "micro", "weighted"):
         raise ValueError(f'average must be "macro", "micro" or "weighted", not {average!r}.')
@@ -202,8 +208,8 @@ def roc_curve(
     There are always n + 1 points: tied rows repeat one.
     """
     sweep, valid = _one_sweep(y_true, prediction, sample_weight, classes, positive)
-    rates = sweep.false_positive_rate, sweep.recall
-    return RocCurve(*(finish(a, valid, _ONE_CLASS) for a in (*rates, sweep.thresholds)))
+    rates = (finish(a, valid, _ONE_CLASS) for a in (sweep.false_positive_rate, sweep.recall))
+    return RocCurve._make([*rates, _unrounded(sweep.thresholds, valid)])
 
 
 @meshes.any_axes
@@ -220,8 +226,8 @@ def precision_recall_curve(
     Tied rows repeat a point.
     """
     sweep, valid = _one_sweep(y_true, prediction, sample_weight, classes, positive)
-    columns = sweep.precision, sweep.recall, sweep.thresholds[1:]
-    return PrecisionRecallCurve(*(finish(a[::-1], valid, _ONE_CLASS) for a in columns))
+    rates = (finish(a[::-1], valid, _ONE_CLASS) for a in (sweep.precision, sweep.recall))
+    return PrecisionRecallCurve._make([*rates, _unrounded(sweep.thresholds[:0:-1], valid)])
 
 
 @meshes.any_axes

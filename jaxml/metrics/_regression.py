@@ -37,6 +37,13 @@ def _centred(values: AnyArray, weights: AnyArray) -> AnyArray:
     return offsets - (weights * offsets).sum(axis=0, keepdims=True)
 
 
+def _unit(deviations: AnyArray, weights: AnyArray) -> AnyArray:
+    """A power of two to divide by, so that their squares are in range."""
+    xp = namespace(deviations, weights)
+    largest = xp.where(weights > 0, abs(deviations), 0).max(axis=0, keepdims=True)
+    return xp.ldexp(xp.ones_like(largest), xp.frexp(largest)[1] - 1)
+
+
 @metric("values", greater=False, location=True)
 def mean_squared_error(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Array:
     """The weighted mean of (y_true - prediction)^2."""
@@ -55,8 +62,8 @@ def mean_absolute_error(y_true: Any, prediction: Any, *, sample_weight: Any = No
 def r2(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Array:
     """1 - mean squared error / variance of y_true. NaN if y_true is constant."""
     y, predicted, weights, valid = _columns(y_true, prediction, sample_weight)
-    error = _mean_square(y - predicted, weights)
-    variance = _mean_square(_centred(y, weights), weights)
+    unit = _unit(deviations := _centred(y, weights), weights)
+    error, variance = (_mean_square(a / unit, weights) for a in (y - predicted, deviations))
     return finish(1 - divide(error, variance, np.nan).mean(), valid, "y_true is constant")
 
 
@@ -64,7 +71,7 @@ def r2(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Array:
 def correlation(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Array:
     """Pearson's correlation. NaN if either argument is constant."""
     y, predicted, weights, valid = _columns(y_true, prediction, sample_weight)
-    a, b = _centred(y, weights), _centred(predicted, weights)
+    a, b = (d / _unit(d, weights) for d in (_centred(y, weights), _centred(predicted, weights)))
     spread = _mean_square(a, weights) ** 0.5 * _mean_square(b, weights) ** 0.5
     value = divide((weights * a * b).sum(axis=0), spread, np.nan).clip(-1, 1).mean()
     return finish(value, valid, "y_true or prediction is constant")

@@ -54,7 +54,9 @@ def log_loss(
         if values.ndim == 1:
             losses = xp.logaddexp(0, xp.where(codes == 1, -values, values))
         else:
-            shifted = values - values.max(axis=1, keepdims=True)
+            top = values.max(axis=1, keepdims=True)
+            certain = (values == top) & (top == np.inf)
+            shifted = xp.where(certain, 0, values) - xp.where(certain, 0, top)
             losses = xp.log(xp.exp(shifted).sum(axis=1)) - _chosen(shifted, codes)[:, 0]
         return finish(weighted_sum(losses, weights), valid)
 

@@ -8,11 +8,12 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import features, inputs
-from jaxml._core.arrays import AnyArray, as_float, on_device
+from jaxml._core.arrays import AnyArray
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
+from jaxml._core.gaps import as_gappy
 from jaxml._core.pytree import evolve, frozen
-from jaxml._core.sparse import Joined, plain_frame
+from jaxml._core.sparse import Joined
 from jaxml._model import Fit, Step
 
 
@@ -42,11 +43,11 @@ class JoinFit(Fit):
         pairs = zip(self.parts, _parts(X, len(self.parts)), strict=True)
         parts = [fit._transform(part) for fit, part in pairs]
         _rows(parts)
-        parts = [p if inputs.is_sparse(p) else inputs.as_array(p, "X") for p in parts]
-        if not any(map(inputs.is_sparse, parts)):
-            return jnp.hstack([as_float(part) for part in parts])
-        parts = [p if inputs.is_sparse(p) else Dense.of(on_device(as_float(p))) for p in parts]
-        return Joined(tuple(parts), *plain_frame(sum(part.shape[1] for part in parts)))
+        joined = Joined.of([p if inputs.is_sparse(p) else as_gappy(p)[0] for p in parts])
+        if any(part.sparse for part in joined.parts):
+            return joined
+        values = jnp.hstack([part.columns(slice(None)) for part in joined.parts])  # type: ignore[arg-type]
+        return Dense(values, None, joined.gain, joined.origin)
 
 
 @frozen
