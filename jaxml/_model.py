@@ -12,6 +12,7 @@ from jaxml import metrics
 from jaxml._core import features, frames, inputs, labels, meshes
 from jaxml._core.arrays import AnyArray, as_float, is_traced, on_device
 from jaxml._core.data import Data
+from jaxml._core.design import Dense
 from jaxml._core.pytree import evolve
 from jaxml._core.sparse_input import as_result
 from jaxml._core.split import Split
@@ -94,7 +95,8 @@ class Fit:
 class Batch(Protocol):
     """A pytree of the fits for every fold of a `Split` and every candidate.
 
-    A choice of candidate is an index array (1,), or (targets,) to choose for each target.
+    A choice of candidate is an index array (1,), or (targets,) to choose for each target. A batch
+    may also have `stepwise`, and `squared_errors` as `LinearBatch` does.
     """
 
     @property
@@ -109,6 +111,11 @@ class Batch(Protocol):
 
     def extract(self, data: Data, fit: int, choice: AnyArray) -> Fit:
         """One fit as the user sees it."""
+
+
+def is_stepwise(batch: Any) -> bool:
+    """Whether its `scorer` is best run outside `jit`, and gives a `jax.tree_util.Partial`."""
+    return getattr(batch, "stepwise", False)
 
 
 class Path(Protocol):
@@ -188,6 +195,10 @@ class Model:
         """A model that fits raw X as this one fits standardised X, if there is one."""
         return None
 
+    def _takes_by_fold(self, data: Data) -> bool:
+        """Whether `_fit_many` takes an X of this shape that each fold scales in its own way."""
+        return False
+
     def _fields(self) -> set[str]:
         return {field.name for field in dataclasses.fields(self) if field.init}  # type: ignore[arg-type]
 
@@ -228,6 +239,10 @@ class Step(Model):
 
     learns: ClassVar[bool] = True  # from the rows, so that each fold needs its own fit
     common_unit: ClassVar[bool] = False  # Its output should not be standardised.
+
+    def _by_fold(self, data: Data, weights: AnyArray) -> tuple[Fit, Any] | None:
+        """If it only scales X: the stacked fits for `weights` (fits, n), and X as they scale it."""
+        return None
 
     def _shared(self) -> "Step":
         """The step whose fit serves all its rivals, each through its `_from_shared`."""
@@ -307,6 +322,6 @@ def predict_proba(fit: Fit, X: Any) -> Array:
 def transform(fit: Fit, X: Any) -> Any:
     """`X` as a fitted pipeline step changes it. A sparse result is CSR, or BCOO if traced."""
     result = _require_fit(fit)._transform(X)
-    return (
-        as_result(result) if inputs.is_sparse(result) else on_device(inputs.as_array(result, "X"))
-    )
+    if inputs.is_sparse(result):
+        return as_result(result)
+    return inputs.narrowed(result) if isinstance(result, Dense) else on_device(as_float(result))

@@ -67,6 +67,13 @@ class Loss(Described):
                 f'task must be "regression", "binary" or "multiclass", not {self.task!r}.'
             )
 
+    def example(self, scores: Array, y: Array) -> Array:
+        """The loss of one example's scores (outputs,)."""
+        value = self(scores if self.task == "multiclass" else scores[0], y)
+        if jnp.size(value) != 1:
+            raise ValueError(f"The loss must give one number for one example, not {value.shape}.")
+        return jnp.reshape(value, ()).astype(scores.dtype)
+
     def mean(self, scores: Array, y: Array, weights: Array) -> Array:
         """The weighted mean over the rows, and the plain mean over any targets."""
         y = y if self.task == "multiclass" else y.astype(scores.dtype)

@@ -26,6 +26,17 @@ def data_path():
     return find
 
 
+@pytest.fixture(autouse=True)
+def _strict_promotion(request):
+    """Tests are `lenient` if they run what promotes implicitly: optax's Adam, or a user's code."""
+    lenient = request.node.get_closest_marker("lenient")
+    with (
+        jax.numpy_dtype_promotion("standard" if lenient else "strict"),
+        jax.numpy_rank_promotion("allow" if lenient else "raise"),
+    ):
+        yield
+
+
 @pytest.fixture
 def x64():
     with jax.enable_x64():

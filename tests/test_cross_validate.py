@@ -49,7 +49,7 @@ def test_label_metrics_and_one_s_own():
     names = np.array(["ham", "spam"])[y]
 
     def brier(y_true, probabilities, *, sample_weight):
-        return jnp.average((probabilities[:, 1] - y_true) ** 2, weights=sample_weight)
+        return jnp.average((probabilities[:, 1] - y_true.astype(float)) ** 2, weights=sample_weight)
 
     chosen = {
         "brier": metrics.Metric(brier, greater_is_better=False, needs="probabilities"),
@@ -150,7 +150,9 @@ def test_each_l1_ratio_gets_its_own_path_which_starts_at_the_null_model():
     X, y, _ = problem(kind="binary")
     model = linear.Logistic(penalty_factor=[0, 1, 2, 1, 1, 1])
     cv = cross_validate(model, X, y, grid={"l1_ratio": [0.2, 1]}, path=True)
-    used = np.count_nonzero(np.abs(cv.path.coef * X.std(axis=0)) > 1e-4, axis=1).reshape(2, 50)
+    used = np.count_nonzero(
+        np.abs(np.asarray(cv.path.coef) * X.std(axis=0)) > 1e-4, axis=1
+    ).reshape(2, 50)
     assert (used[:, 0] == 1).all() and (used[:, 1] > 1).all()
 
 

@@ -25,6 +25,7 @@ def test_the_main_job():
     assert run("main_job.py")["accuracy"] > 0.95
 
 
+@pytest.mark.lenient
 def test_own_models():
     results = run("own_models.py")["results"]
     assert all(cv.mean[cv.best_index] > 0.94 for cv in results.values())
@@ -33,12 +34,14 @@ def test_own_models():
     assert (flax.fit[-1].state["BatchNorm_0"]["var"] != 1).all()
 
 
+@pytest.mark.lenient
 def test_tuning_each_penalty_wins_where_most_features_are_noise():
     errors = run("tune_penalties.py")["results"]["40 features, of which 4 matter"]
     assert errors["one penalty each"][1] < errors["grid search"][1]
 
 
 @pytest.mark.parametrize("page", [name for name, blocks in CODE.items() if blocks])
+@pytest.mark.lenient
 def test_the_code_in_the_docs(page, capsys, data_path, monkeypatch, tmp_path):
     code = "\n".join(CODE[page])
     if "spam.csv" in code:

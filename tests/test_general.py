@@ -37,8 +37,8 @@ def l2(params, hyper):
 
 def by_normal_equations(X, y, weights, hyper):
     w = weights / weights.sum()
-    Z = X - w @ X
-    coef = jnp.linalg.solve(Z.T * w @ Z + hyper["strength"] * jnp.eye(X.shape[1]), w * y @ Z)
+    Z = X - w[None] @ X
+    coef = jnp.linalg.solve(Z.T * w[None] @ Z + hyper["strength"] * jnp.eye(X.shape[1]), w * y @ Z)
     return {"coef": coef, "intercept": w @ (y - X @ coef)}
 
 
@@ -87,6 +87,7 @@ def network(loss=losses.softmax_cross_entropy, outputs=3, **options):
 
 
 @pytest.mark.parametrize("batch_size", [None, 16])
+@pytest.mark.lenient
 def test_a_mixed_grid_equals_separate_fits(batch_size):
     X, y, w = scaled("classes", 121)
     model, scheme = network(batch_size=batch_size), folds.kfold(121, 3)
@@ -143,6 +144,7 @@ def test_user_code_never_sees_a_held_out_row(wrap):
 
 
 @pytest.mark.parametrize("batch_size", [None, 8])
+@pytest.mark.lenient
 def test_integer_weights_equal_repeated_rows(batch_size):
     X, y, _ = scaled("classes")
     counts, model = (
@@ -154,6 +156,7 @@ def test_integer_weights_equal_repeated_rows(batch_size):
     chex.assert_trees_all_close(weighted.params, repeated.params, atol=1e-4)
 
 
+@pytest.mark.lenient
 def test_a_perceptron_separates_and_a_hinge_loss_is_libsvm_s():
     X, y, _ = scaled("binary")
     wide = np.abs(X[:, 0]) > 0.2
@@ -197,6 +200,7 @@ def test_a_gradient_passes_through_training(x64):
     assert_allclose(jax.grad(score)(0.1), (score(0.1 + 1e-6) - score(0.1 - 1e-6)) / 2e-6, rtol=1e-6)
 
 
+@pytest.mark.lenient
 def test_mistakes_are_named():
     X, y, _ = scaled("classes")
     hyper = {"width": 2, "rate": 0.1}

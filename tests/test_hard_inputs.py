@@ -88,7 +88,9 @@ def test_duplicate_columns_share_their_coefficient():
 
 def test_the_path_respects_weights():
     X, y, w = [[0, 1], [1, 0], [2, 2], [4, 1]], [1, 0, 3, 5], [3, 0, 1, 2]
-    cv = jaxml.cross_validate(linear.Lasso(**RAW), X, y, folds=2, sample_weight=w, path=True)
+    cv = jaxml.cross_validate(
+        linear.Lasso(**RAW), X, y, folds=[0, 1, 0, 1], sample_weight=w, path=True
+    )
     assert_allclose(cv.grid["strength"][0], 3.222222, rtol=1e-5)
     assert not cv.path.coef[0].any() and cv.path.coef[1].any()
     fit = jaxml.fit(linear.Lasso(0.5, **RAW), X, y, sample_weight=w)

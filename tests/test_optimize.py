@@ -163,14 +163,15 @@ def test_the_six_emails():
             [0, 1, 1, 0, 1, 0],
             [1, 0, 1, 1, 0, 1],
             [1, 0, 0, 0, 0, 1],
-        ]
+        ],
+        np.float32,
     )
     y = np.array([1, 1, -1, -1, 1, 1])
 
     def scores(params):
         return X @ params["weights"] + params["intercept"]
 
-    given = {"weights": jnp.array([1, 0, 0, 1, 0, 1]), "intercept": -1.5}
+    given = {"weights": jnp.array([1.0, 0, 0, 1, 0, 1]), "intercept": -1.5}
     assert scores(given).tolist() == [0.5, 0.5, -0.5, -1.5, 1.5, 0.5]
     start = {"weights": np.zeros(6), "intercept": 0}
     for rate in (None, 0.1):
@@ -193,7 +194,7 @@ def test_the_default_stop_does_not_depend_on_the_scale_of_the_loss(floor):
         searched = gradient_descent(loss, jnp.zeros(2))
         return searched, gradient_descent(loss, jnp.zeros(2), learning_rate=0.05 / scale)
 
-    for found in jax.vmap(run)(10.0 ** jnp.arange(-20, 21, 5)):
+    for found in jax.vmap(run)(10.0 ** jnp.arange(-20.0, 21, 5)):
         assert found.converged.all() and (found.iterations < 200).all()
         assert_allclose(found.params, np.tile([3, -1], (9, 1)), atol=2e-3)
 
@@ -235,6 +236,7 @@ def test_divergence_is_named_and_the_iterate_stays_finite(options):
         optax.sgd(0.02, momentum=0.9),
     ],
 )
+@pytest.mark.lenient
 def test_minimize_with_any_optimiser(optimizer):
     found = minimize(lambda x: bowl(x) + 1, jnp.zeros(2), optimizer)
     assert found.converged
@@ -253,6 +255,7 @@ def test_a_second_call_does_not_compile(caplog):
 @pytest.mark.parametrize(
     ("model", "kind"), [(linear.Ridge, "regression"), (linear.Logistic, "classes")]
 )
+@pytest.mark.lenient
 def test_a_linear_model_reaches_the_same_optimum_with_any_solver(model, kind, solver):
     X, y, w = problem(kind=kind)
     default, chosen = (

@@ -50,6 +50,11 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def lanes() -> int:
+    """The columns that a sparse product takes at the price of one."""
+    return 8 if on_cpu() else 64
+
+
 def even(total: int, most: int) -> int:
     """The size of the fewest equal blocks, of at most `most` items, that cover `total`."""
     return -(-total // count(total, max(most, 1)))

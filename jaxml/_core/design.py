@@ -76,8 +76,8 @@ class Design(abc.ABC):
         """(len(index), p)."""
 
     @abc.abstractmethod
-    def columns(self, index: Array) -> Array:
-        """(n, len(index))."""
+    def columns(self, index: Array | slice = slice(None)) -> Array:
+        """(n, len(index)). All of them by default."""
 
     @abc.abstractmethod
     def times(self, W: Array, index: Array | None = None) -> Array:
@@ -106,6 +106,10 @@ class Design(abc.ABC):
     def subset(self, index: Array) -> "Design":
         """Some columns, as a design."""
         return Dense.of(self.columns(index))
+
+    def of_fold(self, number: Array) -> "Design":
+        """What one fold sees, for a design that differs between them."""
+        return self
 
     def frame(self) -> "Dense":
         """The origin and gain, without any rows."""

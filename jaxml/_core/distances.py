@@ -6,33 +6,40 @@ still decide an answer, the differences are taken one by one.
 """
 
 from functools import partial
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._core import blocks, loop
-from jaxml._core.arrays import AnyArray, gather, readable
+from jaxml._core import blocks, loop, threads
+from jaxml._core.arrays import AnyArray, gather, is_traced, readable
 from jaxml._core.kernels import kernel
 from jaxml._core.linalg import einsum
 
-_UNROLLED = 32  # Columns in one fused loop.
+UNROLLED = 32  # Columns in one fused loop.
 _SPARE = 2  # Groups that are searched beyond the k that must be.
 
 
 def by_differences(A: Array, B: Array) -> Array:
     """(a, b) for points as columns, (p, a) and (p, b)."""
 
-    def add(total: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
-        return sum(((a[:, None] - b[None]) ** 2 for a, b in zip(*pair, strict=True)), total), None
+    size = blocks.even(len(A), UNROLLED)
 
-    zeros, size = jnp.zeros((A.shape[1], B.shape[1]), A.dtype), blocks.even(len(A), _UNROLLED)
-    if size == len(A):
-        return add(zeros, (A, B))[0]
-    chunks = (
-        jnp.pad(M, [(0, -len(M) % size), (0, 0)]).reshape(-1, size, M.shape[1]) for M in (A, B)
+    def add(number: Any, total: Array) -> Array:
+        start = jnp.minimum(number * size, len(A) - size)
+        a, b = (lax.dynamic_slice_in_dim(M, start, size) for M in (A, B))
+        gaps = [a[j][:, None] - b[j][None] for j in range(size)]
+        for j in range(-len(A) % size):  # The last columns overlap those before them.
+            gaps[j] = jnp.where(start + j >= number * size, gaps[j], 0)
+        return sum((gap**2 for gap in gaps), total)
+
+    zeros = jnp.zeros((A.shape[1], B.shape[1]), A.dtype)
+    return (
+        add(0, zeros)
+        if size == len(A)
+        else lax.fori_loop(0, blocks.count(len(A), size), add, zeros)
     )
-    return lax.scan(add, zeros, tuple(chunks))[0]  # type: ignore[arg-type]
 
 
 def squared(A: Array, B: Array, exact: bool, lengths: tuple[Array, Array]) -> Array:
@@ -74,6 +81,27 @@ def nearest(
     queries: Array, X: Array, k: int, allowed: AnyArray | None = None
 ) -> tuple[AnyArray, AnyArray]:
     """The squared distances (queries, k) to the nearest `allowed` rows, ascending, and the rows."""
+    rows = (_by_tree if _suits_tree(queries, X, allowed) else _by_products)(queries, X, k, allowed)
+    size = blocks.rows(len(queries), k * X.shape[1])
+    return readable(_measure(queries, X, rows, size=size)), rows
+
+
+def _suits_tree(queries: Array, X: Array, allowed: AnyArray | None) -> bool:
+    """With few columns, a k-d tree visits a tiny share of the rows."""
+    many = len(queries) >= 512 and len(X) >> 8 >> X.shape[1] > 0
+    return many and blocks.on_cpu() and not is_traced(queries, X, allowed)
+
+
+def _by_tree(queries: Array, X: Array, k: int, allowed: AnyArray | None) -> np.ndarray:
+    from scipy.spatial import KDTree
+
+    rows = np.arange(len(X)) if allowed is None else np.flatnonzero(allowed)
+    tree = KDTree(np.asarray(X)[rows], 24, compact_nodes=False, balanced_tree=False)
+    found = tree.query(np.asarray(queries), k, workers=threads.cores())[1]
+    return rows.astype(np.int32)[found.reshape(-1, k)]
+
+
+def _by_products(queries: Array, X: Array, k: int, allowed: AnyArray | None) -> AnyArray:
     n, p = X.shape
     # The minima of a block of queries, and their candidates' coordinates, must fit in memory.
     each = max(n // _group(n, k), (k + _SPARE) * _group(n, k) * p)
@@ -87,9 +115,10 @@ def nearest(
         found, doubtful = search(exact=False)
         return loop.when(doubtful, lambda _: search(exact=True)[0], found)
 
-    found = loop.each(one_block, np.arange(0, len(queries), size), given=(fixed, allowed))
-    rows = loop.unchunk(found, len(queries))
-    return readable(_measure(queries, X, rows, size=size)), rows
+    found = loop.each(
+        one_block, np.arange(0, len(queries), size), given=(fixed, allowed), apart=True
+    )
+    return loop.unchunk(found, len(queries))
 
 
 def _group(n: int, k: int) -> int:
@@ -157,7 +186,7 @@ def _search(
 
 
 @kernel
-def _measure(queries: Array, X: Array, rows: Array, *, size: int) -> Array:
+def _measure(queries: Array, X: Array, rows: AnyArray, *, size: int) -> Array:
     def one(pair: tuple[Array, Array]) -> Array:
         return jnp.sum((gather(X, pair[1]) - pair[0][None]) ** 2, axis=1)
 

@@ -143,15 +143,15 @@ def _place(
         design = dense(values, _total(origin), gain, origin, names)
         return design if narrow else evolve(design, values=_formed(design), shift=None), valid
     if narrow or (is_traced(origin) and not _loses_digits(values)):
-        stored = _copy(values, values.dtype.newbyteorder("="), None, None, names)
+        stored = copied(values, values.dtype.newbyteorder("="), None, None, names)
         return Dense(stored, _total(origin), gain, origin, names), np.True_
     if is_traced(origin):
         # The fit's origin is out of reach, so narrow about one of our own and bridge the two.
         own = as_origin(typical_offset(sample_rows(values, None)))
-        stored = _copy(values, float_dtype(), own, None, names)
+        stored = copied(values, float_dtype(), own, None, names)
         return Dense(stored, _total(origin - own), gain, origin, names), np.True_
     return Dense(
-        _copy(values, float_dtype(), origin, gain, names), None, gain, origin, names
+        copied(values, float_dtype(), origin, gain, names), None, gain, origin, names
     ), np.True_
 
 
@@ -175,22 +175,28 @@ def _all_finite(values: jax.Array) -> jax.Array:
     return jnp.isfinite(values).all()
 
 
-def _copy(values: np.ndarray, dtype: np.dtype, origin: Any, gain: Any, names: Any) -> jax.Array:
-    """(values - origin) * gain on the device, checked block by block while it is in the cache."""
+def copied(
+    values: np.ndarray, dtype: np.dtype, origin: Any, gain: Any, names: Any, gaps: bool = False
+) -> jax.Array:
+    """(values - origin) * gain on the device, checked block by block while it is in the cache.
+    With `gaps`, NaN is allowed."""
     blocks.require_room(
         values.size * np.dtype(dtype).itemsize, "X", "Shard it, or use jaxml.streaming"
     )
     stored = aligned_empty(values.shape, dtype)
     shifts = [] if origin is None else [part for part in np.asarray(origin) if part.any()]
     scales = gain is not None and (np.asarray(gain) != 1).any()
-    size = max(_CACHED_CELLS // values.shape[1], 1)
+    size = max(_CACHED_CELLS // max(values.shape[1], 1), 1)
     with np.errstate(over="ignore", invalid="ignore"):
         for start in range(0, len(values), size):
             block, out = values[start : start + size], stored[start : start + size]
             for shift in shifts:
                 block = block - shift
             out[...] = block * gain if scales else block
-            if not np.isfinite(out).all():
-                inputs.require_finite(values, "X", names)
+            if np.isinf(out).any() if gaps else not np.isfinite(out).all():
+                if gaps:
+                    inputs.require(~np.isinf(values), values, "X", "be finite or missing")
+                else:
+                    inputs.require_finite(values, "X", names)
                 raise ValueError(f"X has values too large for {dtype}. Rescale it or enable x64.")
     return on_device(stored)

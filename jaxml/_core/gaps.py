@@ -2,12 +2,20 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
-from jaxml._core import features, frames, inputs
-from jaxml._core.arrays import AnyArray, as_float, namespace, on_device, readable
+from jaxml._core import features, frames
+from jaxml._core.arrays import (
+    AnyArray,
+    as_float,
+    float_dtype,
+    is_traced,
+    namespace,
+    readable,
+)
 from jaxml._core.design import Dense
-from jaxml._core.offsets import as_origin, require_range, sample_rows, typical_offset
+from jaxml._core.offsets import as_origin, require_range, sample_rows, spread_rows, typical_offset
 
 
 def as_gappy(X: Any, like: Dense | None = None) -> tuple[Dense, AnyArray]:
@@ -15,22 +23,28 @@ def as_gappy(X: Any, like: Dense | None = None) -> tuple[Dense, AnyArray]:
     if isinstance(X, Dense):
         return features.about(X, X.origin if like is None else like.origin), np.True_
     names, columns = (frames.column_names(X), None) if like is None else (like.names, like.shape[1])
-    return about_origin(inputs.as_wide(features.as_matrix(X, names, columns), "X"), names, like)
+    return about_origin(readable(features.as_matrix(X, names, columns)), names, like)
 
 
 def about_origin(values: AnyArray, names: Any, like: Dense | None) -> tuple[Dense, AnyArray]:
-    """`as_gappy` for an array in its widest precision."""
-    xp = namespace(values)
-    valid = inputs.require(~xp.isinf(values), values, "X", "be finite or missing")
-    if like is None:
-        known = values[xp.isnan(values).argmin(axis=0), np.arange(values.shape[1])]
-        origin = as_origin(
-            typical_offset(sample_rows(xp.where(xp.isnan(values), known[None], values), None))
-        )
+    """`as_gappy` for an array."""
+    origin = _origin(values) if like is None else readable(like.origin)
+    valid: AnyArray
+    if is_traced(values, origin):
+        values = as_float(values)
+        centred, valid = values - origin[:1] - origin[1:], ~jnp.isinf(values).any()
     else:
-        origin = readable(like.origin)
-    centred = values - origin[:1] - origin[1:]
-    if like is None and xp is np:
-        require_range(np.fmax(np.fmax.reduce(centred), -np.fmin.reduce(centred)))
-    centred = on_device(as_float(centred))
+        centred, valid = features.copied(values, float_dtype(), origin, None, names, True), np.True_
     return Dense(centred, None, as_float(np.ones(values.shape[1])), origin, names), valid
+
+
+def _origin(values: AnyArray) -> AnyArray:
+    xp, sample = namespace(values), values[spread_rows(len(values), None)]
+    # A known value stands in for the gaps. The sample nearly always has one.
+    source = sample if xp is np and not np.isnan(sample).all(axis=0).any() else values
+    known = source[(source == source).argmax(axis=0), np.arange(values.shape[1])]
+    sample = sample_rows(xp.where(sample == sample, sample, known[None]), None)
+    offset = typical_offset(sample)
+    if xp is np and (abs(sample - offset).max(axis=0) < np.finfo(float_dtype()).tiny).any():
+        require_range(np.fmax(np.fmax.reduce(values) - offset, offset - np.fmin.reduce(values)))
+    return as_origin(offset)

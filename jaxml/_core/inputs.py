@@ -15,6 +15,7 @@ from jaxml._core import frames, meshes
 from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace, readable
 from jaxml._core.design import Dense
 from jaxml._core.kernels import kernel
+from jaxml._core.pytree import evolve
 
 
 def is_sparse(value: Any) -> bool:
@@ -32,15 +33,16 @@ def require_dense(value: Any, name: str) -> None:
 
 def in_units(X: Dense) -> AnyArray:
     """What a pipeline step gave, as an array: float64 if that keeps the digits of an offset."""
-    values, origin = _unscaled(X), readable(X.origin)
-    if is_traced(values, origin):
-        return values + origin[1:] + origin[:1]
-    return np.asarray(values, float) + origin[1:] + origin[:1] if origin.any() else values
+    origin = readable(X.origin)
+    if is_traced(X) or not origin.any():
+        return narrowed(X)
+    return np.asarray(narrowed(evolve(X, origin=0 * origin)), float) + origin[1:] + origin[:1]
 
 
 @kernel
-def _unscaled(X: Dense) -> jax.Array:
-    return X.columns() / X.gain[None]
+def narrowed(X: Dense) -> jax.Array:
+    """What a pipeline step gave, in JAX's precision."""
+    return X.columns() / X.gain[None] + X.origin[1:] + X.origin[:1]
 
 
 def as_array(value: Any, name: str) -> AnyArray:
@@ -167,8 +169,9 @@ def as_weights(sample_weight: Any, rows: int) -> tuple[AnyArray, AnyArray]:
     name = "sample_weight"
     weights = as_vector(as_wide(sample_weight, name), name)
     require_rows(weights, rows, name)
-    valid = in_range(weights, name).all()
     largest = weights.max()
+    plain = not is_traced(weights) and weights.min() >= 0 and largest < np.inf
+    valid = np.True_ if plain else in_range(weights, name).all()
     valid &= require(largest > 0, largest, "the largest sample_weight", "be positive")
     return weights / largest, valid
 

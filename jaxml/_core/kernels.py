@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -11,11 +12,12 @@ from jax.extend.core import get_opaque_trace_state
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, dict[str, Any]] = {
-    # The older code generator takes 40% less time. Its loops run 15% slower, its scatters more so.
-    "cpu": {"xla_cpu_use_fusion_emitters": False},
+    # The older code generator takes 40% less time. With wide vectors, only its scatters run slower.
+    "cpu": {"xla_cpu_use_fusion_emitters": False, "xla_cpu_prefer_vector_width": 512},
     # Tuning every kernel of a study takes 30 s or more, and cuBLAS needs none for float32.
     "gpu": {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False},
 }
+_asking = threading.Lock()
 with jax.core.eval_context():
     _EAGER = get_opaque_trace_state()
 
@@ -59,7 +61,9 @@ def kernel(function: Function, *, hot: bool = False) -> Function:
             backend == "cpu" and (any(map(_is_sparse, arguments)) or (hot and _is_large(arguments)))
         ):
             return plain(*arguments, **options)
-        return outermost(backend)(*arguments, **options)
+        with _asking:  # Threads must share one function, or each would compile it.
+            tuned = outermost(backend)
+        return tuned(*arguments, **options)
 
     return cast(Function, run)
 

@@ -14,7 +14,9 @@ def einsum(subscripts: str, *operands: AnyArray) -> AnyArray:
     return jnp.einsum(subscripts, *operands, precision=lax.Precision.HIGHEST)
 
 
-def matmul(a: Array, b: Array) -> Array:
+def matmul(a: AnyArray, b: AnyArray) -> AnyArray:
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return a @ b
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 
 
@@ -26,7 +28,7 @@ def cholesky(matrix: Array) -> Array:
 def inverse_root(matrix: Array) -> Array:
     """L^-1 for `matrix` = L L', so that the inverse of `matrix` is L^-T L^-1."""
     identity = jnp.broadcast_to(jnp.eye(matrix.shape[-1], dtype=matrix.dtype), matrix.shape)
-    return lax.linalg.triangular_solve(cholesky(matrix), identity, left_side=True, lower=True)
+    return lax.linalg.triangular_solve(cholesky(matrix), identity, lower=True)
 
 
 def add_diagonal(matrix: AnyArray, diagonal: AnyArray) -> AnyArray:

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxml._core import blocks, progress
+from jaxml._core import blocks, progress, threads
 from jaxml._core.arrays import AnyArray, is_traced, namespace, readable
 from jaxml._core.kernels import kernel
 
@@ -81,16 +81,26 @@ def scan(
         state, stacked = lax.scan(step, state, items)
         # JAX 0.10 cannot transpose a scan some of whose results go unused. A barrier uses them all.
         return state, lax.optimization_barrier(stacked)
-    (leaves, structure), results = jax.tree.flatten(readable(items)), []
-    with progress.tracked(zip(*leaves, strict=True), len(leaves[0])) as rows:
+    items, results = _unstacked(items), []
+    with progress.tracked(items, len(items)) as rows:
         for item in rows:
-            state, result = step(state, jax.tree.unflatten(structure, item))
+            state, result = step(state, item)
             results.append(result)
     return state, stack(results)
 
 
-def each(function: Callable[[Any], Result], items: Any, *, given: Any) -> Result:
-    """`lax.map`."""
+def _unstacked(items: Any) -> list[Any]:
+    leaves, structure = jax.tree.flatten(readable(items))
+    return [jax.tree.unflatten(structure, item) for item in zip(*leaves, strict=True)]
+
+
+def each(
+    function: Callable[[Any], Result], items: Any, *, given: Any, apart: bool = False
+) -> Result:
+    """`lax.map`. With `apart`, an eager call gives each core its own items. That pays where an item
+    takes over a millisecond, and they must not use collectives."""
+    if apart and not is_traced(items, given):
+        return stack(threads.spread(function, _unstacked(items)))
     return scan(lambda _, item: (None, function(item)), None, items, given=given)[1]
 
 

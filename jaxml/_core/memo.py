@@ -2,8 +2,11 @@
 
 import contextlib
 import contextvars
+import hashlib
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeVar
+
+import numpy as np
 
 Result = TypeVar("Result")
 _store: contextvars.ContextVar[dict[Hashable, Any] | None] = contextvars.ContextVar(
@@ -20,10 +23,15 @@ def scope() -> Iterator[None]:
         _store.reset(token)
 
 
-def remember(key: Hashable, compute: Callable[[], Result]) -> Result:
+def digest(*arrays: Any) -> Hashable:
+    """A key for the values of concrete arrays."""
+    return tuple((a.shape, hashlib.sha256(np.ascontiguousarray(a).data).digest()) for a in arrays)
+
+
+def remember(key: Callable[[], Hashable], compute: Callable[[], Result]) -> Result:
     store = _store.get()
     if store is None:
         return compute()
-    if key not in store:
-        store[key] = compute()
-    return store[key]
+    if (name := key()) not in store:
+        store[name] = compute()
+    return store[name]

@@ -4,6 +4,7 @@ Each part of the data is centred on its own mean, and a fold merges the parts th
 Nothing is subtracted from a total, so a held-out outlier cannot reach a fold through rounding.
 """
 
+import math
 from typing import Any, Literal
 
 import jax
@@ -11,15 +12,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._core import blocks, loop
+from jaxml._core import blocks, loop, threads
 from jaxml._core.arrays import AnyArray, divide, gather, namespace, on_device, readable
 from jaxml._core.design import Design
 from jaxml._core.kernels import kernel
-from jaxml._core.linalg import einsum
+from jaxml._core.linalg import einsum, matmul
 from jaxml._core.pytree import frozen
 from jaxml._core.split import Split
 
 Form = Literal["diagonal", "gram", "root"]
+_LARGE = 1 << 21  # Values of X that are worth a thread for each part.
 
 
 @frozen
@@ -44,39 +46,57 @@ def fold_moments(X: Design, y: Array | None, weights: Array, split: Split, form:
         )
     if weights.ndim == 2 and X.sharded:
         whole = Split.whole(X.shape[0])
-        apart = loop.each(lambda own: fold_moments(X, y, own, whole, form), weights, given=given)
-        return loop.take(apart, (slice(None), 0))
+        each = loop.each(lambda own: fold_moments(X, y, own, whole, form), weights, given=given)
+        return loop.take(each, (slice(None), 0))
     if weights.ndim == 2:
         return readable(_apart(X, y, weights, form=form))
 
     y, weights, placed = on_device((y, weights, split))
-    ends = split.bounds[:-1], split.bounds[1:]
+    ends, owners = (split.bounds[:-1], split.bounds[1:]), np.arange(split.count + 2, dtype=np.int32)
     measure = _measure_shards if X.sharded else _measure
+    apart = math.prod(X.shape) >= _LARGE and not X.sharded
+    if apart and split.count == 0:  # A part for each core.
+        cuts = np.linspace(0, X.shape[0], threads.cores() + 1).astype(np.int32)
+        ends, owners = (cuts[:-1], cuts[1:]), np.zeros(len(cuts) - 1, np.int32)
     parts = loop.each(
-        lambda part: measure(X, y, weights, placed, *part, form=form), ends, given=given
+        lambda part: measure(X, y, weights, placed, *part, form=form),
+        ends,
+        given=given,
+        apart=apart,
     )
-    xp, numbers = namespace(parts), np.arange(split.count + 2, dtype=np.int32)
-    used = split.trains(numbers[:-1, None], numbers[None, :])
     if X.sharded:  # What each device has of a part is a part of its own.
-        used, parts = (
-            xp.repeat(used, parts.total.shape[1], axis=1),
+        owners, parts = (
+            np.repeat(owners, parts.total.shape[1]),
             loop.unchunk(parts, parts.total.size),
         )
+    used = split.trains(np.arange(split.count + 1, dtype=np.int32)[:, None], owners[None])
+    large = parts.matrix.size >= _LARGE
+    return readable((_compiled_merge if large else _merge)(parts, used, form=form))
+
+
+def _merge(parts: Moments, used: AnyArray, *, form: Form) -> Moments:
+    """For each fit, the moments of the parts that it has `used` (fits, parts)."""
+    xp = namespace(parts)
     totals = xp.where(used, parts.total[None], 0)
     _, mean, between = centre(0, parts.mean[totals.argmax(axis=1)], parts.mean[None], totals)
 
     def within(values: AnyArray) -> AnyArray:
         """The sum over each fit's parts. It selects, since a held-out part may have overflowed."""
-        values = xp.broadcast_to(values[None], (len(used), *values.shape))
-        return values.sum(axis=1, where=used.reshape(used.shape + (1,) * (values.ndim - 2)))
+        masks = used.reshape(used.shape + (1,) * (values.ndim - 1))
+        if xp is np:
+            return np.broadcast_to(values, (len(used), *values.shape)).sum(axis=1, where=masks)
+        return sum(jnp.where(masks[:, i], values[None, i], 0) for i in range(len(values)))
 
     p, q = parts.matrix.shape[1:]
     if form == "root":
         roots = xp.where(used[..., None, None], parts.matrix[None], 0).reshape(len(used), -1, q)
         matrix = _triangle(xp.concatenate([between, roots], axis=1), p)
     else:
-        matrix = within(parts.matrix) + einsum("fki,fkj->fij", between[..., :p], between)
+        matrix = within(parts.matrix) + matmul(between[..., :p].mT, between)
     return Moments(totals.sum(axis=1), mean, within(parts.squares) + (between**2).sum(1), matrix)
+
+
+_compiled_merge = kernel(_merge)
 
 
 @kernel
@@ -130,7 +150,7 @@ def _measure(
     `first`."""
     p = X.shape[1]
     q = p + (0 if y is None else y.shape[1])
-    length = blocks.rows(min(split.capacity, X.shape[0]), min(q, 512))
+    length = blocks.rows(min(split.capacity, X.shape[0]), q if form == "diagonal" else min(q, 512))
 
     def absorb(state: tuple[Array, Moments]) -> tuple[Array, Moments]:
         (rows, real), moments = split.rows(state[0], end, length), state[1]
@@ -140,7 +160,7 @@ def _measure(
         before = jnp.where(moments.total > 0, moments.mean, gather(points, own.argmax()))
         total, mean, deviations = centre(moments.total, before, points, own)
         moved = jnp.sqrt(moments.total) * (mean - before)
-        squares = moments.squares + moved**2 + jnp.sum(deviations**2, axis=0)
+        squares = moments.squares + moved**2 + matmul(jnp.ones_like(own), deviations**2)
         matrix = moments.matrix
         if form == "gram":
             # A few spare rows cost less than a copy of the block without y.

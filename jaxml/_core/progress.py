@@ -21,6 +21,10 @@ def _allow(levels: int) -> Iterator[None]:
         _levels.reset(token)
 
 
+def hidden() -> contextlib.AbstractContextManager[None]:
+    return _allow(0)
+
+
 def shown(wanted: bool) -> contextlib.AbstractContextManager[None]:
     if not wanted:
         return contextlib.nullcontext()

@@ -109,8 +109,9 @@ def product(matrix: Segments, transposed: Segments, W: Array) -> Array:
 
 def _compute(W: Array, *arrays: Array) -> Array:
     matrix, k = Segments(*arrays[:4]), W.shape[1]
-    # The entries of a row of W share one vector instruction, if they fill it.
-    W = lax.optimization_barrier(jnp.pad(W, [(0, 0), (0, -k % 8 if k > 2 else 0)]))
+    # The entries of a row of W share one vector instruction, if they fill it. The spare row keeps
+    # XLA from working W out afresh inside every gather, which a barrier alone does not.
+    W = lax.optimization_barrier(jnp.pad(W, [(0, 1), (0, -k % 8 if k > 2 else 0)]))
     count, width = matrix.values.shape
     size = blocks.even(count, (_CELLS if blocks.on_cpu() else 32 * _CELLS) // W.shape[1])
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml._core import blocks
+from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, as_float, gather, is_traced, namespace
 from jaxml._core.design import Block, Dense, Design, State
 from jaxml._core.linalg import einsum, matmul
@@ -45,8 +45,9 @@ class Operator(Design):
         products = self.forward(W.T)
         return (products if index is None else gather(products, index)).T
 
-    def columns(self, index: Array) -> Array:
-        chosen = jnp.arange(self.shape[1])[:, None] == index[None]
+    def columns(self, index: Array | slice = slice(None)) -> Array:
+        numbers = jnp.arange(self.shape[1])
+        chosen = numbers[:, None] == numbers[None, index]
         return self.forward(chosen.astype(self.gain.dtype))
 
     def reduce(
@@ -111,18 +112,70 @@ class Sparse(Operator):
         """A dense block, which only a narrow X is asked for."""
         matrix, p = self.by_row, self.shape[1]
         most = blocks.count(p, matrix.values.shape[1])
-        places = gather(matrix.pointers, index)[:, None] + jnp.arange(most)[None]
+        places = gather(matrix.pointers, index)[:, None] + jnp.arange(most, dtype=jnp.int32)[None]
         own = places < gather(matrix.pointers, index + 1)[:, None]
         values = jnp.where(own[..., None], gather(matrix.values, places), 0)
         cells = jnp.arange(len(index))[:, None, None], gather(matrix.indices, places)
         return jnp.zeros((len(index), p), values.dtype).at[cells].add(values)
 
     def moments(self, weights: Array, centre: Array) -> tuple[Array, Array]:
-        mean, square = self.backward(weights.T).T, self.map(jnp.square).backward(weights.T).T
-        # A column that has zeros cancels this far only if it is constant on these rows.
-        variance = square - mean**2
-        constant = variance < 64 * jnp.finfo(mean.dtype).eps * square
-        return mean - centre, jnp.where(constant, 0, variance)
+        return _moments(self, self.map(jnp.square), weights, centre)
+
+
+def _moments(X: Operator, squares: Operator, weights: Array, centre: Array) -> tuple[Array, Array]:
+    mean, square = X.backward(weights.T).T, squares.backward(weights.T).T
+    # A column that has zeros cancels this far only if it is constant on these rows.
+    variance = square - mean**2
+    constant = variance < 64 * jnp.finfo(mean.dtype).eps * square
+    return mean - centre, jnp.where(constant, 0, variance)
+
+
+@frozen
+class ByFold(Operator):
+    """One matrix, whose rows and columns each fold scales in its own way. The columns of a product
+    belong to the folds in turn, equally many to each."""
+
+    X: Any
+    by_row: Array  # (n, folds)
+    by_column: Array  # (p, folds)
+    gain: Array
+    origin: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.X.shape
+
+    def forward(self, W: Array) -> Array:
+        return _scaled(self.X.forward(_scaled(W, self.by_column)), self.by_row)
+
+    def backward(self, R: Array) -> Array:
+        return _scaled(self.X.backward(_scaled(R, self.by_row)), self.by_column)
+
+    def of_fold(self, number: Array) -> "ByFold":
+        by_row, by_column = loop.take((self.by_row, self.by_column), np.s_[:, number, None])
+        return evolve(self, by_row=by_row, by_column=by_column)
+
+    def subset(self, index: Array) -> "ByFold":
+        by_column = loop.take(self.by_column, index)
+        return ByFold(self.X.subset(index), self.by_row, by_column, *plain_frame(len(index)))
+
+    def rows(self, index: Array) -> Array:
+        """Of a single fold."""
+        return (
+            self.X.rows(index)
+            * gather(self.by_row, index)
+            * self.by_column.reshape(1, len(self.gain))
+        )
+
+    def moments(self, weights: Array, centre: Array) -> tuple[Array, Array]:
+        squares = evolve(
+            self, X=self.X.map(jnp.square), by_row=self.by_row**2, by_column=self.by_column**2
+        )
+        return _moments(self, squares, weights, centre)
+
+
+def _scaled(columns: Array, factors: Array) -> Array:
+    return (columns.reshape(*factors.shape, -1) * factors[..., None]).reshape(columns.shape)
 
 
 @frozen

@@ -6,6 +6,7 @@ lose a quarter of their speed.
 """
 
 import contextlib
+import contextvars
 import functools
 import os
 import threading
@@ -13,22 +14,58 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import jax
+
 from jaxml._core import blocks, progress
+from jaxml._core.kernels import is_eager
 
 _LARGEST = 1024
+# These belong to a thread, so the pool's threads are handed the caller's.
+_SETTINGS: tuple[Any, ...] = (
+    jax.enable_x64,
+    jax.default_device,
+    jax.default_matmul_precision,
+    jax.numpy_dtype_promotion,
+    jax.numpy_rank_promotion,
+)
 _in_use = threading.Lock()
+_inside = contextvars.ContextVar("inside", default=False)  # one of the pool's threads
+
+
+def cores() -> int:
+    return min(os.cpu_count() or 1, 16) if blocks.on_cpu() else 1
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads, so each has its own pool."""
+    return ThreadPoolExecutor(cores(), "jaxml")
 
 
 def spread(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    """Map over the cores, for a function that releases the interpreter's lock."""
-    if len(items) == 1:
-        return [function(items[0])]
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 16))
+    """Map over the cores, for a function whose time goes on compiled kernels. A small kernel keeps
+    little more than one core busy."""
+    plain = is_eager() and jax.sharding.get_abstract_mesh().empty and not jax.config.jax_disable_jit  # type: ignore[attr-defined]
+    if min(len(items), cores()) < 2 or _inside.get() or not plain:
+        with progress.tracked(items, len(items)) as tracked:
+            return [function(item) for item in tracked]
+    settings = [(setting, setting.value) for setting in _SETTINGS]
+
+    def run(item: Any) -> Any:
+        _inside.set(True)
+        with progress.hidden(), contextlib.ExitStack() as stack:
+            for setting, value in settings:
+                stack.enter_context(setting(value))
+            return jax.block_until_ready(function(item))
+
+    pool = _pool(os.getpid())
+    futures = [pool.submit(contextvars.copy_context().run, run, item) for item in items]
     try:
-        with progress.tracked(pool.map(function, items), len(items)) as results:
-            return list(results)
+        with progress.tracked(futures, len(items)) as tracked:
+            return [future.result() for future in tracked]
     finally:
-        pool.shutdown(cancel_futures=True)
+        for future in futures:
+            future.cancel()
 
 
 @functools.cache

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import numpy as np
 from jax import Array
 
 from jaxml._core import blocks, inputs, loop, threads
-from jaxml._core.arrays import AnyArray, float_dtype, gather, is_traced, on_device, readable
+from jaxml._core.arrays import AnyArray, gather, is_traced, on_device, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
 from jaxml._core.kernels import compiled
@@ -84,7 +83,10 @@ def _fit_all(model: General, data: Data, weights: AnyArray, candidates: Grid, ke
         for fold in zip(*folds, strict=True)
         for candidate in range(count)
     ]
-    return Stacked(loop.in_chunks(loop.stack(_in_threads(jobs)), count))
+    # The user's functions may read any setting of this thread, so compile them in it.
+    program: Any = _fit_one.lower(*jobs[0]).compile() if len(jobs) > 1 else _fit_one
+    fits = threads.spread(lambda job: program(*job), jobs)
+    return Stacked(loop.in_chunks(loop.stack(fits), count))
 
 
 @compiled
@@ -99,18 +101,3 @@ def _fit_batched(
         )
 
     return loop.over(one_fold, folds)
-
-
-def _in_threads(jobs: list[tuple[Any, ...]]) -> list[Fit]:
-    """On CPU, a small fit keeps little more than one core busy, whether or not it is vmapped.
-    Whole fits side by side keep them all busy."""
-    if len(jobs) == 1:
-        return [_fit_one(*jobs[0])]
-    # JAX's settings belong to a thread, so trace and compile in this one.
-    program, wide = _fit_one.lower(*jobs[0]).compile(), float_dtype() == np.float64
-
-    def run(job: tuple[Any, ...]) -> Fit:
-        with jax.enable_x64(wide):
-            return jax.block_until_ready(program(*job))
-
-    return threads.spread(run, jobs)

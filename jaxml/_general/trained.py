@@ -48,7 +48,7 @@ class Trained(Supervised):
     ...     lambda key, X: jnp.zeros(X.shape[1]), lambda w, X: X @ w, losses.squared,
     ...     optax.sgd(0.1), steps=100,
     ... )
-    >>> print(f"{jaxml.fit(line, [[1], [2]], [3, 6]).params[0]:.3f}")
+    >>> print(f"{jaxml.fit(line, [[1.0], [2.0]], [3, 6]).params[0]:.3f}")
     3.000
     """
 

@@ -2,7 +2,8 @@
 
 import dataclasses
 import inspect
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +17,11 @@ from jaxml._core.data import Data
 from jaxml._core.kernels import kernel
 from jaxml._core.split import Split
 from jaxml._core.status import Code
-from jaxml._model import Batch, Readout
+from jaxml._model import Batch, Readout, is_stepwise
 from jaxml.metrics import Metric
 from jaxml.metrics._metric import BUILT_IN
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 _CELLS = 1 << 21  # Scores that are held at once.
 _ROW_MEANS = (
     metrics.accuracy,
@@ -41,6 +43,11 @@ class Scoring:
     @property
     def selector(self) -> Metric:
         return self.metrics[0][1]
+
+    @property
+    def is_squared_error(self) -> bool:
+        alone = len(self.metrics) == 1 and not self.per_target
+        return alone and self.selector == metrics.mean_squared_error
 
     @property
     def needs_many_rows(self) -> bool:
@@ -146,7 +153,17 @@ def _as_metric(given: Any, readout: Readout) -> Metric:
     return metric
 
 
-@kernel
+def _by_batch(function: Function) -> Function:
+    """Compile a function whole, unless its first argument is a batch that scores `stepwise`."""
+    whole = kernel(function)
+
+    def run(batch: Batch, *arguments: Any, **options: Any) -> Any:
+        return (function if is_stepwise(batch) else whole)(batch, *arguments, **options)
+
+    return cast(Function, run)
+
+
+@_by_batch
 def score(
     batch: Batch, data: Data, split: Split, *, scoring: Scoring, training: bool = False
 ) -> Array:
@@ -159,21 +176,42 @@ def score(
         weights = jnp.where(used, gather(data.weights, rows), 0)
         return score_fit(batch, data, fold, rows, weights, scoring)
 
-    return lax.map(one_fold, _held_out(split))
+    return loop.each(one_fold, _held_out(split), given=(batch, data, split))
 
 
 def score_fit(
     batch: Batch, data: Data, fit: Array, rows: Array, weights: Array, scoring: Scoring
 ) -> Array:
     """(candidates, metrics, 1 or targets) on some weighted rows."""
-    count, y, scores = batch.status.shape[1], gather(data.y, rows), batch.scorer(data, fit, rows)
+    values = None
+    if scoring.is_squared_error and hasattr(batch, "squared_errors"):
+        values = batch.squared_errors(data, fit, rows, weights)
+    if values is None:
+        measure, count = (
+            _compiled_of_scores if is_stepwise(batch) else _of_scores,
+            batch.status.shape[1],
+        )
+        values = measure(
+            batch.scorer(data, fit, rows), data, rows, weights, scoring=scoring, count=count
+        )
+    else:
+        values = values[:, None, None]
+    failed = gather(batch.status, fit)[:, None, None] >= Code.DIVERGED.value
+    return jnp.where(failed, jnp.nan, values)
+
+
+def _of_scores(
+    scores: Any, data: Data, rows: Array, weights: Array, *, scoring: Scoring, count: int
+) -> Array:
+    y = gather(data.y, rows)
     measure = jax.vmap(lambda own: scoring(data, y, own, weights))
     cells = _CELLS if blocks.on_cpu() else 32 * _CELLS
     size = blocks.even(count, cells // (y.size * max(len(data.classes or ()) - 1, 1)))
     choices = loop.in_chunks(np.arange(count, dtype=np.int32)[:, None], size)
-    values = loop.unchunk(lax.map(lambda chunk: measure(scores(chunk)), choices), count)
-    failed = gather(batch.status, fit)[:, None, None] >= Code.DIVERGED.value
-    return jnp.where(failed, jnp.nan, values)
+    return loop.unchunk(lax.map(lambda chunk: measure(scores(chunk)), choices), count)
+
+
+_compiled_of_scores = kernel(_of_scores)
 
 
 @kernel
@@ -187,13 +225,13 @@ def _held_out(split: Split) -> tuple[AnyArray, ...]:
     return np.arange(count, dtype=np.int32), split.bounds[:count], split.bounds[1 : count + 1]
 
 
-@kernel
+@_by_batch
 def _scores_by_fold(batch: Batch, data: Data, split: Split, choices: Array) -> Array:
     def one_fold(part: tuple[Array, Array, Array]) -> Array:
         rows = split.rows(*part[1:], split.capacity)[0]
         return batch.scorer(data, part[0], rows)(choices).swapaxes(0, 1)
 
-    return lax.map(one_fold, _held_out(split))
+    return loop.each(one_fold, _held_out(split), given=(batch, data, split))
 
 
 @loop.staged

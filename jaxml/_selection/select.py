@@ -48,9 +48,9 @@ class Ranking(NamedTuple):
         return choice.best(losses, self.numeric.get(self.strength or ""), metric)
 
 
+@memo.scope()
 def select(studies: list[Study], axes: Axes) -> CrossValidation:
-    with memo.scope():
-        found = loop.collect(lambda study: study.search(axes.batched, axes.candidates()), studies)
+    found = loop.collect(lambda study: study.search(axes.batched, axes.candidates()), studies)
     ranking = Ranking.of([table for table, _ in found], axes)
     table, places, positions, numeric, other = ranking
     total, scoring, name = len(table.status), studies[0].scoring, ranking.strength

@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from jaxml._core import blocks, distances
 from jaxml._core.kernels import kernel
+from jaxml._core.linalg import matmul
 from jaxml._core.pytree import evolve, frozen, static
 
 
@@ -48,7 +49,11 @@ class Centroids:
 
     def row(self, slot: Array) -> Array:
         own = lax.dynamic_slice_in_dim(self.columns, slot, 1, axis=1)
-        return distances.by_differences(own, self.columns)[0] * _ward(self.sizes[slot], self.sizes)
+        if len(own) <= distances.UNROLLED:
+            squares = distances.by_differences(own, self.columns)
+        else:
+            squares = matmul(jnp.ones_like(own.T), (own - self.columns) ** 2)
+        return squares[0] * _ward(self.sizes[slot], self.sizes)
 
     def merged(self, a: Array, b: Array) -> "Centroids":
         first, second = self.columns[:, a], self.columns[:, b]
@@ -96,9 +101,12 @@ class Matrix:
 
 
 @partial(kernel, hot=True)
+def of_centroids(points: Array, sizes: Array) -> tuple[Array, Array]:
+    return _agglomerate(Centroids(points.T, sizes))
+
+
+@partial(kernel, hot=True)
 def of_points(points: Array, sizes: Array, *, method: str) -> tuple[Array, Array]:
-    if method == "ward":
-        return _agglomerate(Centroids(points.T, sizes))
     n, size = len(points), blocks.rows(len(points), len(points))
 
     def fill(number: Array, values: Array) -> Array:

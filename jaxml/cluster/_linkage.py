@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml._core import blocks, inputs
+from jaxml._core import blocks, distances, inputs
 from jaxml._core.arrays import (
     AnyArray,
     as_float,
@@ -52,16 +52,20 @@ def linkage(
             f"This linkage takes from 2 to {most:,} rows, not {n:,}. For more, cluster the "
             "centres of KMeans."
         )
+    matrix_bytes = 2 * n * n * float_dtype().itemsize
     if most == _MOST_ROWS:
-        blocks.require_room(2 * n * n * float_dtype().itemsize, "The distances", "Use fewer rows")
+        blocks.require_room(matrix_bytes, "The distances", "Use fewer rows")
     sizes, valid = inputs.as_weights(sample_weight, n)
     valid &= inputs.require(sizes > 0, sizes, "sample_weight", "be positive here")
     if from_points:
         points, finite = as_points(X)
-        found, gain = (
-            _chain.of_points(coordinates(points), as_float(sizes), method=method),
-            points.gain[0],
-        )
+        rows, gain = coordinates(points), points.gain[0]
+        # With many columns, it is quicker to keep the distances than to find them again.
+        stored = rows.shape[1] > distances.UNROLLED and matrix_bytes <= blocks.working_bytes()
+        if method == "ward" and not stored:
+            found = _chain.of_centroids(rows, as_float(sizes))
+        else:
+            found = _chain.of_points(rows, as_float(sizes), method=method)
     else:
         values, finite = _as_distances(X, n)
         gain = gain_for(namespace(values).frexp(values.max())[1], np.ones((), int))

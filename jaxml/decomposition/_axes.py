@@ -1,9 +1,12 @@
 """Three ways to the leading axes of a weighted design."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
 
 from jaxml._core import loop
 from jaxml._core.arrays import AnyArray, readable
@@ -16,7 +19,7 @@ from jaxml._core.split import Split
 from jaxml.optimize._optimality import epsilon
 
 _MOST_PASSES = 100
-_GAIN = 1e-5  # Iteration stops when a pass raises no variance by this share of itself.
+_GAIN = 1e-5  # Iteration stops when a pass moves no variance by this share of itself.
 
 
 @frozen
@@ -41,8 +44,7 @@ def by_covariance(X: Design, weights: AnyArray, *, k: int, by_qr: bool) -> tuple
     """For tall X. Also says whether the least variance is near the rounding of the greatest."""
     mean, total, matrix = _moments(X, weights, "root" if by_qr else "gram")
     directions, variances = readable((_singular if by_qr else _eigen)(matrix, k=k))
-    doubtful = ~(variances[-1] > 1e3 * epsilon() * variances[0])
-    return Axes(directions, variances, total, mean, np.int32(0), np.True_), doubtful
+    return Axes(directions, variances, total, mean, np.int32(0), np.True_), _doubtful(variances)
 
 
 @kernel
@@ -58,23 +60,40 @@ def _singular(root: Array, *, k: int) -> tuple[Array, Array]:
 
 
 @kernel
-def by_rows(X: Design, weights: Array, *, k: int) -> Axes:
-    """For wide dense X."""
-    shares, rows = weights / weights.sum(), X.rows(jnp.arange(len(weights)))
+def by_rows(X: Design, weights: Array, *, k: int, by_qr: bool) -> tuple[Axes, Array]:
+    """`by_covariance` for wide dense X, from the products of its rows."""
+    shares, rows = weights / weights.sum(), X.columns()
     anchor = rows[shares.argmax()]  # From a real row, a constant column stays exactly constant.
     rows = jnp.where(shares[:, None] > 0, rows - anchor[None], 0)
     mean = matmul(shares, rows)
     root = (rows - mean[None]) * jnp.sqrt(shares)[:, None]
-    return Axes(
-        *_singular(root, k=k), jnp.sum(root**2), anchor + mean, jnp.int32(0), jnp.array(True)
-    )
+    if by_qr:
+        (directions, variances), total = _singular(root, k=k), jnp.sum(root**2)
+    else:
+        products = einsum("ip,jp->ij", root, root)
+        (mixes, variances), total = _eigen(products, k=k), products.trace()
+        directions = jnp.linalg.qr(matmul(mixes, root).T)[0].T
+    axes = Axes(directions, variances, total, anchor + mean, jnp.int32(0), jnp.array(True))
+    return axes, _doubtful(variances)
+
+
+def _doubtful(variances: AnyArray) -> AnyArray:
+    return ~(variances[-1] > 1e3 * epsilon() * variances[0])
 
 
 def by_iteration(X: Design, weights: AnyArray, key: Array, k: int) -> Axes:
-    """Subspace iteration from a random start. It only multiplies by X."""
+    """Subspace iteration with momentum, from a random start. It only multiplies by X."""
     mean, total, _ = _moments(X, weights, "diagonal")
     directions, variances, passes, converged = _iterate(X, weights, mean, key, k=k)
     return Axes(directions, variances, total, mean, passes, converged)
+
+
+class _Search(NamedTuple):
+    following: Array  # (size, p) spans the next basis
+    basis: Array  # (size, p)
+    variances: Array  # (k,)
+    passes: Array
+    converged: Array
 
 
 @kernel
@@ -91,25 +110,24 @@ def _iterate(X: Design, weights: Array, mean: Array, key: Array, *, k: int) -> t
 
         return X.reduce(add, jnp.zeros_like(V), size)
 
-    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        V = jnp.linalg.qr(state[0].T)[0].T
+    def step(state: _Search) -> _Search:
+        Q, R = jnp.linalg.qr(state.following.T)
+        V, earlier = (
+            Q.T,
+            jnp.nan_to_num(solve_triangular(R, state.basis, trans=1), posinf=0, neginf=0),
+        )
         image = covariance_times(V)
         rotation, values = _eigen(einsum("ip,jp->ij", V, image), k=size)
-        gained = values[:k] - state[2] > _GAIN * values[:k] + 4 * epsilon() * values[0]
-        return (
-            matmul(rotation, image),
-            matmul(rotation[:k], V),
-            values[:k],
-            state[3] + 1,
-            ~gained.any(),
+        # Chebyshev's recurrence damps every variance below the least that the basis holds.
+        least = jnp.where(values[-1] > 1e3 * epsilon() * values[0], values[-1], 0)
+        following = matmul(rotation, image - least / 2 * V - (least / 4) ** 2 * earlier)
+        moved = (
+            jnp.abs(values[:k] - state.variances) > _GAIN * values[:k] + 4 * epsilon() * values[0]
         )
+        return _Search(following, matmul(rotation, V), values[:k], state.passes + 1, ~moved.any())
 
     start = jax.random.normal(key, (size, X.shape[1]), mean.dtype)
-    state: tuple[Array, ...] = (
-        start,
-        start[:k],
-        jnp.full(k, -jnp.inf, mean.dtype),
-        jnp.int32(0),
-        jnp.array(False),
-    )
-    return lax.while_loop(lambda s: ~s[4] & (s[3] < _MOST_PASSES), step, state)[1:]
+    unknown = jnp.full(k, -jnp.inf, mean.dtype)
+    state = _Search(start, jnp.zeros_like(start), unknown, jnp.int32(0), jnp.array(False))
+    state = lax.while_loop(lambda s: ~s.converged & (s.passes < _MOST_PASSES), step, state)
+    return state.basis[:k], state.variances, state.passes, state.converged

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -137,15 +138,12 @@ class PCA(Step):
                 f"The exact PCA takes up to {_LARGEST_EXACT:,} sparse columns. Leave solver unset."
             )
         with serial_lapack(min(n, p)):
-            if p > n and not (X.sparse or X.sharded):
-                axes = _axes.by_rows(X, data.weights, k=k)
-            else:
-                axes, doubtful = _axes.by_covariance(X, data.weights, k=k, by_qr=False)
-                axes = loop.when(
-                    doubtful,
-                    lambda _: _axes.by_covariance(X, data.weights, k=k, by_qr=True)[0],
-                    axes,
-                )
+            wide = p > n and not (X.sparse or X.sharded)
+            find = partial(_axes.by_rows if wide else _axes.by_covariance, X, data.weights, k=k)
+            # Centring leaves the last of n variances at zero.
+            axes, doubtful = find(by_qr=k == n)
+            if k < n:
+                axes = loop.when(doubtful, lambda _: find(by_qr=True)[0], axes)
             return _as_fit(axes, data, self.whiten, epsilon() * (4 + max(n / 1000, p) ** 0.5))
 
 

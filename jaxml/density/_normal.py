@@ -12,11 +12,12 @@ from jaxml._core.arrays import as_float, divide, is_traced
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
 from jaxml._core.kernels import kernel
-from jaxml._core.linalg import einsum, matmul
+from jaxml._core.linalg import cholesky, einsum, inverse_root, matmul
 from jaxml._core.moments import Moments, fold_moments
-from jaxml._core.pytree import frozen, static
+from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split
 from jaxml._core.status import Code, Outcome, Status, explain
+from jaxml._core.threads import serial_lapack
 from jaxml._model import Fit, Model
 from jaxml.optimize._optimality import root_noise
 
@@ -60,10 +61,24 @@ class Normal(Model):
         n, p = data.X.shape
         if not self.diagonal:
             blocks.require_room(32 * p * p, "A full covariance", "Use diagonal=True")
-        form: Any = "diagonal" if self.diagonal else "root"
-        moments = loop.take(fold_moments(data.X, None, data.weights, Split.whole(n), form), 0)
-        noise = root_noise(n, p)
-        return _as_fit(moments, data.X.frame(), as_float(self.ridge), data.valid, noise)
+
+        def measure(form: Any) -> Moments:
+            return loop.take(fold_moments(data.X, None, data.weights, Split.whole(n), form), 0)
+
+        with serial_lapack(p):
+            moments = measure("diagonal" if self.diagonal else "gram")
+            if not self.diagonal:
+                moments, doubtful = _with_root(moments)
+                moments = loop.when(doubtful, lambda _: measure("root"), moments)
+            frame, ridge = data.X.frame(), as_float(self.ridge)
+            return _as_fit(moments, frame, ridge, data.valid, root_noise(n, p))
+
+
+@kernel
+def _with_root(moments: Moments) -> tuple[Moments, Array]:
+    """From a Gram matrix, and whether the columns are so correlated that they need QR."""
+    inflation = jnp.sum(inverse_root(moments.matrix) ** 2, axis=0) * moments.squares
+    return evolve(moments, matrix=cholesky(moments.matrix).T), ~(inflation.max() < 100)
 
 
 @kernel
@@ -96,14 +111,16 @@ def log_density(fit: NormalFit, X: Any) -> Array:
     if not is_traced(fit.status) and not fit.converged:
         raise ValueError(f"There is no density: {explain(fit.status.code)}.")
     inputs.require_dense(X, "X")
-    return _log_density(fit, features.as_design_like(X, fit.origin, fit.feature_names))
+    design = features.as_design_like(X, fit.origin, fit.feature_names)
+    with serial_lapack(len(fit.mean)):
+        return jax.block_until_ready(_log_density(fit, design))
 
 
 @kernel
 def _log_density(fit: NormalFit, X: Any) -> Array:
     z, logs = (X.columns() - fit.centre[None]) / fit.scale[None], jnp.log(fit.scale)
     if fit.root is not None:
-        z = jax.lax.linalg.triangular_solve(fit.root, z, lower=False)
+        z = matmul(z, jax.lax.linalg.triangular_solve(fit.root, jnp.eye(len(logs), dtype=z.dtype)))
         logs += jnp.log(jnp.abs(fit.root.diagonal()))
     values = -(jnp.sum(z**2, axis=1) + len(logs) * float(np.log(2 * np.pi))) / 2 - logs.sum()
     return jnp.where(fit.converged, values, jnp.nan)

@@ -42,12 +42,14 @@ def with_replacement(weights: Any, groups: Any, count: int, key: Any) -> Iterato
     """Bootstrap draws of the rows or groups that have weight, tested on those left out."""
     weighed, rng = np.asarray(weights) > 0, inputs.generator(key)
     units = np.arange(len(weighed)) if groups is None else groups
-    pool = np.unique(units[weighed])
+    pool, places = np.unique(units[weighed], return_inverse=True)
     if len(pool) < 2:
         raise ValueError("The bootstrap needs at least two rows or groups with weight.")
     for _ in range(count):
-        chosen = pool[rng.integers(len(pool), size=len(pool))]
-        copies = np.bincount(chosen, minlength=units.max() + 1)[units] * weighed
+        copies = np.bincount(rng.integers(len(pool), size=len(pool)), minlength=len(pool))
+        if groups is not None or len(pool) < len(weighed):
+            copies, drawn = np.zeros(len(weighed), int), copies
+            copies[weighed] = drawn[places]
         yield Draw(copies, (copies == 0) & weighed)
 
 

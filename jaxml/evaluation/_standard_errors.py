@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jaxml import losses
-from jaxml._core.arrays import float_dtype
+from jaxml._core.kernels import kernel
 
 _LIKELIHOODS = losses.squared, losses.logistic, losses.softmax_cross_entropy, losses.poisson
 
@@ -108,15 +108,14 @@ def _derivatives(loss: Any, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarr
     """Of each row's loss in its scores: (n, outputs) and (n, outputs, outputs)."""
     if loss == losses.squared:
         return scores - y[:, None], np.ones((len(y), 1, 1))
-
-    def example(scores: jax.Array, y: jax.Array) -> jax.Array:
-        return (
-            loss(scores, y)
-            if loss.task == "multiclass"
-            else loss(scores[0], y.astype(float_dtype()))
-        )
-
-    both = jax.jit(jax.vmap(lambda *row: (jax.grad(example)(*row), jax.hessian(example)(*row))))
-    slope, second = (np.asarray(a, float) for a in both(scores, y))
+    slope, second = (np.asarray(a, float) for a in _by_row(scores, y, loss=loss))
     first = int(loss == losses.softmax_cross_entropy)
     return slope[:, first:], second[:, first:, first:]
+
+
+@kernel
+def _by_row(scores: Any, y: Any, *, loss: losses.Loss) -> tuple[jax.Array, ...]:
+    y = y if loss.task == "multiclass" else y.astype(scores.dtype)
+    return tuple(
+        jax.vmap(derivative(loss.example))(scores, y) for derivative in (jax.grad, jax.hessian)
+    )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxml._core import blocks, progress
+from jaxml._core import blocks, memo, progress
 from jaxml._core.arrays import as_float, readable
 from jaxml._core.kernels import kernel
 from jaxml._core.pytree import evolve
@@ -120,6 +120,7 @@ class Tuning:
         )
         return Tuned(test, train, promised, params, status, self.keep and self.keep(fit))
 
+    @memo.scope()
     def _together(self, draws: list[Draw]) -> list[Tuned]:
         """Each draw's inner folds and then the draw itself are consecutive fits of one batch."""
         plan, fits, ends = self.plan, [], [0]

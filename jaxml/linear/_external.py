@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -60,8 +59,9 @@ def _solve(
             hidden = jnp.abs(change - trapezoid) < 8 * epsilon() * jnp.abs(anchor.loss)
             return jnp.where(hidden, trapezoid, change)[0, 0], slope
 
-        loss = jax.custom_jvp(lambda step: measure(step)[0])
-        loss.defjvps(lambda tangent, _, step: jnp.sum(measure(step)[1] * tangent))
+        def loss(step: Array) -> Array:
+            value, slope = measure(fixed := lax.stop_gradient(step))
+            return value + jnp.sum(slope * (step - fixed))
 
         def settled(before: _descent.Iterate, after: _descent.Iterate) -> Array:
             stuck = (after.value == before.value) & (after.iterations > 1)

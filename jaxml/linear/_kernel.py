@@ -24,6 +24,7 @@ from jaxml.optimize._conjugate_gradients import dot, each
 from jaxml.optimize._lbfgs import Progress, choose
 from jaxml.optimize._optimality import Limits
 
+_SAMPLED = 4096
 _MOST_STEPS = 300  # What is slower than this has columns in uneven units, which L-BFGS evens out.
 
 
@@ -73,8 +74,7 @@ def solve_path(
     level = readable(null.point.u)[..., -1:]
     zeros = np.zeros((*level.shape[:-1], len(problem.y)), level.dtype)
     memo = _Dual(zeros, zeros, level), _Dual(zeros, zeros, np.zeros(level.shape, level.dtype))
-    columns = 8 if blocks.on_cpu() else 64  # What a product takes at the price of one.
-    size = blocks.even(len(strengths.l2), columns // level.size)
+    size = blocks.even(len(strengths.l2), blocks.lanes() // level.size)
     return _smooth.along(solve, (null, memo), strengths, size, (problem, limits))
 
 
@@ -108,11 +108,11 @@ def _descend(
         return point.image + jnp.where(problem.folds.absent[:, None, :, None], ABSENT, point.level)
 
     def loss(point: _Dual) -> Array:
-        values = problem.by_row(problem.example, scores(point), problem.y)
+        values = problem.by_row(problem.loss.example, scores(point), problem.y)
         return jnp.where(weights[:, 0] > 0, weights[:, 0] * values, 0).sum(axis=-1)
 
     def slope(scores: Array) -> Array:
-        slopes = problem.by_row(jax.grad(problem.example), scores, problem.y)
+        slopes = problem.by_row(jax.grad(problem.loss.example), scores, problem.y)
         return jnp.where(weights > 0, slopes, 0)
 
     def search(point: _Dual, way: _Dual, going: Array) -> tuple[_Dual, Array, Array]:
@@ -156,9 +156,17 @@ def _descend(
         yardstick = _optimality.yardstick(spread, curvature, jnp.sqrt(weights) * point.image)
         # The margin is for rounding.
         bound = jnp.repeat(limits.tol / 2 * yardstick[..., None], shape[2], axis=2)
-        beyond = (jnp.abs(gradient * inverse) > bound.reshape(1, -1)).any(axis=0).reshape(shape)
-        beyond |= problem.intercept & (jnp.abs((weights * slopes).sum(axis=-1)) > bound)
-        going = beyond.any(axis=2) & (value > enough)
+
+        def beyond_every(step: int) -> Array:
+            pulls = jnp.abs(gradient[::step] * inverse[::step])
+            found = (pulls > bound.reshape(1, -1)).any(axis=0).reshape(shape)
+            found |= problem.intercept & (jnp.abs((weights * slopes).sum(axis=-1)) > bound)
+            return found.any(axis=2)
+
+        # Until the last few steps, a sample of the columns shows that there is more to do.
+        beyond = beyond_every(blocks.count(len(inverse), _SAMPLED))
+        beyond = loop.when((state.going & ~beyond).any(), lambda _: beyond_every(1), beyond)
+        going = beyond & (value > enough)
         size = dot(steepest, image)
         turn = jnp.maximum(
             divide(size - dot(state.steepest, image), state.size), 0

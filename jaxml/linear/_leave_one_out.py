@@ -135,7 +135,7 @@ def _by_gram(
 
     start = jnp.zeros((len(strengths), *y.shape), y.dtype), jnp.ones((), y.dtype)
     scores, gap = X.reduce_dense(visit, start, blocks.rows(len(y), max(len(gram), 256, y.shape[1])))
-    error = _ridge.rounding_error(spectrum, strengths, gains(strengths), False).max()
+    error = _ridge.rounding_error(spectrum, strengths, gains(strengths), gram).max()
     return scores, divide(10 * error, jnp.maximum(gap, 0), jnp.inf)
 
 

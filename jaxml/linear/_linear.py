@@ -17,10 +17,11 @@ from jaxml._core.split import Split
 from jaxml._core.threads import serial_lapack
 from jaxml._model import Fit, Grid, Model, Readout
 from jaxml.linear import _implicit, _leave_one_out, _one_step, _routes
+from jaxml.linear._batch import LinearBatch
 from jaxml.linear._fit import Settings
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._path import StrengthPath, strength_path
-from jaxml.linear._solutions import LinearBatch, invalidate
+from jaxml.linear._solutions import invalidate
 from jaxml.optimize import gradient_descent
 from jaxml.optimize._optimality import Limits, default_tol
 
@@ -248,6 +249,10 @@ class Linear(Model):
         # Class weights enter this model's standard deviations, but not a separate step's.
         same = self.intercept and (self.standardize is not False or self.class_weight is None)
         return evolve(self, standardize=True) if same else None
+
+    def _takes_by_fold(self, data: Data) -> bool:
+        sparse = getattr(data.X, "sparse", False)
+        return sparse and not _routes.has_gram(data.X) and self.unpenalised == 0
 
     def _batches(self, name: str, values: Any) -> bool:
         return name in _BATCHED

@@ -135,7 +135,7 @@ def _recedes(problem: Problem, u: Array, step: Array) -> Array:
 
     def rise(block: Block) -> Array:
         scores = jnp.concatenate([far(block)[0], here(block)[0]])
-        after, before = problem.by_row(problem.example, scores, block.take(problem.y))
+        after, before = problem.by_row(problem.loss.example, scores, block.take(problem.y))
         return after - before
 
     return (reach > 0.1) & (largest(rise) < 0.05)

@@ -77,8 +77,8 @@ def _step(problem: Problem, u: Array, strength: Strengths) -> Array:
             block.take(problem.y),
             block.take(problem.folds.weights)[0],
         )
-        slope = problem.by_row(jax.grad(problem.example), scores, y)
-        second = problem.by_row(jax.hessian(problem.example), scores, y)
+        slope = problem.by_row(jax.grad(problem.loss.example), scores, y)
+        second = problem.by_row(jax.hessian(problem.loss.example), scores, y)
         rows = pad((block.values - scale.centre) * scale.inverse, problem.intercept)
         Z = einsum("bj,mkj->bkm", rows, root.reshape(-1, outputs, size))
         reach = weights[:, None, None] * einsum("bkm,blm->bkl", Z, Z)

@@ -49,6 +49,7 @@ class Folded:
     weights: Array  # (n,) adding up to one
     scale: Scaling
     lacking: Array  # (classes,) those that the training rows do not have
+    number: AnyArray  # ()
 
     @property
     def absent(self) -> Array:
@@ -76,7 +77,8 @@ class Problem:
 
     def with_fold(self, fold: Folded) -> "Problem":
         """The problem of one fold alone."""
-        return evolve(self, folds=jax.tree.map(lambda leaf: leaf[None], fold))
+        folds = jax.tree.map(lambda leaf: leaf[None], evolve(fold, number=0 * fold.number))
+        return evolve(self, X=self.X.of_fold(fold.number), folds=folds)
 
     def on_columns(self, index: Array) -> "Problem":
         scale = loop.take(self.folds.scale, np.s_[:, index])
@@ -88,13 +90,6 @@ class Problem:
 
         l1 = at(strengths.l1, self.folds.scale.l1) if self.has_l1 else None
         return Penalty(l1, at(strengths.l2, self.folds.scale.l2), strengths.l2[None, :])
-
-    def example(self, scores: Array, y: Array) -> Array:
-        """The loss of one example's scores (outputs,)."""
-        value = self.loss(scores if self.loss.task == "multiclass" else scores[0], y)
-        if jnp.size(value) != 1:
-            raise ValueError(f"The loss must give one number for one example, not {value.shape}.")
-        return jnp.reshape(value, ()).astype(scores.dtype)
 
     def by_row(self, function: Callable[[Array, Array], Any], scores: Array, y: Array) -> Any:
         """`function` of each example, for scores (..., outputs, rows). Rows stay the last axis."""
@@ -117,7 +112,7 @@ class Problem:
         def add(totals: tuple[Array, ...], block: Block) -> tuple[Array, ...]:
             weights = block.weights(self.folds.weights)[:, None]
             loss, slope = self.by_row(
-                jax.value_and_grad(self.example), scores(block), block.take(self.y)
+                jax.value_and_grad(self.loss.example), scores(block), block.take(self.y)
             )
             # Selecting, not multiplying: a held-out row may have overflowed.
             loss = jnp.where(weights > 0, weights * loss, 0)
@@ -143,7 +138,9 @@ class Problem:
 
         def add(total: Array, block: Block) -> Array:
             weights = block.weights(self.folds.weights)[None]
-            second = self.by_row(jax.hessian(self.example), scores(block)[0, 0], block.take(self.y))
+            second = self.by_row(
+                jax.hessian(self.loss.example), scores(block)[0, 0], block.take(self.y)
+            )
             second = jnp.where(weights > 0, weights * second, 0)
             if averaged:
                 second = jnp.trace(second)[None, None] / outputs
@@ -187,7 +184,9 @@ def prepare(
     if with_gram:
         gram = xp.pad(normal_equations(objective, moments, scale)[0], [(0, 0), (0, 1), (0, 1)])
         gram = add_diagonal(gram, pad(xp.zeros_like(scale.l2), 1))
-    return on_device((Folded(weights, scale, lacking), gram))
+    return on_device(
+        (Folded(weights, scale, lacking, np.arange(len(weights), dtype=np.int32)), gram)
+    )
 
 
 @loop.staged
@@ -222,7 +221,7 @@ def _best_constant(problem: Problem, weights: Array) -> Array:
 
     def bisect(state: tuple[Array, ...]) -> tuple[Array, ...]:
         level, low, high, _, steps = state
-        slopes = problem.by_row(jax.grad(problem.example), jnp.full((1, len(y)), level), y)[0]
+        slopes = problem.by_row(jax.grad(problem.loss.example), jnp.full((1, len(y)), level), y)[0]
         slopes = jnp.where(weights > 0, weights * slopes, 0)
         rising = jnp.where(jnp.isnan(slopes.sum()), level > 0, slopes.sum() > 0)
         low, high = jnp.where(rising, low, level), jnp.where(rising, level, high)

@@ -16,8 +16,9 @@ from jaxml._core.linalg import einsum
 from jaxml._core.moments import fold_moments
 from jaxml._core.split import Split
 from jaxml._core.status import Code
+from jaxml.linear._factors import Factors
 from jaxml.linear._objective import Objective, Scaling, normal_equations, scaling, uncentred
-from jaxml.linear._solutions import Factors, Solutions
+from jaxml.linear._solutions import Solutions
 from jaxml.optimize import _spectrum
 from jaxml.optimize._optimality import epsilon, root_noise
 
@@ -52,7 +53,7 @@ def _solve(
     def one_fold(items: tuple[Array, Array, Scaling]) -> tuple[Any, Array]:
         return _shrink(*items, strengths, noise, factored=objective.factored)
 
-    slopes, error = loop.each(one_fold, (matrix, targets, scale), given=strengths)
+    slopes, error = loop.each(one_fold, (matrix, targets, scale), given=strengths, apart=p >= 128)
     level = xp.repeat((moments.mean - rest)[:, None, p:], len(strengths), axis=1)
     if not objective.factored:
         level = level - einsum("fctp,fp->fct", slopes, scale.centre)
@@ -69,12 +70,15 @@ def _shrink(
 ) -> tuple[Array | Factors, Array]:
     """One fold's slopes and their rounding error. `matrix` is a root if `noise` is given."""
     if noise is None:
-        spectrum = _spectrum.from_gram(matrix, scale.l2, strengths.max())
+        spectrum = _spectrum.from_gram(matrix, scale.l2, strengths.max(), strengths.size == 1)
         images = spectrum.basis
     else:
         spectrum, images = _spectrum.from_root(matrix, scale.l2, strengths.max(), noise)
     projections, gains = einsum("it,ir->tr", targets, images), _spectrum.gains(spectrum, strengths)
-    error = rounding_error(spectrum, strengths, gains, noise is not None) + 0 * projections.sum()
+    error = (
+        rounding_error(spectrum, strengths, gains, matrix if noise is None else None)
+        + 0 * projections.sum()
+    )
     basis = spectrum.basis * scale.inverse[:, None]
     if factored:
         return Factors(basis, gains, projections, scale.centre), error
@@ -82,12 +86,13 @@ def _shrink(
 
 
 def rounding_error(
-    spectrum: _spectrum.Spectrum, strengths: Array, gains: Array, by_qr: bool
+    spectrum: _spectrum.Spectrum, strengths: Array, gains: Array, gram: Array | None
 ) -> Array:
-    """An estimate of the relative error of each candidate, from its largest variance inflation."""
-    inflation = einsum("ctr,pr->ctp", gains, spectrum.basis**2).max(axis=(1, 2))
-    condition = inflation * np.sqrt(len(spectrum.basis))
-    if by_qr:
+    """An estimate of the relative error of each candidate, from its largest variance inflation.
+    `gram` is None if the spectrum came from a root."""
+    squares = spectrum.basis**2 * (1 if gram is None else gram.diagonal()[:, None])
+    condition = einsum("ctr,pr->ctp", gains, squares).max(axis=(1, 2)) * len(squares) ** 0.5
+    if gram is None:
         return epsilon() * jnp.sqrt(condition)
     # Rounding in the eigenvalues is relative to the largest. None may be lost in it.
     least = (spectrum.data[None] + strengths.min(axis=1)[:, None] * spectrum.penalty[None]).min(1)

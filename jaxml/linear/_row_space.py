@@ -4,10 +4,10 @@ The penalised coefficients lie in the span of the n training rows, so each fold 
 on n rotated columns, beside any columns that are not penalised.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -20,16 +20,28 @@ from jaxml._core.kernels import kernel
 from jaxml._core.linalg import einsum, matmul
 from jaxml._core.pytree import evolve, frozen
 from jaxml._core.split import Split
+from jaxml.linear._factors import Factors
 from jaxml.linear._objective import Objective
 from jaxml.linear._problem import Folded, prepare
-from jaxml.linear._solutions import Factors, Solutions
+from jaxml.linear._solutions import Solutions
 from jaxml.optimize._optimality import epsilon
+
+_MOST_APART = 1 << 23  # Values of X. Each thread holds a scaled copy.
 
 
 @frozen
 class _Rotation:
     X: Dense  # (n, r) the centred columns of the small problem
-    basis: Array  # (p, r) from its slopes to the design's
+    mix: Array  # (n, n) from its first n slopes to a weight for each of `rows`
+    rows: Array  # (n, p) in which the penalty is uniform
+    units: Array  # (p,) from slopes on those to the design's
+    free: tuple[Array, Array]  # the columns that the other slopes belong to, and their scales
+
+    def widen(self, slopes: Array) -> Array:
+        """The design's slopes (k, p) from those of the small problem (k, r)."""
+        n, (columns, sizes) = len(self.mix), self.free
+        wide = matmul(einsum("kr,nr->kn", slopes[:, :n], self.mix), self.rows) * self.units[None]
+        return wide.at[:, columns].add(slopes[:, n:] * sizes[None]) if len(columns) else wide
 
 
 def free_columns(objective: Objective) -> int:
@@ -44,11 +56,16 @@ def solve(
     solve_tall: Callable[[Objective, Data, Split], Solutions],
 ) -> Solutions:
     def one_fold(items: tuple[Folded, Array]) -> Solutions:
-        small, rotated, basis = _reduce(objective, data, *items)
+        small, rotated, rotation = _reduce(objective, data, *items)
         found = solve_tall(small, rotated, Split.whole(len(data.y)))
-        return _unrotate(loop.take(found, 0), basis, items[0].scale.centre)
+        return _unrotate(loop.take(found, 0), rotation, items[0].scale.centre)
 
-    return loop.each(one_fold, _folds(objective, data, split), given=(objective, data, solve_tall))
+    return loop.each(
+        one_fold,
+        _folds(objective, data, split),
+        given=(objective, data, solve_tall),
+        apart=math.prod(data.X.shape) <= _MOST_APART,
+    )
 
 
 def reduced(objective: Objective, data: Data) -> tuple[Objective, Data]:
@@ -65,7 +82,7 @@ def _folds(objective: Objective, data: Data, split: Split) -> tuple[Folded, Arra
 
 def _reduce(
     objective: Objective, data: Data, fold: Folded, weights: Array
-) -> tuple[Objective, Data, Array]:
+) -> tuple[Objective, Data, _Rotation]:
     n, free = data.X.shape[0], free_columns(objective)
     small = evolve(
         objective,
@@ -79,7 +96,7 @@ def _reduce(
     rotate = partial(_rotate, objective, data.X, fold, weights)
     rotation, doubtful = rotate(by_qr=False)
     rotation = loop.when(doubtful, lambda _: rotate(by_qr=True)[0], rotation)
-    return small, evolve(data, X=rotation.X, weights=weights), rotation.basis
+    return small, evolve(data, X=rotation.X, weights=weights), rotation
 
 
 @kernel
@@ -95,32 +112,30 @@ def _rotate(
         # Householder reflections stay accurate for columns of any size if the largest go first.
         order = jnp.argsort(-jnp.sum(Z**2, axis=0))
         Q, R = jnp.linalg.qr(Z[:, order].T)
-        columns, basis, doubtful = R.T, Q[jnp.argsort(order)], False
+        columns, mix, rows = R.T, jnp.eye(len(R), dtype=R.dtype), Q[jnp.argsort(order)].T
+        doubtful = False
     else:
         values, vectors = jnp.linalg.eigh(einsum("ip,jp->ij", Z, Z))
         kept = jnp.arange(len(Z))[::-1] < training.sum() - int(objective.intercept)
         lengths = jnp.sqrt(jnp.where(kept, values, 0))[None]
-        columns, basis = vectors * lengths, einsum("ip,ir->pr", Z, divide(vectors, lengths))
+        columns, mix, rows = vectors * lengths, divide(vectors, lengths), Z
         least = jnp.where(kept, values, jnp.inf).min()
         doubtful = ~(epsilon() * values[-1] < 100 * objective.limits.tol * least)
-    basis *= units[:, None]
+    free, size = jnp.zeros(0, jnp.int32), units[:0]
     if count := free_columns(objective):
         free = lax.top_k(-scale.l2, count)[1]
         size = jnp.where(scale.l2[free] == 0, scale.inverse[free] * jnp.abs(columns).max(), 0)
         columns = jnp.hstack([columns, centred[:, free] * size[None]])
-        basis = jnp.hstack(
-            [basis, jax.nn.one_hot(free, len(basis), dtype=size.dtype).T * size[None]]
-        )
-    return _Rotation(Dense.of(columns), basis), doubtful
+    return _Rotation(Dense.of(columns), mix, rows, units, (free, size)), doubtful
 
 
 @kernel
-def _unrotate(found: Solutions, basis: Array, centre: Array) -> Solutions:
+def _unrotate(found: Solutions, rotation: _Rotation, centre: Array) -> Solutions:
     slopes = found.slopes
     if isinstance(slopes, Factors):
         # The small problem's columns were centred already, so its own centre is zero.
         return evolve(
-            found, slopes=evolve(slopes, basis=matmul(basis, slopes.basis), centre=centre)
+            found, slopes=evolve(slopes, basis=rotation.widen(slopes.basis.T).T, centre=centre)
         )
-    slopes = einsum("ckr,pr->ckp", slopes, basis)
+    slopes = rotation.widen(slopes.reshape(-1, slopes.shape[2])).reshape(*slopes.shape[:2], -1)
     return evolve(found, slopes=slopes, level=found.level - einsum("ckp,p->ck", slopes, centre))

@@ -23,8 +23,7 @@ def solve_path(
     """Solve for `strengths` (candidates,), strongest first."""
     p = problem.X.shape[1]
     sizes = [size for size in _LEAST * 4 ** np.arange(3) if 2 * size < p]
-    # A margin, so that the check on all columns agrees with the solver's own.
-    inner = Limits(limits.tol * np.float32(0.7), limits.max_iter)
+    inner = limits.with_margin()
 
     def on_set(chunk: Strengths, progress: Progress, priority: AnyArray, size: int) -> Progress:
         index, part = _restrict(problem, priority, size)
@@ -41,9 +40,8 @@ def solve_path(
         branches.append(partial(_smooth.solve_chunk, problem, None, progress, chunk, inner))
         return loop.switch((active + active // 3 > np.array(sizes, int)).sum(), branches)
 
-    columns = 8 if blocks.on_cpu() else 64
     size = blocks.even(
-        len(strengths.l1), columns // (len(problem.folds.weights) * problem.unknowns[0])
+        len(strengths.l1), blocks.lanes() // (len(problem.folds.weights) * problem.unknowns[0])
     )
     return in_rounds(improve, problem, null, strengths, limits, size)
 

@@ -168,7 +168,7 @@ def proved_separable(problem: Problem, strengths: Strengths, progress: Progress)
     return progress.point.loss <= separated_loss(problem, strengths)
 
 
-@partial(kernel, hot=True)
+@kernel
 def _iterate(
     problem: Problem,
     guide: _Guide,
@@ -221,6 +221,8 @@ def precondition(problem: Problem, gram: Array | None) -> Preconditioner:
     penalty = pad(problem.folds.scale.l2)
     if gram is None:
         diagonal = _diagonal(jnp.where(problem.held() > 0, 0, penalty))
+        if problem.has_l1:  # The fewer the columns in play, the better the true diagonal does.
+            diagonal **= 0.5 if problem.X.shape[1] > 2048 else 0.1
         return Preconditioner(None, _spectrum.Spectrum(diagonal[:, :0], diagonal, penalty))
     p = gram.shape[-1]
 

@@ -30,10 +30,8 @@ _MOST_ROUNDS = 30
 
 def set_sizes(n: int, p: int) -> list[int]:
     """Each size costs a compilation, so there are few. One is just enough for any lasso fit."""
-    sizes = [
-        16 * round(min(1.3 * n + 32, _LARGEST_SET) * 2.0**power / 16) for power in range(-4, 5)
-    ]
-    return [size for size in sizes if 64 <= size <= min(p, _LARGEST_SET)]
+    sizes = [16 * round(min(n + 48, _LARGEST_SET) * 2.0**power / 16) for power in range(-4, 5)]
+    return [size for size in sizes if 96 <= size <= min(p, _LARGEST_SET)]
 
 
 def solve_path(
@@ -47,7 +45,9 @@ def solve_path(
             (problem.folds, pull, progress, *claims),
             partial(_improve, problem, chunk, limits),
         )
-        u, curvature, iterations = loop.each(lambda own: each(*own), items, given=(problem, limits))
+        u, curvature, iterations = loop.each(
+            lambda own: each(*own), items, given=(problem, limits), apart=True
+        )
         return Progress(evaluate(problem, u), curvature, progress.residual, iterations)
 
     size = blocks.even(len(strengths.l1), _CHUNK)
@@ -92,8 +92,7 @@ def _improve(
 ) -> tuple[AnyArray, AnyArray, AnyArray]:
     """Solve one fold on its working set: the new u, curvature and iteration count."""
     problem, sizes = problem.with_fold(fold), set_sizes(*problem.X.shape)
-    # A margin, so that the check on all columns agrees with the solver's own.
-    limits = Limits(limits.tol * np.float32(0.7), limits.max_iter)
+    limits = limits.with_margin()
     progress = loop.take(progress, None)
 
     def results(progress: Progress) -> tuple[AnyArray, AnyArray, AnyArray]:
@@ -147,6 +146,7 @@ def _claims(
     priority = claims.max(axis=(1, 2))[:, :-1]
     active = jnp.isinf(priority).sum(axis=1)
     wanted = active + jnp.minimum((priority > 1).sum(axis=1) - active, active // 4 + 32)
+    wanted = jnp.minimum(wanted, jnp.maximum(len(problem.y) + 32, active + active // 16 + 8))
     unfinished = (residual > limits.tol) & (point.loss > separated_loss(problem, strengths))
     going = (unfinished & (progress.iterations < limits.max_iter)).any(axis=1)
     return residual, priority, jnp.where(going, wanted + 1, 0)
@@ -158,9 +158,7 @@ def _restrict(problem: Problem, priority: Array, *, size: int) -> tuple[Array, P
     columns = lax.top_k(priority, size)[1]
     part, index = problem.on_columns(columns), pad(columns, len(priority))
     scale, weights = part.folds.scale, part.folds.weights
-    rows = pad(
-        (part.X.rows(jnp.arange(len(problem.y))) - scale.centre) * scale.inverse, problem.intercept
-    )
+    rows = pad((part.X.columns() - scale.centre) * scale.inverse, problem.intercept)
     rows = jnp.where(weights.T > 0, rows * jnp.sqrt(weights.T), 0)
     gram = add_diagonal(einsum("ni,nj->ij", rows, rows), part.held()[0])
     return index, part, gram

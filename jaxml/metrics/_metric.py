@@ -67,6 +67,9 @@ def shares(y_true: AnyArray, sample_weight: Any) -> tuple[AnyArray, AnyArray]:
 def weighted_sum(values: AnyArray, weights: AnyArray) -> AnyArray:
     """Over the rows. It selects, since a value of weight zero may have overflowed."""
     with np.errstate(invalid="ignore"):
+        on_host = not is_traced(values, weights)
+        if on_host and np.isfinite(total := np.einsum("n...,n...->...", values, weights)).all():
+            return total
         return namespace(values, weights).where(weights > 0, weights * values, 0).sum(axis=0)
 
 

@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections.abc import Callable, Hashable
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +11,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxml import losses
-from jaxml._core import inputs, labels
-from jaxml._core.arrays import AnyArray, divide, gather, namespace, readable
+from jaxml._core import inputs, labels, memo
+from jaxml._core.arrays import AnyArray, divide, gather, is_traced, namespace, readable
 from jaxml._core.data import Data, supervised_data
 from jaxml._core.design import Dense
 from jaxml._core.kernels import kernel
@@ -123,7 +124,7 @@ class KNN(Model):
         return True
 
     def _footprint(self, data: Data) -> tuple[int, int]:
-        return 8 * len(data.weights), 8
+        return 8 * len(data.weights) * (1 + self.k), 8
 
     def _batches(self, name: str, values: Any) -> bool:
         return name == "k"
@@ -144,23 +145,34 @@ class _Batch:
     ks: AnyArray
     status: AnyArray
     model: KNN = static()
+    stepwise: ClassVar[bool] = True
 
     def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
         training = evolve(data, X=self.points, weights=gather(self.weights, fit))
-        found = _find(self.model, training, data.X.rows(rows))
-
-        def scores(choices: Array) -> Array:
-            if choices.shape[1] > 1:
-                raise ValueError("per_target needs a linear model: KNN has one k for all targets.")
-            return _vote(training, *found, gather(self.ks, choices[:, 0]), model=self.model)
-
-        return scores
+        queries = data.X.rows(rows)
+        find = partial(_find, self.model, training, queries)
+        used = queries, self.points.values, training.weights
+        # The winner's predictions need the same neighbours again.
+        found = (
+            find()
+            if is_traced(used)
+            else memo.remember(lambda: (self.model, memo.digest(*used)), find)
+        )
+        return jax.tree_util.Partial(
+            _scores, evolve(self, weights=None, points=None), training, found
+        )
 
     def extract(self, data: Data, fit: int, choice: AnyArray) -> KNNFit:
         weights, ks, status, _ = readable((self.weights, self.ks, self.status, choice))
         code = status[fit, 0]
         own = evolve(data, X=self.points, weights=weights[fit], valid=code == 0, earlier=())
         return KNNFit(ks[choice[0]], own, Status(code), self.model, self.model._readout(data))
+
+
+def _scores(batch: _Batch, training: Data, found: tuple[Array, Array], choices: Array) -> Array:
+    if choices.shape[1] > 1:
+        raise ValueError("per_target needs a linear model: KNN has one k for all targets.")
+    return _vote(training, *found, gather(batch.ks, choices[:, 0]), model=batch.model)
 
 
 def _find(model: KNN, data: Data, queries: Array) -> tuple[Array, AnyArray]:

@@ -13,6 +13,10 @@ class Limits:
     tol: AnyArray
     max_iter: AnyArray
 
+    def with_margin(self) -> "Limits":
+        """For a solver on some columns, so that the check on all agrees with its own."""
+        return Limits(self.tol * 0.7, self.max_iter)
+
 
 def epsilon() -> float:
     return float(np.finfo(float_dtype()).eps)

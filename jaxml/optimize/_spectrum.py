@@ -23,9 +23,14 @@ def _spectrum(basis: Array, data: Array, penalty: Array) -> Spectrum:
     return Spectrum(basis, data, jnp.sum(penalty[:, None] * basis**2, axis=0))
 
 
-def from_gram(gram: Array, penalty: Array, pivot: Array) -> Spectrum:
-    """Most accurate for strengths near `pivot`. NaN if the matrix is singular at that strength."""
+def from_gram(gram: Array, penalty: Array, pivot: Array, alone: bool = False) -> Spectrum:
+    """Most accurate for strengths near `pivot`. NaN if the matrix is singular at that strength.
+
+    For that strength `alone`, only the sum of the two has to be diagonal, which is much cheaper.
+    """
     whiten = inverse_root(add_diagonal(gram, pivot * penalty))
+    if alone:
+        return _spectrum(whiten.T, jnp.ones_like(penalty), 0 * penalty)
     data, rotation = jnp.linalg.eigh(einsum("ik,jk->ij", matmul(whiten, gram), whiten))
     return _spectrum(einsum("ki,kj->ij", whiten, rotation), jnp.maximum(data, 0), penalty)
 

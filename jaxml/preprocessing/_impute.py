@@ -4,13 +4,16 @@ from collections.abc import Hashable
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxml._core.arrays import AnyArray, divide
+from jaxml._core import loop
+from jaxml._core.arrays import AnyArray, divide, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
 from jaxml._core.gaps import as_gappy
 from jaxml._core.kernels import kernel
+from jaxml._core.linalg import matmul
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._model import Fit, Step
 
@@ -46,26 +49,43 @@ class Impute(Step):
         return "gappy"
 
     def _fit(self, data: Data, key: Array | None) -> ImputeFit:
-        return _measure(data.X, data.weights, strategy=self.strategy)
+        measure = _means if self.strategy == "mean" else _medians
+        return _as_fit(data.X, measure(data.X.values, data.weights))
 
 
 @kernel
-def _measure(X: Dense, weights: Array, *, strategy: str) -> ImputeFit:
-    values = jnp.where(weights[:, None] > 0, X.values, jnp.nan)
-    weights = jnp.where(jnp.isnan(values), 0, weights[:, None])
-    total = weights.sum(axis=0, keepdims=True)
-    if strategy == "mean":  # From a real value, a constant column stays exactly constant.
-        anchor = jnp.take_along_axis(values, weights.argmax(axis=0)[None], 0)
-        fill = anchor + (divide(weights, total) * jnp.nan_to_num(values - anchor)).sum(axis=0)[None]
-    else:
-        order = jnp.argsort(values, axis=0)
-        below = jnp.cumsum(jnp.take_along_axis(weights, order, 0), axis=0)
-        slack = jnp.finfo(below.dtype).eps * below[-1:]
-        middles = [(below >= below[-1:] / 2 + side).argmax(axis=0) for side in (-slack, slack)]
-        fill = jnp.take_along_axis(values, jnp.take_along_axis(order, jnp.stack(middles), 0), 0)
-        fill = fill.mean(axis=0, keepdims=True)
+def _means(values: Array, weights: Array) -> Array:
+    present = ~jnp.isnan(values) & (weights > 0)[:, None]
+    shares = weights / weights.sum()
+    total = matmul(shares, present.astype(shares.dtype))
+
+    def mean(anchor: Array) -> Array:
+        return anchor + divide(matmul(shares, jnp.where(present, values - anchor[None], 0)), total)
+
+    # The second pass mends the first, so that a constant column stays exactly constant.
+    return jnp.where(total > 0, mean(mean(jnp.zeros_like(total))), jnp.nan)
+
+
+@loop.staged
+def _medians(values: AnyArray, weights: AnyArray) -> AnyArray:
+    values, weights = readable((values, weights))
+    xp = namespace(values)
+
+    def median(column: AnyArray) -> AnyArray:
+        column = xp.where(xp.isnan(column) | (weights == 0), np.inf, column)
+        order = xp.argsort(column)
+        below = xp.cumsum(xp.where(column < np.inf, weights, 0)[order], dtype=float)
+        slack = np.finfo(weights.dtype).eps * below[-1]
+        middles = xp.searchsorted(below, below[-1] / 2 + xp.stack([-slack, slack]))
+        return xp.where(below[-1] > 0, (column[order[middles]] / 2).sum(), np.nan)
+
+    return loop.each(median, values.T, given=weights, apart=len(weights) > 20_000)
+
+
+@kernel
+def _as_fit(X: Dense, fill: Array) -> ImputeFit:
     # The origin comes from all rows, so a column with no value gets 0 in the user's units.
-    fill = jnp.where(total > 0, fill, -X.origin.sum(axis=0)[None])
+    fill = jnp.where(jnp.isnan(fill), -X.origin.sum(axis=0), fill)[None]
     return ImputeFit(fill[0] + X.origin.sum(axis=0), evolve(X, values=fill))
 
 

@@ -46,7 +46,7 @@ class JoinFit(Fit):
         joined = Joined.of([p if inputs.is_sparse(p) else as_gappy(p)[0] for p in parts])
         if any(part.sparse for part in joined.parts):
             return joined
-        values = jnp.hstack([part.columns(slice(None)) for part in joined.parts])  # type: ignore[arg-type]
+        values = jnp.hstack([part.columns() for part in joined.parts])
         return Dense(values, None, joined.gain, joined.origin)
 
 

@@ -1,9 +1,10 @@
 """Categories as columns of zeros and ones."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -87,16 +88,16 @@ def _read(X: Any, chosen: Any, like: _Coded | None) -> _Coded:
     columns, textual = frames.as_columns(frames.in_order(X, names))
     width = None if like is None else like.numbers.shape[1] + len(like.categories)
     inputs.require_matrix((len(X), len(columns)), width)
-    if like is not None:
-        categories = like.categories
-    else:
-        places = _places(chosen, names, textual, frames.wrap(X) is not None)
-        categories = tuple((place, _distinct(columns[place])) for place in places)
-    codes = np.zeros((len(X), len(categories)), np.int32)
-    for number, (place, known) in enumerate(categories):
-        known_codes = {category: code for code, category in enumerate(known)}
-        codes[:, number] = [known_codes.get(value, -1) for value in _values(columns[place])]
-    rest = [place for place in range(len(columns)) if place not in dict(categories)]
+    known = (
+        dict(like.categories)
+        if like
+        else dict.fromkeys(_places(chosen, names, textual, frames.wrap(X) is not None))
+    )
+    codes = np.zeros((len(X), len(known)), np.int32)
+    for number, place in enumerate(known):
+        known[place], codes[:, number] = _code(columns[place], known[place])
+    categories: Any = tuple(known.items())
+    rest = [place for place in range(len(columns)) if place not in known]
     titles = [names[place] if names else f"x{place}" for place in rest]
     values = np.zeros((len(X), len(rest)))
     for number, (place, title) in enumerate(zip(rest, titles, strict=True)):
@@ -115,33 +116,39 @@ def _places(chosen: Any, names: Any, textual: list[bool], table: bool) -> list[i
     return sorted({places[column] for column in chosen})
 
 
-def _values(column: np.ndarray) -> list[Any]:
-    return [value if value == value else None for value in column.tolist()]
+def _code(column: np.ndarray, known: Any) -> tuple[tuple[Any, ...], np.ndarray]:
+    """The categories, unless they are `known`, and each row's place among them."""
+    numbers: dict[Any, int] = defaultdict(itertools.count().__next__)
+    rows = np.fromiter(map(numbers.__getitem__, column.tolist()), np.int32, len(column))
+    values = [value if value == value else None for value in numbers]
+    if known is None:  # Numbers come before text, and last what is missing.
+        known = tuple(sorted(set(values), key=lambda v: (v is None, isinstance(v, str), v)))
+    places = dict(zip(known, itertools.count()))
+    return known, np.array([places.get(value, -1) for value in values], np.int32)[rows]
 
 
-def _distinct(column: np.ndarray) -> tuple[Any, ...]:
-    """Sorted, with numbers before text, and last what is missing."""
-    return tuple(sorted(set(_values(column)), key=lambda v: (v is None, isinstance(v, str), v)))
-
-
-def _indicators(X: _Coded) -> Array:
-    pairs = zip(X.codes.T, X.categories, strict=True)
-    parts = [jax.nn.one_hot(codes, len(known), dtype=bool) for codes, (_, known) in pairs]
-    return jnp.hstack([jnp.zeros((len(X.codes), 0), bool), *parts])
+def _layout(X: _Coded) -> np.ndarray:
+    """For each new column, the coded column that it comes from and the code that sets it."""
+    pairs = [(i, code) for i, (_, known) in enumerate(X.categories) for code in range(len(known))]
+    return np.array(pairs, np.int32).reshape(-1, 2).T
 
 
 @kernel
 def _measure(X: _Coded, weights: Array) -> OneHotFit:
     numbers = evolve(X.numbers, values=jnp.zeros_like(X.numbers.values[:1]))
-    seen = (_indicators(X) & (weights[:, None] > 0)).any(axis=0)
+    tallies = [
+        jnp.bincount(codes, (weights > 0).astype(jnp.int32), length=len(known))
+        for codes, (_, known) in zip(X.codes.T, X.categories, strict=True)
+    ]
+    seen = jnp.concatenate([jnp.zeros(0, jnp.int32), *tallies]) > 0
     return OneHotFit(seen, evolve(X, numbers=numbers, codes=jnp.zeros_like(X.codes[:1])))
 
 
 @kernel
 def _expand(X: _Coded, seen: Array) -> Dense:
-    values = jnp.hstack(
-        [X.numbers.values, (_indicators(X) & seen[None]).astype(X.numbers.gain.dtype)]
-    )
+    sources, codes = _layout(X)
+    indicators = X.codes[:, sources] == jnp.where(seen, codes, -2)[None]
+    values = jnp.hstack([X.numbers.values, indicators.astype(X.numbers.gain.dtype)])
     added = [
         f"{X.names[place] if X.names else f'x{place}'}={c}"
         for place, own in X.categories

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from jax import Array
 
-from jaxml._core import features, frames, inputs
+from jaxml._core import blocks, features, frames, inputs
 from jaxml._core.arrays import AnyArray, namespace
 from jaxml._core.data import Data
 from jaxml._core.pytree import frozen, static
@@ -17,6 +17,7 @@ from jaxml._model import Fit, Step
 
 _MOST_COLUMNS = 1_000_000
 _MOST_CELLS = 1 << 30
+_CACHED_CELLS = 1 << 15
 
 
 @frozen
@@ -41,13 +42,30 @@ class PolynomialFit(Fit):
                 f"Degree {self.degree} gives {len(values):,} rows of {count:,} columns. The limits "
                 f"are {_MOST_COLUMNS:,} columns and {_MOST_CELLS:,} values. Use a lower degree."
             )
-        blocks, places = [values], {term: term[0] for term in self.terms[: self.columns]}
-        for _, group in itertools.groupby(self.terms[self.columns :], len):
-            terms = list(group)
-            parents, lasts = np.array([(places[term[:-1]], term[-1]) for term in terms]).T
-            blocks.append(blocks[-1][:, parents] * values[:, lasts])
-            places = {term: place for place, term in enumerate(terms)}
-        return namespace(values).concatenate(blocks, axis=1)
+        xp, steps = namespace(values), _steps(self.terms, self.columns)
+
+        def expand(rows: AnyArray) -> AnyArray:
+            powers = [rows]
+            for parents, lasts in steps:
+                powers.append(xp.take(powers[-1], parents, axis=1) * xp.take(rows, lasts, axis=1))
+            return xp.concatenate(powers, axis=1)
+
+        if xp is not np:
+            return expand(values)
+        products, size = np.empty((len(values), count)), blocks.count(_CACHED_CELLS, count)
+        for start in range(0, len(values), size):
+            products[start : start + size] = expand(values[start : start + size])
+        return products
+
+
+def _steps(terms: tuple[tuple[int, ...], ...], columns: int) -> list[np.ndarray]:
+    """For each degree above one: the term of the degree below and the column that make each."""
+    steps, places = [], {term: term[0] for term in terms[:columns]}
+    for _, group in itertools.groupby(terms[columns:], len):
+        own = list(group)
+        steps.append(np.array([(places[term[:-1]], term[-1]) for term in own]).T)
+        places = {term: place for place, term in enumerate(own)}
+    return steps
 
 
 def _count(p: int, degree: int, distinct: bool) -> int:

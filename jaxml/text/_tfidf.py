@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Hashable
 from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -12,7 +13,7 @@ from jaxml._core.arrays import AnyArray, divide
 from jaxml._core.data import Data
 from jaxml._core.kernels import kernel
 from jaxml._core.pytree import frozen, static
-from jaxml._core.sparse import Sparse
+from jaxml._core.sparse import ByFold, Sparse
 from jaxml._core.sparse_input import as_stored, from_dense
 from jaxml._model import Fit, Step
 from jaxml.text._limits import as_limit, within_limits
@@ -86,6 +87,9 @@ class TfIdf(Step):
     def _fit(self, data: Data, key: Array | None) -> TfIdfFit:
         return _measure(self, data.X, data.weights)
 
+    def _by_fold(self, data: Data, weights: AnyArray) -> tuple[TfIdfFit, ByFold]:
+        return _measure_each(self, data.X, weights)
+
 
 @kernel
 def _measure(step: TfIdf, X: Sparse, weights: Array) -> TfIdfFit:
@@ -100,15 +104,26 @@ def _measure(step: TfIdf, X: Sparse, weights: Array) -> TfIdfFit:
     return TfIdfFit(jnp.where(kept, idf, 0), kept, step.scheme, step.sublinear)
 
 
-@kernel
-def _weigh(fit: TfIdfFit, X: Sparse, valid: Array) -> Sparse:
+def _factors(fit: TfIdfFit, X: Sparse) -> tuple[Sparse, Array]:
+    """The term frequencies, and a factor for each row. Those for the columns are the idf."""
     if fit.sublinear:
         X = X.map(
             lambda counts: jnp.where(counts > 0, 1 + jnp.log(jnp.where(counts > 0, counts, 1)), 0)
         )
     if fit.scheme == "smooth":
         squares = X.map(jnp.square).forward(fit.idf[:, None] ** 2)[:, 0]
-        lengths = jnp.sqrt(jnp.where(squares > 0, squares, 1))
-    else:
-        lengths = X.forward(fit.kept[:, None].astype(fit.idf.dtype))[:, 0]
-    return X.scaled(jnp.where(valid, divide(1, lengths), jnp.nan), fit.idf)
+        return X, jax.lax.rsqrt(jnp.where(squares > 0, squares, 1))
+    return X, divide(1, X.forward(fit.kept[:, None].astype(fit.idf.dtype))[:, 0])
+
+
+@kernel
+def _weigh(fit: TfIdfFit, X: Sparse, valid: Array) -> Sparse:
+    X, by_row = _factors(fit, X)
+    return X.scaled(jnp.where(valid, by_row, jnp.nan), fit.idf)
+
+
+@kernel
+def _measure_each(step: TfIdf, X: Sparse, weights: Array) -> tuple[TfIdfFit, ByFold]:
+    fits = jax.vmap(lambda own: _measure(step, X, own))(weights)
+    X, by_row = jax.vmap(lambda fit: _factors(fit, X), out_axes=(None, 1))(fits)
+    return fits, ByFold(X, by_row, fits.idf.T, X.gain, X.origin)

@@ -1,71 +1,24 @@
 """Steps and a model, fitted together on each fold's training rows."""
 
 import functools
-import hashlib
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxml._core import inputs, loop, memo
-from jaxml._core.arrays import AnyArray, is_traced, namespace, readable
+from jaxml._core.arrays import AnyArray, is_traced
 from jaxml._core.data import Data
-from jaxml._core.design import Dense, Design
-from jaxml._core.features import in_frame
+from jaxml._core.design import Design
 from jaxml._core.frames import column_names
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split
-from jaxml._core.status import Outcome, Status
 from jaxml._model import Batch, Fit, Grid, Model, Path, Readout, Step, require_model
+from jaxml._pipeline.batches import Absorbed, Behind, PerFold, Together
+from jaxml._pipeline.fit import PipelineFit
 from jaxml.preprocessing import Standardize
-
-
-@frozen
-class PipelineFit(Fit, Outcome):
-    """A fit for each step. Index it as you would `steps`: `fit[-1].coef`."""
-
-    steps: tuple[Any, ...]
-
-    def __getitem__(self, index: int) -> Any:
-        return self.steps[index]
-
-    @property
-    def readout(self) -> Readout:  # type: ignore[override]
-        return self.steps[-1].readout
-
-    @property
-    def status(self) -> Status:  # type: ignore[override]
-        return Status(_worst(self.steps))
-
-    def _predict(self, X: Any) -> Any:
-        return self.steps[-1]._predict(_through(self.steps[:-1], X))
-
-    def _scores(self, X: Any) -> Array:
-        return self.steps[-1]._scores(_through(self.steps[:-1], X))
-
-    def _transform(self, X: Any) -> Any:
-        """Through every step that transforms."""
-        return _through(self.steps[: -1 if hasattr(self.steps[-1], "readout") else None], X)
-
-
-def final_fit(fit: Any) -> Any:
-    """The last step of a pipeline's fit, and any other fit as it is."""
-    return fit[-1] if isinstance(fit, PipelineFit) else fit
-
-
-def _worst(fits: tuple[Any, ...]) -> AnyArray:
-    codes = [fit.status.code for fit in fits if hasattr(fit, "status")]
-    return functools.reduce(namespace(codes).maximum, codes, np.int32(0))
-
-
-def _through(fits: tuple[Any, ...], X: Any) -> Any:
-    for fit in fits:
-        X = fit._transform(X)
-    return X
 
 
 @frozen
@@ -125,16 +78,8 @@ class Pipeline(Model):
         fits: list[Fit] = []
         source = id(data.X)
         for step, following in itertools.pairwise(self.steps[self._start :]):
-            shared = step._shared()
-            fitted = functools.partial(shared._fit, data, key)
-            if shared is step or is_traced(data, key):
-                fits.append(step._from_shared(fitted()))
-            else:
-                before = repr(self.steps[: self._start + len(fits)])
-                rows = hashlib.sha256(np.asarray(data.weights).tobytes()).digest()
-                fits.append(
-                    step._from_shared(memo.remember((source, before, shared, rows), fitted))
-                )
+            before = source, repr(self.steps[: self._start + len(fits)])
+            fits.append(_fit_step(step, data, key, before))
             given = fits[-1]._transform(data.X)
             X, finite = following._features(given, data.weights)
             data = evolve(
@@ -154,20 +99,25 @@ class Pipeline(Model):
         fits, final = self._advance(data, key)
         frame = final.X.frame() if isinstance(final.X, Design) and fits else None
         inner = self._last._fit_grid(final, self._bare(candidates), key)
-        return _Batch(fits, frame, inner)
+        return Behind(fits, frame, inner)
 
     def _fit_many(self, data: Data, split: Split, candidates: Grid, key: Array | None) -> Batch:
         learning = self.steps[self._start : -1]
         if not learning:
-            return _Batch((), None, self._last._fit_many(data, split, self._bare(candidates), key))
+            return Behind((), None, self._last._fit_many(data, split, self._bare(candidates), key))
         if learning == (Standardize(),) and (same := self._last._standardizing()) is not None:
-            return _Absorbed(same._fit_many(data, split, self._bare(candidates), key), split)
+            return Absorbed(same._fit_many(data, split, self._bare(candidates), key), split)
         weights = split.training_weights(data.weights)[: split.count + self._refits_with_folds()]
+        scalable = len(learning) == 1 and self._last._takes_by_fold(data)
+        if scalable and (scaled := learning[0]._by_fold(data, weights)):
+            steps, X = scaled
+            inner = self._last._fit_many(evolve(data, X=X), split, self._bare(candidates), key)
+            return Together(steps, X.frame(), inner)
 
         def one_fold(own: AnyArray) -> Batch:
             return self._fit_grid(evolve(data, weights=own), candidates, key)
 
-        return _PerFold(loop.each(one_fold, weights, given=(self, data, candidates, key)))
+        return PerFold(loop.each(one_fold, weights, given=(self, data, candidates, key)))
 
     def _refits_with_folds(self) -> bool:
         return self._last._refits_with_folds()
@@ -182,7 +132,7 @@ class Pipeline(Model):
         self, data: Data, candidates: Grid, key: Array | None
     ) -> tuple[Batch, Array]:
         inner, scores = self._last._leave_one_out(data, self._bare(candidates), key)
-        return _Batch((), None, inner), scores
+        return Behind((), None, inner), scores
 
     def _separates_targets(self) -> bool:
         return self._last._separates_targets()
@@ -244,6 +194,17 @@ class Pipeline(Model):
         return _Renamed(path, tuple(zip(self._bare(grid), grid, strict=True)))
 
 
+def _fit_step(step: Step, data: Data, key: Array | None, before: Hashable) -> Fit:
+    """Rivals in a grid share one fit, if the same rows went through the same steps `before`."""
+    shared = step._shared()
+    fitted = functools.partial(shared._fit, data, key)
+    if shared is step or is_traced(data, key):
+        return step._from_shared(fitted())
+    return step._from_shared(
+        memo.remember(lambda: (before, shared, memo.digest(data.weights)), fitted)
+    )
+
+
 @jax.jit
 def _final(pipeline: Pipeline, data: Data) -> Data:
     """Only ever asked for its shapes, which `jit` remembers."""
@@ -263,71 +224,3 @@ class _Renamed:
     def respan(self, losses: AnyArray) -> tuple[AnyArray, Path]:
         again, wider = self.path.respan(losses)
         return again, evolve(self, path=wider)
-
-
-@frozen
-class _Batch:
-    """The last model's fits behind one set of fitted steps."""
-
-    steps: tuple[Fit, ...]
-    frame: Dense | None  # the origin and gain that the last model was fitted in
-    inner: Batch
-
-    @property
-    def status(self) -> AnyArray:
-        status, steps = self.inner.status, _worst(self.steps)
-        return namespace(self).maximum(
-            status, steps.reshape(steps.shape + (1,) * (status.ndim - steps.ndim))
-        )
-
-    def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
-        if not self.steps:
-            return self.inner.scorer(data, fit, rows)
-        X = data.X
-        if type(X) is Dense:  # Other kinds are cheaper to transform whole than to gather.
-            X, rows = X.take(rows), jnp.arange(len(rows))
-        X = _through(self.steps, X)
-        X = X if self.frame is None else in_frame(X, self.frame)
-        return self.inner.scorer(evolve(data, X=X), fit, rows)
-
-    def extract(self, data: Data, fit: int, choice: AnyArray) -> Fit:
-        final = data if self.frame is None else evolve(data, X=self.frame)
-        return PipelineFit((*data.earlier, *self.steps, self.inner.extract(final, fit, choice)))
-
-
-@frozen
-class _PerFold:
-    """A batch for each fold, stacked."""
-
-    batches: Batch
-
-    @property
-    def status(self) -> AnyArray:
-        return self.batches.status[:, 0]
-
-    def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
-        return loop.take(self.batches, fit).scorer(data, jnp.int32(0), rows)
-
-    def extract(self, data: Data, fit: int, choice: AnyArray) -> Fit:
-        return loop.take(self.batches, fit).extract(data, 0, choice)
-
-
-@frozen
-class _Absorbed:
-    """Fits of a model that standardised for itself. The step is fitted only in `extract`."""
-
-    inner: Batch
-    split: Split
-
-    @property
-    def status(self) -> AnyArray:
-        return self.inner.status
-
-    def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
-        return self.inner.scorer(data, fit, rows)
-
-    def extract(self, data: Data, fit: int, choice: AnyArray) -> Fit:
-        weights = self.split.training_weights(data.weights)[fit]
-        step = readable(Standardize()._fit(evolve(data, weights=weights), None))
-        raw: Any = self.inner.extract(data, fit, choice)
-        return PipelineFit((*data.earlier, step, raw._rescaled(step.centre, step.scale)))
