@@ -142,3 +142,11 @@ def test_the_density_of_correlated_columns(apart):
 def test_medians_of_many_rows():
     X = np.where(normal(30_000, 3) > 1, np.nan, normal(30_001, 3)[1:])
     assert_allclose(jaxml.fit(Impute("median"), X).fill, np.nanmedian(X, axis=0), atol=1e-6)
+
+
+def test_fits_that_call_lapack_do_not_run_side_by_side(monkeypatch):
+    """Batched calls from as many threads as XLA has would deadlock."""
+    monkeypatch.delattr(threads, "spread")
+    model = jaxml.Custom(lambda X, y, w: jax.numpy.linalg.solve(X.T @ X, y @ X), lambda c, X: X @ c)
+    X = normal(40, 3)
+    assert jaxml.cross_validate(model, X, X[:, 0], folds=2).mean[0] < 1e-9

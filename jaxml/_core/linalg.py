@@ -1,9 +1,14 @@
 """Products at full precision. JAX's float32 default is TF32 on GPU and bfloat16 on TPU."""
 
+from collections.abc import Callable
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxml._core import blocks
 from jaxml._core.arrays import AnyArray
 
 
@@ -20,6 +25,17 @@ def matmul(a: AnyArray, b: AnyArray) -> AnyArray:
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 
 
+def each_matrix(function: Callable[..., Any], *arrays: Array) -> Any:
+    """Map a factorisation over the first axis.
+
+    On CPU, a batched LAPACK call blocks one of XLA's threads until the others have done its work.
+    If every device makes one at once, no thread is left, so several devices take them in turn.
+    """
+    if blocks.on_cpu() and jax.local_device_count() > 1:
+        return lax.map(lambda own: function(*own), arrays)
+    return jax.vmap(function)(*arrays)
+
+
 def cholesky(matrix: Array) -> Array:
     """The lower factor L of a positive definite matrix; NaN for any other matrix."""
     return lax.linalg.cholesky(matrix, symmetrize_input=False)
@@ -27,7 +43,9 @@ def cholesky(matrix: Array) -> Array:
 
 def inverse_root(matrix: Array) -> Array:
     """L^-1 for `matrix` = L L', so that the inverse of `matrix` is L^-T L^-1."""
-    identity = jnp.broadcast_to(jnp.eye(matrix.shape[-1], dtype=matrix.dtype), matrix.shape)
+    if matrix.ndim > 2:
+        return each_matrix(inverse_root, matrix)
+    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
     return lax.linalg.triangular_solve(cholesky(matrix), identity, lower=True)
 
 

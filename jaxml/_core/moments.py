@@ -13,10 +13,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxml._core import blocks, loop, threads
-from jaxml._core.arrays import AnyArray, divide, gather, namespace, on_device, readable
+from jaxml._core.arrays import AnyArray, divide, gather, is_traced, namespace, on_device, readable
 from jaxml._core.design import Design
 from jaxml._core.kernels import kernel
-from jaxml._core.linalg import einsum, matmul
+from jaxml._core.linalg import each_matrix, einsum, matmul
 from jaxml._core.pytree import frozen
 from jaxml._core.split import Split
 
@@ -70,7 +70,7 @@ def fold_moments(X: Design, y: Array | None, weights: Array, split: Split, form:
             loop.unchunk(parts, parts.total.size),
         )
     used = split.trains(np.arange(split.count + 1, dtype=np.int32)[:, None], owners[None])
-    large = parts.matrix.size >= _LARGE
+    large = parts.matrix.size >= _LARGE and not X.sharded
     return readable((_compiled_merge if large else _merge)(parts, used, form=form))
 
 
@@ -191,4 +191,6 @@ def centre(
 
 
 def _triangle(rows: AnyArray, p: int) -> AnyArray:
+    if rows.ndim > 2 and is_traced(rows):
+        return each_matrix(lambda own: _triangle(own, p), rows)
     return namespace(rows).linalg.qr(rows, mode="r")[..., :p, :]

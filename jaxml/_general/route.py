@@ -83,9 +83,7 @@ def _fit_all(model: General, data: Data, weights: AnyArray, candidates: Grid, ke
         for fold in zip(*folds, strict=True)
         for candidate in range(count)
     ]
-    # The user's functions may read any setting of this thread, so compile them in it.
-    program: Any = _fit_one.lower(*jobs[0]).compile() if len(jobs) > 1 else _fit_one
-    fits = threads.spread(lambda job: program(*job), jobs)
+    fits = [_fit_one(*jobs[0])] if len(jobs) == 1 else _side_by_side(jobs)
     return Stacked(loop.in_chunks(loop.stack(fits), count))
 
 
@@ -101,3 +99,12 @@ def _fit_batched(
         )
 
     return loop.over(one_fold, folds)
+
+
+def _side_by_side(jobs: list[tuple[Any, ...]]) -> list[Fit]:
+    # The user's functions may read any setting of this thread, so compile them in it.
+    lowered = _fit_one.lower(*jobs[0])
+    program, text = lowered.compile(), lowered.as_text()
+    # These wait for XLA's other threads, so several at once can wait for each other for ever.
+    waits = "@lapack_" in text or "stablehlo.fft" in text
+    return (loop.collect if waits else threads.spread)(lambda job: program(*job), jobs)

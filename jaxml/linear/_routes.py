@@ -27,7 +27,7 @@ from jaxml.linear import (
 )
 from jaxml.linear._classes import mean_of_present, place_classes
 from jaxml.linear._objective import Objective, Strengths
-from jaxml.linear._problem import Problem, null_model, prepare
+from jaxml.linear._problem import Problem, null_model, pad, prepare
 from jaxml.linear._solutions import Solutions, status_of, unscale
 
 LARGEST_GRAM = 4096
@@ -142,10 +142,12 @@ def _by_descent(
             end = readable(end)
         else:
             end = _smooth.solve_path(problem, gram, null, strengths, limits)
-        level = end.u[..., -1]
-        if objective.loss == losses.softmax_cross_entropy:  # It ignores a common constant.
-            level = level - mean_of_present(level, readable(folds.lacking))
-        slopes, level = unscale(end.u[..., :-1], level, problem.folds.scale)
+        u = end.u
+        if objective.loss == losses.softmax_cross_entropy:
+            # It ignores what all classes share, so without an L1 term the optimum leaves that open.
+            l1 = strengths.l1[None, :, None, None] * pad(readable(folds.scale.l1))[:, None, None]
+            u = u - namespace(u, l1).where(l1 == 0, mean_of_present(u, readable(folds.lacking)), 0)
+        slopes, level = unscale(u[..., :-1], u[..., -1], problem.folds.scale)
         status = status_of(end.residual, limits.tol)
         status = namespace(end).where(end.separable, np.int32(Code.SEPARABLE), status)
         return Solutions(slopes, level, status, end.residual, end.iterations)

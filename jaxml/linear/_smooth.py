@@ -16,7 +16,7 @@ from jax import Array
 from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, divide, namespace, readable
 from jaxml._core.kernels import kernel
-from jaxml._core.linalg import add_diagonal
+from jaxml._core.linalg import add_diagonal, each_matrix
 from jaxml._core.pytree import evolve, frozen
 from jaxml.linear._newton import MOST_UNKNOWNS, newton, separated_loss
 from jaxml.linear._objective import Strengths
@@ -221,8 +221,8 @@ def precondition(problem: Problem, gram: Array | None) -> Preconditioner:
     penalty = pad(problem.folds.scale.l2)
     if gram is None:
         diagonal = _diagonal(jnp.where(problem.held() > 0, 0, penalty))
-        if problem.has_l1:  # The fewer the columns in play, the better the true diagonal does.
-            diagonal **= 0.5 if problem.X.shape[1] > 2048 else 0.1
+        # A working set has few rare columns left, so it does best halfway to the true diagonal.
+        diagonal = jnp.sqrt(diagonal) if problem.has_l1 else diagonal
         return Preconditioner(None, _spectrum.Spectrum(diagonal[:, :0], diagonal, penalty))
     p = gram.shape[-1]
 
@@ -232,7 +232,7 @@ def precondition(problem: Problem, gram: Array | None) -> Preconditioner:
         spectrum = _spectrum.from_gram(damped, penalty, jnp.exp(-logs.mean()))
         return evolve(spectrum, data=jnp.maximum(spectrum.data, epsilon()))
 
-    return Preconditioner(gram, jax.vmap(one_fold)(gram, penalty))
+    return Preconditioner(gram, each_matrix(one_fold, gram, penalty))
 
 
 def _diagonal(penalty: Array) -> Array:
