@@ -11,16 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import linear_jobs, other_jobs, report, text_jobs
+from benchmarks import linear_jobs, other_jobs, page, report, text_jobs
 from benchmarks.datasets import Unavailable
-from benchmarks.worker import MISSING
+from benchmarks.worker import MISSING, environment
 
 JOBS: dict[str, Any] = linear_jobs.JOBS | text_jobs.JOBS | other_jobs.JOBS
 _ALLOWED_EXCESS = 1e-5
 _LONG = 15  # Seconds past which a call is not repeated in its process.
 _CALLS = 2  # in each process, at least
-# The first two pin OpenBLAS to slow kernels. The last would hide the cost of compiling.
-_UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR")
 
 
 def contest(contestant: str, folder: Path, limit: float = np.inf) -> dict[str, np.ndarray]:
@@ -34,8 +32,7 @@ def contest(contestant: str, folder: Path, limit: float = np.inf) -> dict[str, n
         str(_CALLS),
         str(limit),
     ]
-    environment = {name: value for name, value in os.environ.items() if name not in _UNSET}
-    finished = subprocess.run(command, env=environment, check=False)
+    finished = subprocess.run(command, env=environment(), check=False)
     if finished.returncode == MISSING:
         raise Unavailable(f"{contestant} is not installed")
     finished.check_returncode()
@@ -91,6 +88,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=2, help="fresh processes for each side")
     parser.add_argument("--peers", type=int, help="run only the first so many peers of each job")
     parser.add_argument("--out", type=Path, default=Path("benchmarks/results"))
+    parser.add_argument("--page", type=Path, help="run every other benchmark too, and fill this in")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.jobs if name not in JOBS]:
         parser.error(f"unknown jobs {unknown}; choose from {', '.join(JOBS)}")
@@ -101,10 +99,13 @@ def main() -> None:
             print(report.row(results[-1], machine), file=sys.stderr)
         except Unavailable as reason:
             print(f"{name}: skipping, as {reason}", file=sys.stderr)
+    found = machine | {"jobs": results} | (page.measure_the_rest() if arguments.page else {})
     arguments.out.mkdir(parents=True, exist_ok=True)
-    (arguments.out / "results.json").write_text(json.dumps(machine | {"jobs": results}, indent=1))
+    (arguments.out / "results.json").write_text(json.dumps(found, indent=1))
     (arguments.out / "results.md").write_text(text := report.markdown(machine, results))
     print(text)
+    if arguments.page:
+        page.fill(arguments.page, found)
     if not all(result["accurate"] for result in results):
         sys.exit("jaxml was less accurate than a peer.")
 

@@ -17,7 +17,7 @@ from benchmarks.calls import features, linear, metrics, studies, unsupervised
 from benchmarks.calls._case import Call, Case
 
 
-def _seconds(call: Call, arguments: tuple[Any, ...], enough: float = 0.2) -> tuple[float, float]:
+def _seconds(call: Call, arguments: tuple[Any, ...], enough: float = 0.15) -> tuple[float, float]:
     """The first call and the quickest."""
     seconds: list[float] = []
     while len(seconds) < 2 or sum(seconds[1:]) < enough:
@@ -33,7 +33,7 @@ def measure(case: Case) -> dict[str, Any]:
     jitted = _seconds(jax.jit(case.ours), case.arguments)[1] if case.jit else None
     with warnings.catch_warnings(action="ignore"):
         peers = {name: _seconds(call, case.arguments)[1] for name, call in case.peers.items()}
-    time.sleep(0.2)  # Their threads go on spinning.
+    time.sleep(0.15)  # Their threads go on spinning.
     name = min(peers, key=peers.__getitem__)
     return {
         "title": case.title,

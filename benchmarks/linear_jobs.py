@@ -69,7 +69,7 @@ _regression = partial(synthetic, kind="regression")
 _labels = partial(synthetic, kind="labels")
 _NEWTON, _LBFGS, _CG = (f"sklearn_linear:{s}" for s in ("newton-cholesky", "lbfgs", "newton-cg"))
 _LASSO, _RIDGE = "sklearn_linear:lasso", "himalaya_ridge"
-_PATHS = ("glmnet", "adelie_path")
+_PATHS, _CELER = ("glmnet", "adelie_path"), "celer_path"
 
 JOBS = {
     "logistic": LinearJob(
@@ -115,7 +115,7 @@ JOBS = {
         10,
         100,
         (1, 1e-2),
-        _PATHS,
+        (*_PATHS, _CELER),
     ),
     "lasso-small": LinearJob(
         "Lasso, 442 x 10",
@@ -175,7 +175,7 @@ JOBS = {
         (_LASSO, "glmnet"),
     ),
     "golub": LinearJob(
-        "Lasso, Golub 72 x 7,129", datasets.golub, "lasso", 10, 100, (1, 1e-2), _PATHS
+        "Lasso, Golub 72 x 7,129", datasets.golub, "lasso", 10, 100, (1, 1e-2), (*_PATHS, _CELER)
     ),
     "golub-logistic": LinearJob(
         "L2 logistic, Golub", datasets.golub, "logistic", 5, 20, (1e2, 1e-3), (_LBFGS, _CG)

@@ -1,8 +1,7 @@
-"""Draw the warm ratios of a run: `picture.py results.json picture.png`."""
+"""The warm ratios of a run, as a picture."""
 
-import json
-import sys
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -21,8 +20,7 @@ _SHOWN = (
 )
 
 
-def main(results: Path, picture: Path) -> None:
-    run = json.loads(results.read_text())
+def draw(run: dict[str, Any], picture: Path) -> None:
     jobs = [job for job in run["jobs"] if job["job"] in _SHOWN and job["peers"]]
     ratios = {
         j["title"]: min(p["warm"] for p in j["peers"].values()) / j["jaxml"]["warm"] for j in jobs
@@ -31,11 +29,7 @@ def main(results: Path, picture: Path) -> None:
     ax = Figure(figsize=(8.5, 3), layout="constrained").subplots()
     ax.bar_label(ax.barh(titles, [ratios[title] for title in titles]), fmt="{:.2g}x", padding=3)
     ax.axvline(1, color="0.3", linewidth=1)
-    ax.set(xscale="log", xlim=(0.5, 150), xticks=[1, 10, 100], xticklabels=["1x", "10x", "100x"])
+    ax.set(xscale="log", xlim=(0.4, 250), xticks=[1, 10, 100], xticklabels=["1x", "10x", "100x"])
     ax.set_xlabel(f"Speed once compiled, over the fastest peer ({run['cores']} cores)")
     ax.spines[["top", "right"]].set_visible(False)
     ax.figure.savefig(picture, dpi=100)
-
-
-if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))

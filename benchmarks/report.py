@@ -5,7 +5,7 @@ import subprocess
 import sys
 from typing import Any
 
-_HEAD = (
+HEAD = (
     "| Job | Fastest peer | Peer | jaxml warm | Ratio | jaxml first | Ratio | Peak MB | Excess "
     "| Of matmul |\n|---|---|--:|--:|--:|--:|--:|--:|--:|--:|"
 )
@@ -20,7 +20,7 @@ def machine() -> dict[str, Any]:
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
-def _time(seconds: float) -> str:
+def duration(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
 
 
@@ -29,7 +29,7 @@ def row(result: dict[str, Any], machine: dict[str, Any]) -> str:
     name, peer, ratios, excess = "none run", "", ["", ""], ""
     if peers:
         fastest = min(peers.values(), key=lambda peer: peer["warm"])
-        name, peer = fastest["version"], _time(fastest["warm"])
+        name, peer = fastest["version"], duration(fastest["warm"])
         name += next(
             f" {key.split(':')[1]}" if key.startswith(_NAMED) else ""
             for key in peers
@@ -37,7 +37,14 @@ def row(result: dict[str, Any], machine: dict[str, Any]) -> str:
         )
         ratios = [f"{fastest['warm'] / ours[call]:.3g}x" for call in ("warm", "first")]
         excess = f"{max(peer['excess'] for peer in peers.values()):.0e}"
-    cells = [result["title"], name, peer, _time(ours["warm"]), ratios[0], _time(ours["first"])]
+    cells = [
+        result["title"],
+        name,
+        peer,
+        duration(ours["warm"]),
+        ratios[0],
+        duration(ours["first"]),
+    ]
     rate = (result["flops"] or 0) / ours["warm"] / 1e9 / machine["matmul GFLOP/s"]
     cells += [ratios[1], f"{ours['peak_mb']:.0f}", excess, f"{rate:.0%}" if rate else ""]
     return "| " + " | ".join(cells) + " |"
@@ -45,4 +52,4 @@ def row(result: dict[str, Any], machine: dict[str, Any]) -> str:
 
 def markdown(machine: dict[str, Any], results: list[dict[str, Any]]) -> str:
     facts = [f"{key} {value}" for key, value in machine.items()]
-    return "\n".join([", ".join(facts), "", _HEAD, *(row(r, machine) for r in results), ""])
+    return "\n".join([", ".join(facts), "", HEAD, *(row(r, machine) for r in results), ""])

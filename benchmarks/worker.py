@@ -6,6 +6,7 @@ so that a peer can run in an environment of its own.
 """
 
 import importlib
+import os
 import re
 import sys
 import time
@@ -14,6 +15,12 @@ from pathlib import Path
 import numpy as np
 
 MISSING = 3  # The exit status when the contestant is not installed.
+
+
+def environment() -> dict[str, str]:
+    """Without what pins OpenBLAS to slow kernels, or would hide the cost of compiling."""
+    unset = "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR"
+    return {name: value for name, value in os.environ.items() if name not in unset}
 
 
 def peak_megabytes() -> float:

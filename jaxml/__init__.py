@@ -20,11 +20,11 @@ from jaxml import (
     streaming,
     text,
 )
+from jaxml._calls import decision_function, fit, predict, predict_proba, transform
 from jaxml._core.blocks import memory_budget
 from jaxml._core.status import ConvergenceWarning, Status
 from jaxml._general.custom import Custom
 from jaxml._general.trained import Trained
-from jaxml._model import decision_function, fit, predict, predict_proba, transform
 from jaxml._pipeline import Pipeline
 from jaxml._selection.cross_validate import cross_validate
 from jaxml._selection.result import CrossValidation

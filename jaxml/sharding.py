@@ -41,10 +41,8 @@ def place(
     most = (
         int(multihost_utils.process_allgather(np.int32(n)).max()) if jax.process_count() > 1 else n
     )
-    total, sharding = (
-        -(-most // devices) * devices,
-        NamedSharding(mesh, PartitionSpec(mesh.axis_names)),
-    )
+    total = -(-most // devices) * devices
+    sharding = NamedSharding(mesh, PartitionSpec(mesh.axis_names))
 
     def put(values: Any, name: str, filler: Any = None) -> Any:
         values = np.asarray(values)

@@ -7,9 +7,10 @@ import jax
 import numpy as np
 
 from jaxml import linear
+from jaxml._calls import decision_function, fit, predict, predict_proba
 from jaxml._core import inputs
 from jaxml._core.extras import require
-from jaxml._model import Model, decision_function, fit, predict, predict_proba
+from jaxml._model import Model
 from jaxml._pipeline import Pipeline
 from jaxml._selection.cross_validate import cross_validate
 from jaxml.preprocessing import Impute, OneHot

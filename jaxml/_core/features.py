@@ -102,10 +102,8 @@ def about(X: Dense, origin: AnyArray) -> Dense:
 
 def _sample(values: AnyArray, weights: AnyArray | None) -> AnyArray:
     if meshes.row_axes(values):
-        values, weights = (
-            _rows(dense(values, None, None, None), spread_rows(len(values), weights)),
-            None,
-        )
+        values = _rows(dense(values, None, None, None), spread_rows(len(values), weights))
+        weights = None
     return sample_rows(values, weights)
 
 

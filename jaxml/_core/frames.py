@@ -83,14 +83,9 @@ def as_columns(X: Any) -> tuple[list[np.ndarray], list[bool]]:
         return columns, [
             c.dtype.kind in "OUS" and any(isinstance(v, str) for v in c) for c in columns
         ]
-    # As categories, equal texts are one object, which is quicker to make and to look up.
-    series = (
-        c.cast(narwhals.Categorical) if c.dtype == narwhals.String else c
-        for c in table.iter_columns()
-    )
     columns = [
         np.where(c.is_null().to_numpy(), None, c.to_numpy()) if c.null_count() else c.to_numpy()
-        for c in series
+        for c in table.iter_columns()
     ]
     return columns, [
         not (kind.is_numeric() or kind == narwhals.Boolean) for kind in table.schema.values()

@@ -104,12 +104,6 @@ def each(
     return scan(lambda _, item: (None, function(item)), None, items, given=given)[1]
 
 
-def collect(function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
-    """A Python loop that shows its progress."""
-    with progress.tracked(items, len(items)) as tracked:
-        return [function(item) for item in tracked]
-
-
 def switch(index: AnyArray, branches: Sequence[Callable[[], Result]]) -> Result:
     """`lax.switch`. `index` must depend on all that the branches use."""
     return lax.switch(index, branches) if is_traced(index) else branches[int(index)]()

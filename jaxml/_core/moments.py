@@ -65,10 +65,8 @@ def fold_moments(X: Design, y: Array | None, weights: Array, split: Split, form:
         apart=apart,
     )
     if X.sharded:  # What each device has of a part is a part of its own.
-        owners, parts = (
-            np.repeat(owners, parts.total.shape[1]),
-            loop.unchunk(parts, parts.total.size),
-        )
+        owners = np.repeat(owners, parts.total.shape[1])
+        parts = loop.unchunk(parts, parts.total.size)
     used = split.trains(np.arange(split.count + 1, dtype=np.int32)[:, None], owners[None])
     large = parts.matrix.size >= _LARGE and not X.sharded
     return readable((_compiled_merge if large else _merge)(parts, used, form=form))

@@ -2,8 +2,8 @@
 
 import contextlib
 import contextvars
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from jaxml._core.extras import require
 
@@ -30,6 +30,12 @@ def shown(wanted: bool) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
     require("tqdm.auto", "progress")
     return _allow(2)
+
+
+def collect(function: Callable[[Any], Item], items: Sequence[Any]) -> list[Item]:
+    """A Python loop that shows its progress."""
+    with tracked(items, len(items)) as each:
+        return [function(item) for item in each]
 
 
 @contextlib.contextmanager

@@ -47,8 +47,7 @@ def spread(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     little more than one core busy."""
     plain = is_eager() and jax.sharding.get_abstract_mesh().empty and not jax.config.jax_disable_jit  # type: ignore[attr-defined]
     if min(len(items), cores()) < 2 or _inside.get() or not plain:
-        with progress.tracked(items, len(items)) as tracked:
-            return [function(item) for item in tracked]
+        return progress.collect(function, items)
     settings = [(setting, setting.value) for setting in _SETTINGS]
 
     def run(item: Any) -> Any:
@@ -61,8 +60,7 @@ def spread(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     pool = _pool(os.getpid())
     futures = [pool.submit(contextvars.copy_context().run, run, item) for item in items]
     try:
-        with progress.tracked(futures, len(items)) as tracked:
-            return [future.result() for future in tracked]
+        return progress.collect(lambda future: future.result(), futures)
     finally:
         for future in futures:
             future.cancel()

@@ -36,10 +36,8 @@ class OneFitStudy(Study):
             if is_traced(ids) or (np.diff(ids[0]) < 0).any():
                 values = loop.take(values, np.s_[:, inverse_order(ids[0])])
         statuses = namespace(status).broadcast_to(status[:, None], (size, len(self.folds)))
-        return Table(block, values, None, statuses, status, path), (
-            batch,
-            scores,
-        ) if whole else None
+        kept = (batch, scores) if whole else None
+        return Table(block, values, None, statuses, status, path), kept
 
     def winners(self, found: tuple[Table, Any], chosen: AnyArray) -> Winners:
         kept = found[1]

@@ -187,10 +187,8 @@ def score_fit(
     if scoring.is_squared_error and hasattr(batch, "squared_errors"):
         values = batch.squared_errors(data, fit, rows, weights)
     if values is None:
-        measure, count = (
-            _compiled_of_scores if is_stepwise(batch) else _of_scores,
-            batch.status.shape[1],
-        )
+        measure = _compiled_of_scores if is_stepwise(batch) else _of_scores
+        count = batch.status.shape[1]
         values = measure(
             batch.scorer(data, fit, rows), data, rows, weights, scoring=scoring, count=count
         )

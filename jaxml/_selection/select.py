@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxml._core import loop, memo
+from jaxml._core import loop, memo, progress
 from jaxml._core.arrays import AnyArray, is_traced, namespace, readable
 from jaxml._core.status import Code, ConvergenceWarning, Status, explain, warn, warn_if_failed
 from jaxml._model import Grid
@@ -50,7 +50,7 @@ class Ranking(NamedTuple):
 
 @memo.scope()
 def select(studies: list[Study], axes: Axes) -> CrossValidation:
-    found = loop.collect(lambda study: study.search(axes.batched, axes.candidates()), studies)
+    found = progress.collect(lambda study: study.search(axes.batched, axes.candidates()), studies)
     ranking = Ranking.of([table for table, _ in found], axes)
     table, places, positions, numeric, other = ranking
     total, scoring, name = len(table.status), studies[0].scoring, ranking.strength

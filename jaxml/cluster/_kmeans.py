@@ -131,10 +131,8 @@ class KMeans(Step):
 
 
 def _as_fit(found: Clustering, data: Data) -> KMeansFit:
-    labels, given = (
-        found.labels,
-        (evolve(found, labels=None), data.X.frame(), data.valid, data.unit),
-    )
+    labels = found.labels
+    given = (evolve(found, labels=None), data.X.frame(), data.valid, data.unit)
     found, frame, valid, unit = readable(given)
     xp, gain = namespace(found, valid), frame.gain[0]
     if xp is np and (empty := np.flatnonzero(found.sizes == 0).tolist()):

@@ -96,10 +96,8 @@ def _as_distances(X: Any, n: int) -> tuple[AnyArray, AnyArray]:
         from scipy.spatial.distance import squareform
 
         return squareform(values), valid
-    xp, values = (
-        namespace(values),
-        values.astype(float_dtype()) if values.dtype.kind != "f" else values,
-    )
+    xp = namespace(values)
+    values = values.astype(float_dtype()) if values.dtype.kind != "f" else values
     if values.ndim == 1:
         upper = xp.zeros((n, n), values.dtype).at[xp.triu_indices(n, 1)].set(values)
         return upper + upper.T, valid

@@ -112,10 +112,8 @@ def _iterate(X: Design, weights: Array, mean: Array, key: Array, *, k: int) -> t
 
     def step(state: _Search) -> _Search:
         Q, R = jnp.linalg.qr(state.following.T)
-        V, earlier = (
-            Q.T,
-            jnp.nan_to_num(solve_triangular(R, state.basis, trans=1), posinf=0, neginf=0),
-        )
+        V = Q.T
+        earlier = jnp.nan_to_num(solve_triangular(R, state.basis, trans=1), posinf=0, neginf=0)
         image = covariance_times(V)
         rotation, values = _eigen(einsum("ip,jp->ij", V, image), k=size)
         # Chebyshev's recurrence damps every variance below the least that the basis holds.

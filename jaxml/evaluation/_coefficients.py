@@ -110,12 +110,8 @@ def coefficient_table(
     inputs.require_matrix(X.shape, p)
     shares = inputs.as_weights(sample_weight, X.shape[0])[0]
     scale = np.r_[np.nan, _deviations(X, shares / shares.sum())][:, None]
-    estimate, errors, ratio, p_value, spread, stability, freedom = (
-        _stacked(fit),
-        *[None] * 5,
-        np.inf,
-    )
-
+    estimate, freedom = _stacked(fit), np.inf
+    errors = ratio = p_value = spread = stability = None
     if np.any(fit.settings.strength) and np.any(fit.settings.penalty_factor):
         options = {"sample_weight": sample_weight, "groups": groups, "key": key, "metric": "loss"}
         cv = cross_validate(_model_of(fit), X, y, folds=folds, fold_fits=True, **options)
@@ -123,10 +119,8 @@ def coefficient_table(
             [np.asarray(cv.fold_fits.intercept)[:, None], cv.fold_fits.coef], axis=1
         )
         refits = refits.reshape(-1, *estimate.shape)
-        spread, stability = (
-            refits.std(axis=0, ddof=1) * scale,
-            (np.sign(refits) == np.sign(estimate)).mean(axis=0),
-        )
+        spread = refits.std(axis=0, ddof=1) * scale
+        stability = (np.sign(refits) == np.sign(estimate)).mean(axis=0)
     else:
         estimate, errors, freedom = _classical(fit, X, y, sample_weight, weights, groups)
         with np.errstate(invalid="ignore", divide="ignore"):

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxml._core import loop
 from jaxml._core.arrays import on_device
-from jaxml._core.progress import shown
+from jaxml._core.progress import collect, shown
 from jaxml._core.pytree import frozen, static
 from jaxml._core.table import Tabular
 from jaxml._model import Model
@@ -102,10 +101,9 @@ def compare(
         return np.where(tuned.status, np.inf, tuned.scores[:, 0])
 
     with shown(progress):
-        scores = np.stack(loop.collect(score, plans), axis=1)
-        failed = np.isinf(scores).any(
-            axis=0
-        )  # It cannot win, and it does not cost the others a fold.
+        scores = np.stack(collect(score, plans), axis=1)
+        # A model that fails cannot win, and it does not cost the others a fold.
+        failed = np.isinf(scores).any(axis=0)
         mean, error = (
             np.where(failed, np.nan, a) for a in summarise(np.where(failed, 0, scores), outer)
         )

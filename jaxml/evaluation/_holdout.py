@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import Array
 
+from jaxml._calls import decision_function
 from jaxml._core import inputs, labels
 from jaxml._core.arrays import as_float, on_device
 from jaxml._core.data import supervised_data
@@ -12,7 +13,7 @@ from jaxml._core.pytree import evolve, frozen
 from jaxml._core.rows import count_rows, take_rows
 from jaxml._core.status import warn
 from jaxml._core.table import Tabular
-from jaxml._model import Fit, decision_function
+from jaxml._model import Fit
 from jaxml._selection.scoring import as_scoring
 from jaxml.evaluation import _sampling
 from jaxml.folds import Folds, from_indices

@@ -62,10 +62,8 @@ def learning_curve(
     """
     _sampling.require_concrete(model, X, y, grid, sample_weight, key)
     plan = Plan.of(model, X, y, grid, metric, sample_weight, classes, key)
-    data, sizes = (
-        plan.data,
-        inputs.as_vector(np.asarray(inputs.as_numbers(sizes, "sizes")), "sizes"),
-    )
+    data = plan.data
+    sizes = inputs.as_vector(np.asarray(inputs.as_numbers(sizes, "sizes")), "sizes")
     outer, members = as_folds(folds, data, groups, key), _sampling.as_groups(groups, len(data.y))
     rng, counts = None if key is None else inputs.generator(key), []
 

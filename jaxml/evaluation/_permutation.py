@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxml._core import blocks, inputs, loop
-from jaxml._core.progress import shown
+from jaxml._core import blocks, inputs
+from jaxml._core.progress import collect, shown
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.status import warn
 from jaxml._core.table import Tabular
@@ -94,9 +94,9 @@ def permutation_test(
     together = data.y.ndim == 1 and all(model._separates_targets() for model in plan.models)
     with shown(progress):
         if together and (size > count or not plan.spans_path):
-            found = loop.collect(as_targets, range(0, count + 1, size))
+            found = collect(as_targets, range(0, count + 1, size))
         else:
-            found = loop.collect(alone, range(count + 1))
+            found = collect(alone, range(count + 1))
     score, null = (scores := np.concatenate(found))[0], scores[1 : count + 1]
     if undefined := np.isnan(null).sum():
         warn(f"{undefined} of {count} shuffles have no score. They count as at least as good.")

@@ -42,9 +42,8 @@ def _solve(
     stretch = lax.rsqrt(1 + penalty.l2 / null.curvature[..., None, None])
 
     def unfinished(point: Point) -> Array:
-        return ((penalty.residual(point, null.curvature) > limits.tol) & (point.loss > enough))[
-            0, 0
-        ]
+        far = penalty.residual(point, null.curvature) > limits.tol
+        return (far & (point.loss > enough))[0, 0]
 
     def from_anchor(state: tuple[Point, Array, Array, Array]) -> tuple[Point, Array, Array, Array]:
         """Near the optimum, rounding hides changes in the loss from a line search. The trapezoid

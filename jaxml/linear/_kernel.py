@@ -168,9 +168,8 @@ def _descend(
         beyond = loop.when((state.going & ~beyond).any(), lambda _: beyond_every(1), beyond)
         going = beyond & (value > enough)
         size = dot(steepest, image)
-        turn = jnp.maximum(
-            divide(size - dot(state.steepest, image), state.size), 0
-        )  # Polak-Ribiere
+        # Polak and Ribiere's choice.
+        turn = jnp.maximum(divide(size - dot(state.steepest, image), state.size), 0)
         direction = _Dual(-steepest, -image, state.direction.level).plus(state.direction, turn)
         going &= state.going & found
         return _State(point, direction, steepest, size, going, state.steps + going.astype(np.int32))

@@ -49,10 +49,8 @@ def _exact(objective: Objective, data: Data, strengths: Array) -> Array:
     (n, p), weights = data.X.shape, readable(data.weights)
     y, even = data.y.reshape(n, -1), not is_traced(weights) and np.ptp(weights[weights > 0]) == 0
     moments = fold_moments(data.X, y, weights, Split.whole(n), "gram")
-    scale, level = (
-        scaling(objective, moments, data.X.gain),
-        moments.mean - uncentred(objective, moments),
-    )
+    scale = scaling(objective, moments, data.X.gain)
+    level = moments.mean - uncentred(objective, moments)
     shared = data.X, y, weights / weights.sum(), loop.take(scale, 0), strengths
     options: Any = {"intercept": objective.intercept, "even": bool(even)}
     careful = partial(_by_projection, *shared, **options)

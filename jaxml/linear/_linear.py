@@ -1,15 +1,14 @@
 """The linear model."""
 
 import dataclasses
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any, ClassVar
 
 import numpy as np
-import optax
 from jax import Array
 
 from jaxml import losses
-from jaxml._core import blocks, features, inputs, labels
+from jaxml._core import blocks, features, inputs
 from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace
 from jaxml._core.data import Data, supervised_data
 from jaxml._core.pytree import evolve, frozen, static
@@ -20,9 +19,9 @@ from jaxml.linear import _implicit, _leave_one_out, _one_step, _routes
 from jaxml.linear._batch import LinearBatch
 from jaxml.linear._fit import Settings
 from jaxml.linear._objective import Objective, Strengths
+from jaxml.linear._options import checked_options
 from jaxml.linear._path import StrengthPath, strength_path
 from jaxml.linear._solutions import invalidate
-from jaxml.optimize import gradient_descent
 from jaxml.optimize._optimality import Limits, default_tol
 
 _BATCHED = ("strength", "l1_ratio")
@@ -72,35 +71,7 @@ class Linear(Model):
     takes_sparse: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        loss, ratio = losses.as_loss(self.loss), inputs.as_scalar(self.l1_ratio, "l1_ratio")
-        if not loss.smooth:
-            raise ValueError(
-                f"Linear needs a smooth loss, and {loss} is not. Use losses.squared_hinge or "
-                "losses.logistic."
-            )
-        inputs.in_range(ratio, "l1_ratio", 1)
-        checked = {"loss": loss, "l1_ratio": ratio, "has_l1": is_traced(ratio) or ratio > 0}
-        if self.strength is not None:
-            checked["strength"] = inputs.as_scalar(self.strength, "strength")
-            inputs.in_range(checked["strength"], "strength")
-        checked["unpenalised"] = 0
-        if self.penalty_factor is not None:
-            factors = inputs.as_wide(self.penalty_factor, "penalty_factor")
-            checked["penalty_factor"] = factors = inputs.as_vector(factors, "penalty_factor").copy()
-            checked["unpenalised"] = None if is_traced(factors) else int(np.sum(factors == 0))
-            inputs.in_range(factors, "penalty_factor")
-        for name, allowed in (("standardize", (None, True, False)), ("intercept", (True, False))):
-            if getattr(self, name) not in allowed:
-                raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}.")
-        if loss.task == "regression" and not (self.class_weight is None and self.classes is None):
-            raise ValueError(f"class_weight and classes are for classifiers, and {loss} regresses.")
-        if self.classes is not None:
-            checked["classes"] = labels.as_classes(self.classes)
-        if self.tol is not None and not self.tol > 0:
-            raise ValueError(f"tol must be positive, not {self.tol}.")
-        checked["max_iter"] = inputs.as_count(self.max_iter, "max_iter")
-        checked["solver"] = _as_solver(self.solver)
-        vars(self).update(checked, class_weight=_as_class_weight(self.class_weight))
+        vars(self).update(checked_options(self))
 
     def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
         return features.as_design(X, weights, centre=self.intercept)
@@ -278,23 +249,3 @@ class Linear(Model):
     def _path(self, data: Data, grid: Grid, key: Array | None) -> StrengthPath:
         ratios = as_float(grid.get("l1_ratio", self.l1_ratio)).reshape(-1)
         return strength_path(self._objective(data), data, ratios, "l1_ratio" in grid)
-
-
-def _as_solver(solver: Any) -> Any:
-    if solver is gradient_descent or (isinstance(solver, str) and solver == "gradient_descent"):
-        return "gradient_descent"
-    if not isinstance(solver, optax.GradientTransformation | None):
-        raise TypeError(f"solver must be optimize.gradient_descent or from optax, not {solver!r}.")
-    return solver
-
-
-def _as_class_weight(value: Any) -> Any:
-    """A form that can be hashed."""
-    if value is None or (isinstance(value, str) and value == "balanced"):
-        return value
-    if not isinstance(value, Mapping | tuple):
-        raise ValueError(f'class_weight must be "balanced" or a dict of labels, not {value!r}.')
-    pairs = tuple((label, float(weight)) for label, weight in dict(value).items())
-    if not all(0 < weight < np.inf for _, weight in pairs):
-        raise ValueError(f"class_weight must be positive and finite, but it is {dict(pairs)}.")
-    return pairs

@@ -72,11 +72,9 @@ def _step(problem: Problem, u: Array, strength: Strengths) -> Array:
     pull, scorer = matmul(root, (l2 * u + l1 * jnp.sign(u)).ravel()), problem.scorer(u[None, None])
 
     def visit(result: Array, block: Block) -> Array:
-        scores, y, weights = (
-            scorer(block)[0, 0],
-            block.take(problem.y),
-            block.take(problem.folds.weights)[0],
-        )
+        scores = scorer(block)[0, 0]
+        y = block.take(problem.y)
+        weights = block.take(problem.folds.weights)[0]
         slope = problem.by_row(jax.grad(problem.loss.example), scores, y)
         second = problem.by_row(jax.hessian(problem.loss.example), scores, y)
         rows = pad((block.values - scale.centre) * scale.inverse, problem.intercept)

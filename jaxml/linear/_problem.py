@@ -170,10 +170,8 @@ def prepare(
     """The folds, and if asked their Gram matrices (folds, p + 1, p + 1)."""
     form: Any = "gram" if with_gram else "diagonal"
     moments = fold_moments(data.X, None, objective.row_weights(data, split), split, form)
-    scale, weights = (
-        scaling(objective, moments, data.X.gain),
-        objective.training_weights(data, split),
-    )
+    scale = scaling(objective, moments, data.X.gain)
+    weights = objective.training_weights(data, split)
     xp = namespace(moments)
     lacking = xp.zeros((len(weights), 1), bool)
     if data.classes is not None:

@@ -41,10 +41,8 @@ def solve_path(
     pull = readable(null.point.gradient)[:, 0, 0]
 
     def improve(chunk: Strengths, progress: Progress, *claims: AnyArray) -> Progress:
-        items, each = (
-            (problem.folds, pull, progress, *claims),
-            partial(_improve, problem, chunk, limits),
-        )
+        items = (problem.folds, pull, progress, *claims)
+        each = partial(_improve, problem, chunk, limits)
         u, curvature, iterations = loop.each(
             lambda own: each(*own), items, given=(problem, limits), apart=True
         )

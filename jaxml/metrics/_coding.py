@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml._core import labels
+from jaxml._core import inputs, labels
 from jaxml._core.arrays import AnyArray, is_traced, namespace
 
 
@@ -33,6 +33,28 @@ def code(
         codes.append(coded)
         valid = valid & known
     return codes, found, valid
+
+
+def scored(
+    y_true: Any,
+    prediction: Any,
+    name: str,
+    sample_weight: Any,
+    classes: Any,
+    of_vector: int | None = None,
+) -> tuple[Any, ...]:
+    """Class codes (n,), the prediction (n,) or (n, classes), weights, their validity, and the
+    classes. `of_vector` is how many of those a prediction (n,) must be for."""
+    y, values = labels.as_labels(y_true, "y_true"), inputs.as_wide(prediction, name)
+    if not len(y):
+        raise ValueError("y_true must have at least one row.")
+    inputs.require_rows(values, len(y), name)
+    if values.ndim != 2 or values.shape[1] == 1:
+        values = inputs.as_vector(values, name)
+    (codes,), found, known = code({"y_true": y}, classes, (*values.shape, of_vector)[1])
+    weights, valid = inputs.as_weights(sample_weight, len(y))
+    valid &= known & inputs.require(values == values, values, name, "not be NaN")
+    return codes, values, weights, valid, found
 
 
 def _from_signs(y: AnyArray) -> AnyArray:

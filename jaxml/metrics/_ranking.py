@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._core import inputs, labels, meshes
+from jaxml._core import inputs, meshes
 from jaxml._core.arrays import AnyArray, divide, is_traced, namespace
 from jaxml.metrics import _coding
 from jaxml.metrics._labels import Average, positive_index
@@ -59,10 +59,8 @@ class _Sweep(NamedTuple):
 
 
 def _sweep(positive: AnyArray, scores: AnyArray, weights: AnyArray) -> _Sweep:
-    xp, signed = (
-        namespace(positive, scores, weights),
-        (2 * positive.astype(weights.dtype) - 1) * weights,
-    )
+    xp = namespace(positive, scores, weights)
+    signed = (2 * positive.astype(weights.dtype) - 1) * weights
     if xp is np:
         order = np.argsort(scores)[::-1]
         scores, signed = scores[order], signed[order]
@@ -90,16 +88,10 @@ def _ranked(
     y_true: Any, prediction: Any, sample_weight: Any, classes: Any, positive: Any
 ) -> tuple[AnyArray, ...]:
     """Which rows are positive and their scores, (n,) or (n, classes); weights; and validity."""
-    y, scores = labels.as_labels(y_true, "y_true"), inputs.as_wide(prediction, "prediction")
-    if not len(y):
-        raise ValueError("y_true must have at least one row.")
-    inputs.require_rows(scores, len(y), "prediction")
-    if scores.ndim != 2 or scores.shape[1] == 1:
-        scores = inputs.as_vector(scores, "prediction")
+    codes, scores, weights, valid, found = _coding.scored(
+        y_true, prediction, "prediction", sample_weight, classes
+    )
     count = scores.shape[1] if scores.ndim == 2 else None
-    (codes,), found, known = _coding.code({"y_true": y}, classes, count)
-    weights, valid = inputs.as_weights(sample_weight, len(y))
-    valid &= known & inputs.require(scores == scores, scores, "prediction", "not be NaN")
     if is_traced(codes, scores, weights):
         scores, weights = (jnp.asarray(a, float) for a in (scores, weights))
     if (count or 2) > 2 and positive is None:

@@ -5,24 +5,16 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxml._core import inputs, labels
+from jaxml._core import inputs
 from jaxml._core.arrays import AnyArray, namespace
 from jaxml.metrics import _coding
-from jaxml.metrics._metric import finish, metric, shares, weighted_sum
+from jaxml.metrics._metric import finish, metric, weighted_sum
 
 
-def scored(
-    y_true: Any, prediction: Any, name: str, sample_weight: Any, classes: Any
-) -> tuple[AnyArray, ...]:
-    """Class codes (n,), the prediction (n,) or (n, classes), weights, and their validity."""
-    y, values = labels.as_labels(y_true, "y_true"), inputs.as_wide(prediction, name)
-    weights, valid = shares(y, sample_weight)
-    inputs.require_rows(values, len(y), name)
-    if values.ndim != 2 or values.shape[1] == 1:
-        values = inputs.as_vector(values, name)
-    (codes,), _, known = _coding.code({"y_true": y}, classes, (*values.shape, 2)[1])
-    valid &= known & inputs.require(values == values, values, name, "not be NaN")
-    return codes, values, weights, valid
+def scored(*arguments: Any) -> tuple[AnyArray, ...]:
+    """`_coding.scored`, where a vector is for two classes and the weights add up to one."""
+    codes, values, weights, valid, _ = _coding.scored(*arguments, of_vector=2)
+    return codes, values, weights / weights.sum(), valid
 
 
 def _chosen(values: AnyArray, codes: AnyArray) -> AnyArray:

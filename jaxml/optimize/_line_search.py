@@ -109,10 +109,8 @@ def scale_by_golden_section(
     inputs.require(initial_step > 0, initial_step, "initial_step", "be positive")
 
     def init(params: Any) -> GoldenSectionState:
-        step, unknown = (
-            jnp.asarray(initial_step, float_dtype()),
-            jnp.asarray(jnp.inf, float_dtype()),
-        )
+        step = jnp.asarray(initial_step, float_dtype())
+        unknown = jnp.asarray(jnp.inf, float_dtype())
         return GoldenSectionState(step, unknown, optax.tree.zeros_like(params), jnp.int32(0))
 
     def update(

@@ -45,9 +45,10 @@ def positions(ax: Axes, values: Any) -> np.ndarray:
     values = np.asarray(values)
     positive = values[values > 0]
     if len(positive) and positive.max() > 30 * positive.min():
-        ax.set_xscale("log") if len(positive) == len(values) else ax.set_xscale(
-            "symlog", linthresh=positive.min()
-        )
+        if len(positive) == len(values):
+            ax.set_xscale("log")
+        else:
+            ax.set_xscale("symlog", linthresh=positive.min())
     elif values.dtype.kind in "iu":
         ax.xaxis.get_major_locator().set_params(integer=True)
     return values

@@ -26,10 +26,8 @@ def precision_recall(
     y_true: Any, scores: Any, *, label: Any = None, ax: Axes = None, **options: Any
 ) -> Axes:
     """The steps whose area is the average precision."""
-    ax, curve = (
-        prepare(ax, "recall", "precision"),
-        metrics.precision_recall_curve(y_true, scores, **options),
-    )
+    ax = prepare(ax, "recall", "precision")
+    curve = metrics.precision_recall_curve(y_true, scores, **options)
     line = ax.step(curve.recall, curve.precision, where="post")[0]
     ax.set_ylim(0, 1.03)
     area = metrics.average_precision(y_true, scores, **options)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml._model import transform
+from jaxml._calls import transform
 from jaxml._pipeline import final_fit
 from jaxml.plot._axes import AS_TYPED, Axes, legend, prepare
 

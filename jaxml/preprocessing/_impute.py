@@ -4,11 +4,10 @@ from collections.abc import Hashable
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxml._core import loop
-from jaxml._core.arrays import AnyArray, divide, namespace, readable
+from jaxml._core.arrays import AnyArray, divide
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
 from jaxml._core.gaps import as_gappy
@@ -66,20 +65,38 @@ def _means(values: Array, weights: Array) -> Array:
     return jnp.where(total > 0, mean(mean(jnp.zeros_like(total))), jnp.nan)
 
 
-@loop.staged
-def _medians(values: AnyArray, weights: AnyArray) -> AnyArray:
-    values, weights = readable((values, weights))
-    xp = namespace(values)
+@kernel
+def _medians(values: Array, weights: Array) -> Array:
+    """By bisection on the bits of a float, since XLA sorts slowly."""
+    bits = jnp.iinfo(f"int{8 * values.dtype.itemsize}")
 
-    def median(column: AnyArray) -> AnyArray:
-        column = xp.where(xp.isnan(column) | (weights == 0), np.inf, column)
-        order = xp.argsort(column)
-        below = xp.cumsum(xp.where(column < np.inf, weights, 0)[order], dtype=float)
-        slack = np.finfo(weights.dtype).eps * below[-1]
-        middles = xp.searchsorted(below, below[-1] / 2 + xp.stack([-slack, slack]))
-        return xp.where(below[-1] > 0, (column[order[middles]] / 2).sum(), np.nan)
+    def flipped(number: Array) -> Array:
+        """Between a float's bits and integers in the floats' order."""
+        return jnp.where(number < 0, number ^ bits.max, number)
 
-    return loop.each(median, values.T, given=weights, apart=len(weights) > 20_000)
+    def median(column: Array) -> Array:
+        own = jnp.where(jnp.isnan(column), 0, weights)
+        ranks = flipped(lax.bitcast_convert_type(lax.stop_gradient(column), bits.dtype))
+        half, slack = own.sum() / 2, jnp.finfo(own.dtype).eps * own.sum()
+
+        def up_to(rank: Array) -> Array:
+            return matmul(own, (ranks <= rank).astype(own.dtype))
+
+        def narrow(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+            middle = (ends[0] >> 1) + (ends[1] >> 1) + (ends[0] & ends[1] & 1)
+            enough = up_to(middle) >= half - slack
+            return jnp.where(enough, ends[0], middle + 1), jnp.where(enough, middle, ends[1])
+
+        ends = jnp.array(bits.min, bits.dtype), jnp.array(bits.max, bits.dtype)
+        rank = lax.fori_loop(0, bits.bits, narrow, ends)[1]
+        lower, upper = (
+            column.min(initial=jnp.inf, where=(own > 0) & side)
+            for side in (ranks >= rank, ranks > rank)
+        )
+        middle = jnp.where(up_to(rank) < half + slack, lower / 2 + upper / 2, lower)
+        return jnp.where(half > 0, middle, jnp.nan)
+
+    return loop.over(median, values.T)
 
 
 @kernel

@@ -154,8 +154,6 @@ def _expand(X: _Coded, seen: Array) -> Dense:
         for place, own in X.categories
         for c in own
     ]
-    origin, names = (
-        jnp.pad(X.numbers.origin, [(0, 0), (0, len(seen))]),
-        (*(X.numbers.names or ()), *added),
-    )
+    origin = jnp.pad(X.numbers.origin, [(0, 0), (0, len(seen))])
+    names = (*(X.numbers.names or ()), *added)
     return Dense(values, None, jnp.ones_like(values[0]), origin, names)

@@ -1,0 +1,65 @@
+"""The checks on a linear model's options."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import optax
+
+from jaxml import losses
+from jaxml._core import inputs, labels
+from jaxml._core.arrays import is_traced
+from jaxml.optimize import gradient_descent
+
+
+def checked_options(model: Any) -> dict[str, Any]:
+    """The fields of a `Linear` that are converted or derived."""
+    loss, ratio = losses.as_loss(model.loss), inputs.as_scalar(model.l1_ratio, "l1_ratio")
+    if not loss.smooth:
+        raise ValueError(
+            f"Linear needs a smooth loss, and {loss} is not. Use losses.squared_hinge or "
+            "losses.logistic."
+        )
+    inputs.in_range(ratio, "l1_ratio", 1)
+    checked = {"loss": loss, "l1_ratio": ratio, "has_l1": is_traced(ratio) or ratio > 0}
+    if model.strength is not None:
+        checked["strength"] = inputs.as_scalar(model.strength, "strength")
+        inputs.in_range(checked["strength"], "strength")
+    checked["unpenalised"] = 0
+    if model.penalty_factor is not None:
+        factors = inputs.as_wide(model.penalty_factor, "penalty_factor")
+        checked["penalty_factor"] = factors = inputs.as_vector(factors, "penalty_factor").copy()
+        checked["unpenalised"] = None if is_traced(factors) else int(np.sum(factors == 0))
+        inputs.in_range(factors, "penalty_factor")
+    for name, allowed in (("standardize", (None, True, False)), ("intercept", (True, False))):
+        if getattr(model, name) not in allowed:
+            raise TypeError(f"{name} must be True or False, not {getattr(model, name)!r}.")
+    if loss.task == "regression" and not (model.class_weight is None and model.classes is None):
+        raise ValueError(f"class_weight and classes are for classifiers, and {loss} regresses.")
+    if model.classes is not None:
+        checked["classes"] = labels.as_classes(model.classes)
+    if model.tol is not None and not model.tol > 0:
+        raise ValueError(f"tol must be positive, not {model.tol}.")
+    checked["max_iter"] = inputs.as_count(model.max_iter, "max_iter")
+    checked["solver"] = _as_solver(model.solver)
+    return checked | {"class_weight": _as_class_weight(model.class_weight)}
+
+
+def _as_solver(solver: Any) -> Any:
+    if solver is gradient_descent or (isinstance(solver, str) and solver == "gradient_descent"):
+        return "gradient_descent"
+    if not isinstance(solver, optax.GradientTransformation | None):
+        raise TypeError(f"solver must be optimize.gradient_descent or from optax, not {solver!r}.")
+    return solver
+
+
+def _as_class_weight(value: Any) -> Any:
+    """A form that can be hashed."""
+    if value is None or (isinstance(value, str) and value == "balanced"):
+        return value
+    if not isinstance(value, Mapping | tuple):
+        raise ValueError(f'class_weight must be "balanced" or a dict of labels, not {value!r}.')
+    pairs = tuple((label, float(weight)) for label, weight in dict(value).items())
+    if not all(0 < weight < np.inf for _, weight in pairs):
+        raise ValueError(f"class_weight must be positive and finite, but it is {dict(pairs)}.")
+    return pairs
