@@ -28,9 +28,9 @@ notebooks: $(VENV)/.notebooks
 	JAXML_DATA=$(abspath $(or $(JAXML_DATA),../shared/data)) $(BIN)/jupyter nbconvert --execute \
 		--inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
 
-# For example: make bench JOBS="logistic lasso-tall"
+# Rewrites the tables of the performance page. For some jobs alone: make bench JOBS="logistic pca"
 bench: $(VENV)/.peers
-	$(BIN)/python -m benchmarks $(JOBS)
+	$(BIN)/python -m benchmarks $(or $(JOBS),--page docs/performance.md)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

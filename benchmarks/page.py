@@ -37,10 +37,8 @@ def _versions(run: Run) -> str:
         f"{names.get(n, n)} {v}" for call in run["calls"] for n, v in call["versions"].items()
     }
     listed = ", ".join(sorted(peers - {f"jax {run['jax']}"}, key=str.lower))
-    return (
-        f"Python {run['python']}, jax {run['jax']}, {run['cores']} cores, and a float32 matmul rate "
-        f"of {run['matmul GFLOP/s']} GFLOP/s. Peers: {listed}."
-    )
+    machine = f"Python {run['python']}, jax {run['jax']}, {run['cores']} cores"
+    return f"{machine}, {run['matmul GFLOP/s']} GFLOP/s in float32 matmul. Peers: {listed}."
 
 
 def _calls(run: Run) -> str:
@@ -69,7 +67,8 @@ def _losses(run: Run) -> str:
         for call in run["calls"]
     ]
     lost = [title for title, peer, ours in times if _NOTICED < peer < ours]
-    return f"Where the peer takes over {_NOTICED} s, it beat a warm eager call in: {'; '.join(lost) or 'none'}."
+    listed = "; ".join(lost) or "none"
+    return f"Peers that take over {_NOTICED} s and still beat a warm eager call: {listed}."
 
 
 def fill(page: Path, run: Run) -> None:

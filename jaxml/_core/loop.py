@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxml._core import blocks, progress, threads
+from jaxml._core import blocks, meshes, progress, threads
 from jaxml._core.arrays import AnyArray, is_traced, namespace, readable
 from jaxml._core.kernels import kernel
 
@@ -98,8 +98,8 @@ def each(
     function: Callable[[Any], Result], items: Any, *, given: Any, apart: bool = False
 ) -> Result:
     """`lax.map`. With `apart`, an eager call gives each core its own items. That pays where an item
-    takes over a millisecond, and they must not use collectives."""
-    if apart and not is_traced(items, given):
+    takes over a millisecond. Collectives from two threads could deadlock, so not on a mesh."""
+    if apart and not is_traced(items, given) and not meshes.on_several(given):
         return stack(threads.spread(function, _unstacked(items)))
     return scan(lambda _, item: (None, function(item)), None, items, given=given)[1]
 

@@ -25,6 +25,12 @@ def row_axes(array: Any) -> tuple[AbstractMesh, tuple[str, ...]] | None:
     return (mesh, (axes,) if isinstance(axes, str) else tuple(axes)) if axes else None
 
 
+def on_several(tree: Any) -> bool:
+    """Whether any concrete array lies on more than one device."""
+    arrays = (leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, jax.Array))
+    return any(len(array.sharding.device_set) > 1 for array in arrays)
+
+
 def on_host(array: Any) -> np.ndarray:
     """A concrete array, whole in every process."""
     if isinstance(array, jax.Array) and not (

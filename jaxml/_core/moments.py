@@ -54,8 +54,8 @@ def fold_moments(X: Design, y: Array | None, weights: Array, split: Split, form:
     y, weights, placed = on_device((y, weights, split))
     ends, owners = (split.bounds[:-1], split.bounds[1:]), np.arange(split.count + 2, dtype=np.int32)
     measure = _measure_shards if X.sharded else _measure
-    apart = math.prod(X.shape) >= _LARGE and not X.sharded
-    if apart and split.count == 0:  # A part for each core.
+    apart = math.prod(X.shape) >= _LARGE and (form == "diagonal" or X.shape[1] <= 2048)
+    if apart and split.count == 0 and not X.sharded:  # A part for each core.
         cuts = np.linspace(0, X.shape[0], threads.cores() + 1).astype(np.int32)
         ends, owners = (cuts[:-1], cuts[1:]), np.zeros(len(cuts) - 1, np.int32)
     parts = loop.each(
@@ -83,7 +83,12 @@ def _merge(parts: Moments, used: AnyArray, *, form: Form) -> Moments:
         masks = used.reshape(used.shape + (1,) * (values.ndim - 1))
         if xp is np:
             return np.broadcast_to(values, (len(used), *values.shape)).sum(axis=1, where=masks)
-        return sum(jnp.where(masks[:, i], values[None, i], 0) for i in range(len(values)))
+
+        def add(part: Array, total: Array) -> Array:
+            return total + jnp.where(jnp.asarray(masks)[:, part], values[part][None], 0)
+
+        zeros = jnp.zeros((len(used), *values.shape[1:]), values.dtype)
+        return lax.fori_loop(0, len(values), add, zeros, unroll=8)
 
     p, q = parts.matrix.shape[1:]
     if form == "root":

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 from jax import Array
 
-from jaxml._core import blocks, inputs, loop, progress, threads
+from jaxml._core import blocks, inputs, loop, meshes, progress, threads
 from jaxml._core.arrays import AnyArray, gather, is_traced, on_device, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
@@ -105,6 +105,6 @@ def _side_by_side(jobs: list[tuple[Any, ...]]) -> list[Fit]:
     # The user's functions may read any setting of this thread, so compile them in it.
     lowered = _fit_one.lower(*jobs[0])
     program, text = lowered.compile(), lowered.as_text()
-    # These wait for XLA's other threads, so several at once can wait for each other for ever.
-    waits = "@lapack_" in text or "stablehlo.fft" in text
+    # These calls wait for other threads or devices, so several at once can deadlock.
+    waits = "@lapack_" in text or "stablehlo.fft" in text or meshes.on_several(jobs[0])
     return (progress.collect if waits else threads.spread)(lambda job: program(*job), jobs)

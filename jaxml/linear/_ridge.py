@@ -53,7 +53,9 @@ def _solve(
     def one_fold(items: tuple[Array, Array, Scaling]) -> tuple[Any, Array]:
         return _shrink(*items, strengths, noise, factored=objective.factored)
 
-    slopes, error = loop.each(one_fold, (matrix, targets, scale), given=strengths, apart=p >= 128)
+    slopes, error = loop.each(
+        one_fold, (matrix, targets, scale), given=strengths, apart=128 <= p <= 1024
+    )
     level = xp.repeat((moments.mean - rest)[:, None, p:], len(strengths), axis=1)
     if not objective.factored:
         level = level - einsum("fctp,fp->fct", slopes, scale.centre)

@@ -26,7 +26,7 @@ from jaxml.linear._problem import Folded, prepare
 from jaxml.linear._solutions import Solutions
 from jaxml.optimize._optimality import epsilon
 
-_MOST_APART = 1 << 23  # Values of X. Each thread holds a scaled copy.
+_MOST_APART = 1 << 22  # Values of X. Each thread holds a scaled copy.
 
 
 @frozen

@@ -11,9 +11,13 @@ from jaxml.metrics import _coding
 from jaxml.metrics._metric import finish, metric, weighted_sum
 
 
-def scored(*arguments: Any) -> tuple[AnyArray, ...]:
+def scored(
+    y_true: Any, prediction: Any, name: str, sample_weight: Any, classes: Any
+) -> tuple[AnyArray, ...]:
     """`_coding.scored`, where a vector is for two classes and the weights add up to one."""
-    codes, values, weights, valid, _ = _coding.scored(*arguments, of_vector=2)
+    codes, values, weights, valid, _ = _coding.scored(
+        y_true, prediction, name, sample_weight, classes, 2
+    )
     return codes, values, weights / weights.sum(), valid
 
 
