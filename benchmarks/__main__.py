@@ -99,12 +99,14 @@ def main() -> None:
             print(report.row(results[-1], machine), file=sys.stderr)
         except Unavailable as reason:
             print(f"{name}: skipping, as {reason}", file=sys.stderr)
-    found = machine | {"jobs": results} | (page.measure_the_rest() if arguments.page else {})
+    found, stored = machine | {"jobs": results}, arguments.out / "results.json"
     arguments.out.mkdir(parents=True, exist_ok=True)
-    (arguments.out / "results.json").write_text(json.dumps(found, indent=1))
+    stored.write_text(json.dumps(found, indent=1))
     (arguments.out / "results.md").write_text(text := report.markdown(machine, results))
     print(text)
     if arguments.page:
+        found |= page.measure_the_rest()
+        stored.write_text(json.dumps(found, indent=1))
         page.fill(arguments.page, found)
     if not all(result["accurate"] for result in results):
         sys.exit("jaxml was less accurate than a peer.")

@@ -243,6 +243,7 @@ def test_minimize_with_any_optimiser(optimizer):
     assert_allclose(found.params, [3, -1], atol=1e-2)
 
 
+@pytest.mark.skipif(jax.config.jax_check_tracer_leaks, reason="the leak check turns caches off")
 def test_a_second_call_does_not_compile(caplog):
     gradient_descent(bowl, jnp.zeros(2), learning_rate=0.05), golden_section(plateau, 0, 1)
     start = jnp.ones(2)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from jaxml._core.arrays import is_traced
@@ -12,12 +11,12 @@ from jaxml._core.kernels import is_eager
 
 
 def hoisted(function: Callable[[Any], Any], example: Any) -> tuple[Callable[..., Any], list[Any]]:
-    """`jax.closure_convert`, which also takes out tracers that are not floats. Left in the closure,
-    those would outlive their trace in a cache."""
+    """`jax.closure_convert`, which also takes out tracers with no derivative. Left in the
+    closure, those would outlive their trace in a cache."""
     if is_eager():
         return jax.closure_convert(function, example)
     program, shape = jax.make_jaxpr(function, return_shape=True)(example)
-    if not any(is_traced(c) and not jnp.issubdtype(c.dtype, jnp.inexact) for c in program.consts):
+    if not is_traced(program.consts):
         return jax.closure_convert(function, example)
 
     def run(argument: Any, *constants: Any) -> Any:
