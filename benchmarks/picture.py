@@ -27,7 +27,11 @@ def draw(run: dict[str, Any], picture: Path) -> None:
     }
     titles = sorted(ratios, key=ratios.__getitem__)
     ax = Figure(figsize=(8.5, 3), layout="constrained").subplots()
-    ax.bar_label(ax.barh(titles, [ratios[title] for title in titles]), fmt="{:.2g}x", padding=3)
+    ax.bar_label(
+        ax.barh(titles, [ratios[title] for title in titles]),
+        fmt=lambda ratio: f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.2g}x",
+        padding=3,
+    )
     ax.axvline(1, color="0.3", linewidth=1)
     ax.set(xscale="log", xlim=(0.4, 250), xticks=[1, 10, 100], xticklabels=["1x", "10x", "100x"])
     ax.set_xlabel(f"Speed once compiled, over the fastest peer ({run['cores']} cores)")

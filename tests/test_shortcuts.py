@@ -76,18 +76,20 @@ def test_shared_counts_under_jit_and_grad_match_scikit_learn():
 def test_many_targets_are_scored_without_their_predictions(noise):
     X, w = normal(200, 12), 1 + np.arange(200) % 3
     Y, strengths = X @ normal(12, 40) + noise * normal(200, 40), np.geomspace(10, 1e-6, 15)
-    cv = jaxml.cross_validate(
-        linear.Ridge(standardize=False),
-        X,
-        Y,
-        folds=2,
-        sample_weight=w,
-        grid={"strength": strengths},
-    )
-    for strength, score in zip(strengths, cv.scores[1], strict=True):
+
+    def scores(metric=None):
+        options = {"sample_weight": w, "grid": {"strength": strengths}, "metric": metric}
+        cv = jaxml.cross_validate(linear.Ridge(standardize=False), X, Y, folds=2, **options)
+        return np.asarray(cv.scores[1])
+
+    # A second metric needs the predictions. The same float32 fits then differ in scoring alone.
+    assert_allclose(scores(), scores(["mean_squared_error", "r2"]), rtol=2e-4)
+    with jax.enable_x64():
+        precise = scores()
+    for strength, score in zip(strengths, precise, strict=True):
         peer = linear_model.Ridge(strength * w[:100].sum()).fit(X[:100], Y[:100], w[:100])
         errors = np.mean((peer.predict(X[100:]) - Y[100:]) ** 2, axis=1)
-        assert_allclose(score, np.average(errors, weights=w[100:]), rtol=1e-3)
+        assert_allclose(score, np.average(errors, weights=w[100:]), rtol=1e-7)
 
 
 def test_large_moments_are_measured_in_threads_and_merged_on_the_device():
