@@ -2,12 +2,14 @@
 
 import functools
 import inspect
-import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import jax
 from jax.extend.core import get_opaque_trace_state
+
+from jaxml._core import programs
+from jaxml._core.programs import Program
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -17,7 +19,6 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     # Tuning every kernel of a study takes 30 s or more, and cuBLAS needs none for float32.
     "gpu": {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False},
 }
-_asking = threading.Lock()
 with jax.core.eval_context():
     _EAGER = get_opaque_trace_state()
 
@@ -38,33 +39,63 @@ def is_eager() -> bool:
 
 
 def compiled(function: Function, **options: Any) -> Function:
-    """`jax.jit`, with the keyword-only arguments static. For what runs the user's own code."""
-    names = inspect.getfullargspec(function).kwonlyargs
-    return cast(Function, jax.jit(function, static_argnames=names, **options))
+    """`jax.jit`, with the keyword-only arguments static and the programs in the bounded store. For
+    what runs the user's own code. It has `eval_shape`, and `lower`, whose program takes the
+    leaves of the arguments."""
+    return _stored(function, lambda arguments: options)
 
 
 def kernel(function: Function, *, hot: bool = False) -> Function:
     """`compiled`, with those options. A `hot` function is worth the best code when its input is
     large, as any is whose input is sparse."""
-    plain = compiled(function)
 
-    @functools.cache
-    def outermost(backend: str) -> Any:
-        options = _options(backend)
-        return compiled(function, compiler_options=options) if options else plain
-
-    @functools.wraps(function)
-    def run(*arguments: Any, **options: Any) -> Any:
+    def options(arguments: tuple[Any, ...]) -> dict[str, Any]:
         backend = jax.default_backend()
         nested = not is_eager()  # Only the outermost jit may have options.
         if nested or (
             backend == "cpu" and (any(map(_is_sparse, arguments)) or (hot and _is_large(arguments)))
         ):
-            return plain(*arguments, **options)
-        with _asking:  # Threads must share one function, or each would compile it.
-            tuned = outermost(backend)
-        return tuned(*arguments, **options)
+            return {}
+        return {"compiler_options": _options(backend)}
 
+    return _stored(function, options)
+
+
+def _stored(function: Function, options: Callable[[tuple[Any, ...]], dict[str, Any]]) -> Function:
+    """`options(arguments)` are those of `jax.jit`, asked once for each program."""
+    static_names = frozenset(inspect.getfullargspec(function).kwonlyargs)
+
+    def find(arguments: tuple[Any, ...], named: dict[str, Any]) -> tuple[Program, list[Any]]:
+        static = {name: named.pop(name) for name in static_names.intersection(named)}
+        # Flattening is most of a call's cost, so the program takes the leaves.
+        leaves, structure = jax.tree_util.tree_flatten((arguments, named))
+        key = (
+            options,  # It stands for this function.
+            is_eager() and jax.default_backend(),
+            structure,
+            tuple([getattr(leaf, "shape", ()) for leaf in leaves]),
+            frozenset([(name, type(value), value) for name, value in static.items()]),
+        )
+
+        def flat(*leaves: Any) -> Any:
+            arguments, named = structure.unflatten(leaves)
+            return function(*arguments, **named, **static)
+
+        def make() -> Program:
+            return Program(flat, getattr(function, "__name__", "kernel"), **options(arguments))
+
+        return programs.find(key, make), leaves
+
+    @functools.wraps(function)
+    def run(*arguments: Any, **named: Any) -> Any:
+        program, leaves = find(arguments, named)
+        return program.run(leaves)
+
+    def ask(method: str, /, *arguments: Any, **named: Any) -> Any:
+        program, leaves = find(arguments, named)
+        return program.run(leaves, getattr(program.jitted, method))
+
+    vars(run).update({name: functools.partial(ask, name) for name in ("lower", "eval_shape")})
     return cast(Function, run)
 
 

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
+from jaxml._core import programs
 from jaxml._core.arrays import is_traced
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -37,7 +38,8 @@ def on_host(array: Any) -> np.ndarray:
         array.is_fully_addressable or array.is_fully_replicated
     ):
         whole = NamedSharding(array.sharding.mesh, PartitionSpec())  # type: ignore[attr-defined]
-        array = jax.jit(_same, out_shardings=whole)(array)
+        gather = functools.partial(programs.Program, _same, "gather", out_shardings=whole)
+        array = programs.find((_same, whole, array.shape), gather).run([array])
     return np.asarray(array)
 
 

@@ -16,6 +16,7 @@ from jax.interpreters import ad, batching, mlir
 
 from jaxml._core import blocks
 from jaxml._core.arrays import AnyArray, aligned_empty, float_dtype, gather, on_device
+from jaxml._core.kernels import compiled
 from jaxml._core.pytree import evolve, frozen
 
 _WIDTHS = (2, 4, 8, 16)
@@ -163,7 +164,7 @@ def _batch(arguments: Any, axes: Any) -> tuple[Array, int]:
 
 
 _product = Primitive("sparse_product")
-_product.def_impl(jax.jit(_compute))
+_product.def_impl(compiled(_compute))
 _product.def_abstract_eval(_shape)
 mlir.register_lowering(_product, mlir.lower_fun(_compute, multiple_results=False))
 # It is linear in W and in the values. The transposed copy does not enter the result.

@@ -65,7 +65,7 @@ class General(Model):
         return 8 * len(data.weights), min(sum(4 * a.size for a in jax.tree.leaves(data.X)), 1 << 22)
 
 
-@jax.jit
+@compiled
 def _fit_one(model: General, data: Data, rows: Array, own: Array, values: Grid, key: Any) -> Fit:
     X, y = jax.tree.map(lambda leaf: gather(leaf, rows), (data.X, data.y))
     return model._set(values)._train(evolve(data, X=X, y=y, weights=own), key)
@@ -103,8 +103,9 @@ def _fit_batched(
 
 def _side_by_side(jobs: list[tuple[Any, ...]]) -> list[Fit]:
     # The user's functions may read any setting of this thread, so compile them in it.
-    lowered = _fit_one.lower(*jobs[0])
+    lowered = _fit_one.lower(*jobs[0])  # type: ignore[attr-defined]
     program, text = lowered.compile(), lowered.as_text()
     # These calls wait for other threads or devices, so several at once can deadlock.
     waits = "@lapack_" in text or "stablehlo.fft" in text or meshes.on_several(jobs[0])
-    return (progress.collect if waits else threads.spread)(lambda job: program(*job), jobs)
+    spread = progress.collect if waits else threads.spread
+    return spread(lambda job: program(*jax.tree.leaves(job)), jobs)

@@ -14,6 +14,7 @@ from jaxml._core.arrays import AnyArray, as_float, is_traced, on_device
 from jaxml._core.data import Data, supervised_data
 from jaxml._core.design import Design
 from jaxml._core.frames import column_names, in_order
+from jaxml._core.kernels import compiled
 from jaxml._core.offsets import require_digits
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.status import Code, Outcome, Status, warn
@@ -81,7 +82,7 @@ class TrainedFit(Fit, Outcome):
         return _apply(self, as_rows(in_order(X, self.feature_names))[0])
 
 
-_apply = jax.jit(TrainedFit._apply)
+_apply = compiled(TrainedFit._apply)
 
 
 def as_scores(scores: Any, rows: int, readout: Readout, target_shape: tuple[int, ...]) -> Array:

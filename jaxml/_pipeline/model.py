@@ -13,6 +13,7 @@ from jaxml._core.arrays import AnyArray, is_traced
 from jaxml._core.data import Data
 from jaxml._core.design import Design
 from jaxml._core.frames import column_names
+from jaxml._core.kernels import compiled
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split
 from jaxml._model import Batch, Fit, Grid, Model, Path, Readout, Step, require_model
@@ -140,7 +141,7 @@ class Pipeline(Model):
     def _footprint(self, data: Data) -> tuple[int, int]:
         if self._start == len(self.steps) - 1:
             return self._last._footprint(data)
-        return self._last._footprint(_final.eval_shape(self, data))
+        return self._last._footprint(_final.eval_shape(self, data))  # type: ignore[attr-defined]
 
     def _owner(self, name: str) -> tuple[int, str] | None:
         """The step that a grid key belongs to, and its name there."""
@@ -205,7 +206,7 @@ def _fit_step(step: Step, data: Data, key: Array | None, before: Hashable) -> Fi
     )
 
 
-@jax.jit
+@compiled
 def _final(pipeline: Pipeline, data: Data) -> Data:
     """Only ever asked for its shapes, which `jit` remembers."""
     return pipeline._advance(data, jax.random.key(0))[1]

@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from jaxml._core import inputs
 from jaxml._core.arrays import as_float, divide
+from jaxml._core.kernels import compiled
 from jaxml._core.pytree import frozen
 from jaxml._core.status import Code, Outcome, Status, warn_if_failed
 from jaxml.optimize._closure import hoisted
@@ -122,7 +123,7 @@ def golden_section(
     lower, upper, tol = as_float(lower), as_float(upper), as_float(tol)
     closed, constants = hoisted(f, lower)
     most = inputs.as_count(max_iter, "max_iter")
-    result = _golden_section(closed, lower, upper, constants, tol, most, valid)
+    result = _golden_section(lower, upper, constants, tol, most, valid, f=closed)
     warn_if_failed(result.status)
     return result
 
@@ -169,15 +170,16 @@ def _search_jvp(f: Callable[..., Array], primals: Any, tangents: Any) -> Any:
     return found, (d_inside + d_bound, d_value.astype(value.dtype), *counts)
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled
 def _golden_section(
-    f: Callable[..., Array],
     lower: Array,
     upper: Array,
     constants: Any,
     tol: Array,
     most: Array,
     valid: Array,
+    *,
+    f: Callable[..., Array],
 ) -> ScalarMinimum:
     x, value, steps, unfinished = _search(f, lower, upper, constants, tol, most)
     failures = [~valid, ~jnp.isfinite(value), unfinished]
