@@ -13,6 +13,7 @@ from jaxml._core.extras import require
 from jaxml._model import Model
 from jaxml._pipeline import Pipeline
 from jaxml._selection.cross_validate import cross_validate
+from jaxml._selection.folding import Given, applied
 from jaxml.preprocessing import Impute, OneHot
 
 require("sklearn", "sklearn")
@@ -31,7 +32,7 @@ class _Adapter(BaseEstimator):
         model: A jaxml model. Its fields can be set as `model__strength`.
         grid, metric: As for `cross_validate`, which runs if there is a grid or no strength.
         cv: Its `folds`.
-        random_state: Gives the key. With None there is no key, and folds are contiguous.
+        random_state: Gives the key. With None there is no key, and folds are not shuffled.
 
     Attributes:
         fit_: The jaxml fit, held in NumPy arrays.
@@ -86,7 +87,7 @@ class _Adapter(BaseEstimator):
             **options,
         )
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Any:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, given: Given) -> Any:
         if sample_weight is not None and not np.any(
             sample_weight := inputs.as_wide(sample_weight, "sample_weight")
         ):
@@ -99,9 +100,9 @@ class _Adapter(BaseEstimator):
             if self.grid is None and not model._tunes({}):
                 self.fit_ = jax.device_get(fit(model, X, y, sample_weight=sample_weight, key=key))
                 return self
-            options = {"grid": self.grid, "metric": self.metric, "groups": groups, "key": key}
+            options = {"grid": self.grid, "metric": self.metric, "groups": given.groups, "key": key}
             study = cross_validate(
-                model, X, y, folds=self.cv, sample_weight=sample_weight, **options
+                model, X, y, folds=applied(self.cv, given), sample_weight=sample_weight, **options
             )
             self.study_ = jax.device_get(study)
             self.fit_ = self.study_.fit
@@ -121,8 +122,9 @@ class Regressor(RegressorMixin, _Adapter):
     """By default a ridge regression that tunes itself. It uses float64 unless X is float32."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Regressor":
+        given = Given(X, y, groups)
         X, y = self._checked(X, y, multi_output=True, y_numeric=True, ensure_min_samples=2)
-        return self._fit(X, y, sample_weight, groups)
+        return self._fit(X, y, sample_weight, given)
 
     def predict(self, X: Any) -> np.ndarray:
         return self._apply(predict, X)
@@ -143,9 +145,10 @@ class Classifier(ClassifierMixin, _Adapter):
     float32."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Classifier":
+        given = Given(X, y, groups)
         X, y = self._checked(X, y, ensure_min_samples=2)
         check_classification_targets(y)
-        self._fit(X, y, sample_weight, groups)
+        self._fit(X, y, sample_weight, given)
         if self.fit_.classes is None:
             raise TypeError("This model regresses. Use jaxml.sklearn.Regressor.")
         self.classes_ = np.array(self.fit_.classes, np.asarray(y).dtype)

@@ -21,6 +21,8 @@ from jaxml._model import Readout
 from jaxml._selection import cross_validate as in_memory
 from jaxml._selection.result import CrossValidation
 from jaxml._selection.scoring import as_scoring
+from jaxml.folds import Folds
+from jaxml.folds._schemes import RUNS
 from jaxml.linear import Linear
 
 __all__ = ["Chunk", "cross_validate"]
@@ -85,8 +87,9 @@ def cross_validate(
     Args:
         X: An array that can be sliced, such as a memory-mapped file; or, with no `y`, an iterable
             of `Chunk`s. It may have up to 2,048 columns, counting those of y.
-        folds: A count or, for an array, fold ids. With a `key`, each row's fold is drawn at random.
-            Without, an array is cut into contiguous folds, and chunks must carry their ids.
+        folds: A count or, for an array, fold ids or one round of `Folds`. With a `key`, each row's
+            fold is drawn at random. Without, an array gets `folds.interleaved`, and chunks must
+            carry their ids.
         metric: From `mean_squared_error`, `r2` and `correlation`.
     """
     if not isinstance(model, Linear) or model.loss != losses.squared:
@@ -94,6 +97,10 @@ def cross_validate(
     for _, each in as_scoring(metric, Readout(model.loss, None), False).metrics:
         if each not in _OF_MOMENTS:
             raise ValueError(f"One pass cannot give the metric {each}. Use one of {_OF_MOMENTS}.")
+    if isinstance(folds, Folds):
+        if len(folds.ids) > 1:
+            raise ValueError("One pass takes one round of folds, not repeats or a time series.")
+        folds = folds.ids[0]
     count = inputs.as_count(folds, "folds", 2) if np.ndim(folds) == 0 else None
     if y is None and (hasattr(X, "shape") or count is None or sample_weight is not None):
         raise TypeError(
@@ -127,7 +134,8 @@ class _Layout(NamedTuple):
     target_shape: tuple[int, ...]
 
 
-def _slices(whole: Chunk, contiguous: int | None) -> Iterator[Chunk]:
+def _slices(whole: Chunk, count: int | None) -> Iterator[Chunk]:
+    """With a `count`, they carry the ids of `folds.interleaved`, which are never held whole."""
     n = len(whole.X)
     inputs.require_matrix(np.shape(whole.X), None)
     for name, array in whole._asdict().items():
@@ -136,13 +144,20 @@ def _slices(whole: Chunk, contiguous: int | None) -> Iterator[Chunk]:
                 f"{name} must have one entry for each of the {n} rows, not {len(array)}."
             )
     size = max(16 * _CELLS // np.shape(whole.X)[1], 1)
-    for start in range(0, n, size):
+    starts, runs, before = range(0, n, size), RUNS * (count or 1), 0
+
+    def weighed(start: int) -> np.ndarray:
+        if whole.sample_weight is None:
+            return np.ones(min(size, n - start), bool)
+        return inputs.as_wide(whole.sample_weight[start : start + size], "sample_weight") > 0
+
+    total = sum(weighed(start).sum() for start in starts) if count else 0
+    ends = np.cumsum(total // runs + (np.arange(runs) < total % runs))
+    for start in starts:
         chunk = Chunk(*(None if a is None else a[start : start + size] for a in whole))
-        if contiguous:  # The blocks of `folds.kfold`.
-            ends = np.cumsum(n // contiguous + (np.arange(contiguous) < n % contiguous))
-            chunk = chunk._replace(
-                folds=np.searchsorted(ends, start + np.arange(len(chunk.X)), "right")
-            )
+        if count:
+            seen = before + np.cumsum(weighed(start))
+            chunk, before = chunk._replace(folds=np.searchsorted(ends, seen) % count), seen[-1]
         yield chunk
         _release(whole.X)
 
@@ -176,15 +191,17 @@ def _read(chunks: Iterable[Any], count: int | None, rng: Any) -> tuple[dict[int,
             raise TypeError(
                 "The number of rows is unknown. Pass key=, or give each chunk its folds."
             )
-        ids = rng.integers(count, size=n) if chunk.folds is None else np.asarray(chunk.folds)
         weights = (
             np.ones(n)
             if chunk.sample_weight is None
             else inputs.as_wide(chunk.sample_weight, "sample_weight")
         )
-        for name, vector in (("folds", ids), ("sample_weight", weights)):
-            inputs.require_rows(vector, n, name)
+        inputs.require_rows(weights, n, "sample_weight")
         inputs.in_range(weights, "sample_weight")
+        ids = np.full(n, TRAIN_ONLY) if chunk.folds is None else np.asarray(chunk.folds)
+        inputs.require_rows(ids, n, "folds")
+        if chunk.folds is None:
+            ids[weights > 0] = rng.integers(count, size=np.count_nonzero(weights))
         inputs.require(
             (ids >= TRAIN_ONLY) & (ids % 1 == 0), ids, "folds", "be whole and -1 or more"
         )

@@ -102,7 +102,8 @@ def test_poisson_and_softmax():
 def test_a_penalised_fit_gets_stability_and_a_leak_is_named():
     X, y, _ = problem()
     X[:, 4] = y + np.random.default_rng(1).normal(size=120) / 20
-    found = table(linear.Lasso(0.01), pd.DataFrame(X, columns=list("abcdef")), y)
+    frame = pd.DataFrame(X, columns=list("abcdef"))
+    found = table(linear.Lasso(0.01), frame, y, folds=folds.kfold(120))
     assert found.p_value is None and found.suspect == "e" and "leak" in str(found)
     refits = [refit("squared", X[a], y[a], np.ones(96), 0.01, 1)[0] for a, _ in folds.kfold(120)]
     assert_allclose(

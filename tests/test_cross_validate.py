@@ -21,6 +21,7 @@ def test_the_result_of_one_call():
     X, y, w = problem()
     names = [metrics.r2, metrics.mean_absolute_error]
     options = {"train_scores": True, "path": True, "fold_fits": True}
+    options["folds"] = folds.kfold(len(y))
     cv = cross_validate(linear.Ridge(), X, y, grid=GRID, metric=names, sample_weight=w, **options)
     assert_allclose(cv.grid["strength"], GRID["strength"], rtol=1e-7)
     assert_allclose(cv.mean, np.mean(cv.scores, axis=0), rtol=1e-6)
@@ -56,7 +57,7 @@ def test_label_metrics_and_one_s_own():
         "ham": metrics.f1.with_options(positive="ham"),
         "matthews": metrics.matthews,
     }
-    cv = cross_validate(linear.Logistic(0.01), X, names, metric=chosen)
+    cv = cross_validate(linear.Logistic(0.01), X, names, metric=chosen, folds=folds.stratified(y))
     for fold, (_, test) in enumerate(model_selection.StratifiedKFold(5).split(X, y)):
         scores = np.asarray(cv.predictions)[test]
         expected = [

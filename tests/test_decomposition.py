@@ -73,7 +73,9 @@ def test_k_is_tuned_from_one_decomposition_in_each_fold(monkeypatch):
         PCA, "_fit", lambda *a: calls.append(isinstance(a[1].weights, np.ndarray)) or real(*a)
     )
     model = jaxml.Pipeline(Standardize(), PCA(), linear.Ridge(0.5))
-    cv = jaxml.cross_validate(model, X, y, folds=3, grid={"k": [1, 3, 5]})
+    cv = jaxml.cross_validate(
+        model, X, y, folds=jaxml.folds.kfold(len(y), 3), grid={"k": [1, 3, 5]}
+    )
     assert sum(calls) == 4  # Three folds, and all rows.
     for index, k in enumerate([1, 3, 5]):
         steps = make_pipeline(StandardScaler(), peer.PCA(k), Ridge(0.5 * 80))

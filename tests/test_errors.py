@@ -58,7 +58,9 @@ BAD = {
     "31 folds need at least 31 rows": lambda: cross_validate(ridge, X, y, folds=31),
     "folds covers 20 rows": lambda: cross_validate(ridge, X, y, folds=folds.kfold(20)),
     "trains on none": lambda: cross_validate(ridge, X, y, folds=[0] * 30),
-    "weighted training rows": lambda: cross_validate(ridge, X, y, sample_weight=np.arange(30) < 3),
+    "weighted training rows": lambda: cross_validate(
+        ridge, X, y, sample_weight=np.arange(30) < 3, folds=folds.kfold(30)
+    ),
     "on both sides": lambda: cross_validate(ridge, X, y, folds=folds.kfold(30), groups=labels),
     "key must be a JAX key": lambda: cross_validate(ridge, X, y, key=0),
     "grid has the key 'alpha'": lambda: cross_validate(ridge, X, y, grid={"alpha": [1]}),

@@ -188,7 +188,9 @@ def test_bias_and_variance_of_a_classifier_over_its_path():
 
 def test_learning_curve_equals_scikit_learns():
     X, y, _ = problem()
-    found = evaluation.learning_curve(linear.LeastSquares(), X, y, sizes=[20, 50, 96])
+    found = evaluation.learning_curve(
+        linear.LeastSquares(), X, y, sizes=[20, 50, 96], folds=folds.kfold(120)
+    )
     sizes, train, test = model_selection.learning_curve(
         LinearRegression(), X, y, train_sizes=[20, 50, 96], scoring="neg_mean_squared_error"
     )

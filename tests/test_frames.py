@@ -53,7 +53,7 @@ def test_coding_and_imputing_in_each_fold(table, strategy):
     colours = ["rare", None, *np.where(y > 5, "red", "blue")[2:].tolist()]
     columns = {"a": X[:, 0], "colour": colours, "time": X[:, 1]}
     model = Pipeline(OneHot(), Impute(strategy), Standardize(), linear.Ridge(0.1))
-    cv = jaxml.cross_validate(model, table(columns), y, folds=3)
+    cv = jaxml.cross_validate(model, table(columns), y, folds=jaxml.folds.kfold(90, 3))
     coder = make_column_transformer(
         (SimpleImputer(strategy=strategy), ["a", "time"]),
         (OneHotEncoder(handle_unknown="ignore", sparse_output=False), ["colour"]),

@@ -79,7 +79,8 @@ def test_many_targets_are_scored_without_their_predictions(noise):
 
     def scores(metric=None):
         options = {"sample_weight": w, "grid": {"strength": strengths}, "metric": metric}
-        cv = jaxml.cross_validate(linear.Ridge(standardize=False), X, Y, folds=2, **options)
+        options["folds"] = jaxml.folds.kfold(200, 2)
+        cv = jaxml.cross_validate(linear.Ridge(standardize=False), X, Y, **options)
         return np.asarray(cv.scores[1])
 
     # A second metric needs the predictions. The same float32 fits then differ in scoring alone.
@@ -113,7 +114,7 @@ def test_few_columns_are_searched_by_a_tree():
     assert_allclose(distances, expected[0], atol=1e-6)
     assert_array_equal(rows, expected[1])
     y = X[:, 0] + normal(3000)
-    cv = jaxml.cross_validate(neighbors.KNN(3, "regression"), X, y)
+    cv = jaxml.cross_validate(neighbors.KNN(3, "regression"), X, y, folds=jaxml.folds.kfold(len(y)))
     expected = model_selection.cross_val_predict(KNeighborsRegressor(3), X, y)
     assert_allclose(cv.predictions, expected, atol=1e-5)
 

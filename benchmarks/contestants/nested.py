@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LogisticRegressionCV
-from sklearn.model_selection import cross_validate
+from sklearn.model_selection import StratifiedKFold, cross_validate
 
 import jaxml
 from benchmarks.contestants._common import Call, Inputs, version
@@ -16,7 +16,8 @@ def prepare(inputs: Inputs, option: str) -> Call:
     X, y, grid = inputs["X"], inputs["y"], {"strength": inputs["strengths"]}
     if option == "jaxml":
         model = jaxml.linear.Logistic(standardize=False)
-        return lambda: jaxml.evaluation.nested_cross_validate(model, X, y, grid=grid).inner_scores
+        same = {"grid": grid, "folds": StratifiedKFold(), "inner_folds": StratifiedKFold()}
+        return lambda: jaxml.evaluation.nested_cross_validate(model, X, y, **same).inner_scores
     options = {"solver": "newton-cholesky", "l1_ratios": (0,), "use_legacy_attributes": False}
     Cs = 1 / (0.64 * len(y) * grid["strength"])
     peer = LogisticRegressionCV(Cs=Cs, scoring="neg_log_loss", **options)

@@ -10,7 +10,7 @@ from jaxml._core.sparse_input import as_scipy
 
 
 def count_rows(X: Any) -> int:
-    if _has_parts(X):
+    if has_parts(X):
         return count_rows(next(iter(_parts(X))))
     return X.shape[0] if hasattr(X, "shape") else len(X)
 
@@ -23,14 +23,14 @@ def _like(X: Any, parts: Sequence[Any]) -> Any:
     return dict(zip(X, parts, strict=True)) if isinstance(X, dict) else tuple(parts)
 
 
-def _has_parts(X: Any) -> bool:
+def has_parts(X: Any) -> bool:
     return isinstance(X, tuple | dict) and not np.isscalar(next(iter(_parts(X))))
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
     if X is None:
         return None
-    if _has_parts(X):
+    if has_parts(X):
         return _like(X, [take_rows(part, rows) for part in _parts(X)])
     if isinstance(X, list | tuple):
         return [X[row] for row in rows]
@@ -44,7 +44,7 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
 def stack_rows(blocks: Sequence[Any]) -> Any:
     import scipy.sparse
 
-    if _has_parts(first := blocks[0]):
+    if has_parts(first := blocks[0]):
         return _like(first, [*map(stack_rows, zip(*map(_parts, blocks), strict=True))])
     if inputs.is_sparse(first):
         return scipy.sparse.vstack([as_scipy(block) for block in blocks])

@@ -9,7 +9,7 @@ from jaxml._core import meshes
 from jaxml._core.arrays import on_device
 from jaxml._core.progress import shown
 from jaxml._model import Model
-from jaxml._selection.folding import as_folds
+from jaxml._selection.folding import Given, as_folds
 from jaxml._selection.plan import Plan
 from jaxml._selection.result import CrossValidation
 from jaxml._selection.select import select
@@ -42,8 +42,8 @@ def cross_validate(
 
     Args:
         folds: A count, an array of fold ids, a scikit-learn splitter, (train, test) pairs, or what
-            a function in `jaxml.folds` returns. A count gives stratified folds for a classifier
-            and keeps `groups` whole. The folds are contiguous unless there is a `key`.
+            a function in `jaxml.folds` returns. A count gives `folds.interleaved`, within each
+            class for a classifier, or `folds.grouped` if there are `groups`.
         grid: Values to try for each hyper-parameter, as a full product. A linear model whose
             strength is set neither here nor in the model gets an automatic path.
         metric: One metric, or a list or dict of them; the first selects. By default the mean
@@ -74,7 +74,8 @@ def cross_validate(
     plan = Plan.of(model, X, y, grid, metric, sample_weight, classes, key, per_target)
     wanted = {"train_scores": train_scores, "path": path, "fold_fits": fold_fits}
     keep = frozenset(name for name, flag in wanted.items() if flag)
-    studies = plan.studies(as_folds(folds, plan.data, groups, key), keep, pooled, approximate)
+    folds = as_folds(folds, plan.data, Given(X, y, groups), key)
+    studies = plan.studies(folds, keep, pooled, approximate)
     if mesh is not None:
         studies = [spread(study, mesh) for study in studies]
     with shown(progress):

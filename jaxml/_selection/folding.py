@@ -1,34 +1,42 @@
 """From whatever the user passed as `folds=` to a `Folds`."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxml import folds as schemes
-from jaxml._core import inputs, labels
+from jaxml._core import inputs, labels, meshes
 from jaxml._core.arrays import AnyArray, is_traced, namespace
 from jaxml._core.data import Data
-from jaxml._core.pytree import evolve
+from jaxml._core.rows import count_rows, has_parts, take_rows
 from jaxml._core.split import UNUSED
 from jaxml._core.status import warn
 from jaxml.folds import Folds
+from jaxml.folds._schemes import RUNS
 
 
-def as_folds(folds: Any, data: Data, groups: Any, key: Any) -> Folds:
-    n = len(data.weights)
+class Given(NamedTuple):
+    """The data as the user passed it, which is how a splitter gets it."""
+
+    X: Any
+    y: Any
+    groups: Any
+
+
+def as_folds(folds: Any, data: Data, given: Given, key: Any) -> Folds:
+    n, groups = len(data.weights), given.groups
     if groups is not None:
         groups = labels.as_labels(groups, "groups")
         inputs.require_rows(groups, n, "groups")
     if np.isscalar(folds) or folds is None or getattr(folds, "ndim", None) == 0:
         return _from_count(inputs.as_count(folds, "folds", 2), data, groups, key)
-    if hasattr(folds, "split"):
-        y = None if is_traced(data.y) else data.y + (0 if data.classes else data.y_offset)
-        folds = schemes.from_splits(folds.split(np.empty((n, 1)), y, groups), n)
-    elif hasattr(folds, "__array__") or (is_traced(folds) and not isinstance(folds, Folds)):
+    folds = applied(folds, given)
+    if hasattr(folds, "__array__") or isinstance(folds, jax.Array):
         folds = schemes.from_ids(folds)
     elif not isinstance(folds, Folds):
         items = list(folds)
-        are_ids = items and np.isscalar(items[0])
+        are_ids = items and (np.isscalar(items[0]) or getattr(items[0], "ndim", None) == 0)
         folds = schemes.from_ids(items) if are_ids else schemes.from_splits(items, n)
     if folds.ids.shape[1] != n:
         raise ValueError(
@@ -39,39 +47,59 @@ def as_folds(folds: Any, data: Data, groups: Any, key: Any) -> Folds:
     return folds
 
 
-def _from_count(count: int, data: Data, groups: Any, key: Any) -> Folds:
-    """A row of weight zero has no say. It joins the fold of its group, or of the row before it."""
-    if is_traced(data.weights, data.y, groups, key) or (weighed := data.weights > 0).all():
-        return _deal(count, data, groups, key)
-    if (weighed.sum() if groups is None else len(np.unique(groups[weighed]))) < count:
-        return _deal(count, data, groups, key)  # Some folds will hold out no weight.
-    own = evolve(data, y=data.y[weighed], weights=data.weights[weighed])
-    ids = _deal(count, own, None if groups is None else groups[weighed], key).ids[0]
-    if groups is None:
-        return schemes.from_ids(ids[np.maximum(np.cumsum(weighed) - 1, 0)], count)
-    names, members = np.unique(groups, return_inverse=True)
-    homes = np.arange(len(names)) % count
-    homes[members[weighed]] = ids
-    return schemes.from_ids(homes[members], count)
+def is_splitter(folds: Any) -> bool:
+    return hasattr(folds, "split") and not isinstance(folds, str | bytes)
 
 
-def _deal(count: int, data: Data, groups: Any, key: Any) -> Folds:
-    if groups is not None:
-        balance = data.classes is not None and not is_traced(data.y)
-        return schemes.grouped(groups, count, y=data.y if balance else None, key=key)
-    if data.classes is not None:
-        return schemes.stratified(data.y, count, key=key)
-    if key is None and not is_traced(data.y) and _is_sorted(data.y):
-        warn(
-            "y is sorted, so contiguous folds each hold out a range that the others lack. Pass "
-            "key=jax.random.key(0) to shuffle, or folds=jaxml.folds.time_series(...) to forecast."
+def applied(folds: Any, given: Given, rows: np.ndarray | None = None) -> Any:
+    """A splitter's (train, test) pairs, for all rows or some. Any other `folds` stays as it is."""
+    if not is_splitter(folds):
+        return folds
+    X, n = given.X, count_rows(given.X)
+    if type(folds).__module__.startswith("sklearn."):
+        X = np.zeros((n, 1))  # These only count the rows, which they cannot do for every X.
+    y, groups = (
+        meshes.on_host(part) if isinstance(part, jax.Array) and not is_traced(part) else part
+        for part in given[1:]
+    )
+    if rows is not None:
+        X, y, groups, n = take_rows(X, rows), take_rows(y, rows), take_rows(groups, rows), len(rows)
+    try:
+        pairs = list(folds.split(X, y, groups))
+    except jax.errors.JAXTypeError as error:
+        raise TypeError(
+            "The splitter reads data that is traced. Call its split outside the transformation, "
+            "and pass the list of splits as folds=."
+        ) from error
+    if has_parts(X) and len(X) < n and all(sum(map(len, pair)) <= len(X) for pair in pairs):
+        raise ValueError(
+            f"The splitter divided the {len(X)} parts of X, not its {n} rows. Have it count the "
+            "rows of one part, or of y."
         )
-    return schemes.kfold(len(data.weights), count, key=key)
+    return pairs
 
 
-def _is_sorted(y: np.ndarray) -> bool:
+def _from_count(count: int, data: Data, groups: Any, key: Any) -> Folds:
+    y = None if data.classes is None else data.y
+    weights = data.weights if is_traced(data.weights) or not data.weights.all() else None
+    if groups is not None:
+        return schemes.grouped(groups, count, y=y, sample_weight=weights, key=key)
+    if y is None and key is None and not is_traced(data.y, weights):
+        _warn_if_sorted(data.y if weights is None else data.y[weights > 0], count)
+    return schemes.interleaved(len(data.weights), count, y=y, sample_weight=weights, key=key)
+
+
+def _warn_if_sorted(y: np.ndarray, count: int) -> None:
+    """Only the user knows whether a table was sorted, and may be shuffled, or is a rising series.
+    With fewer values than there are runs, every fit sees nearly all of them."""
     steps = np.diff(y, axis=0)
-    return bool(np.any((steps > 0).any(axis=0) != (steps < 0).any(axis=0)))
+    rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
+    if np.any((np.minimum(rises, falls) == 0) & (rises + falls >= RUNS * count)):
+        warn(
+            "y is sorted, so each fold holds out ranges that the others lack, and its score is "
+            "pessimistic. Pass key=jax.random.key(0) to shuffle, or "
+            "folds=jaxml.folds.time_series(...) to forecast."
+        )
 
 
 def _require_whole_groups(folds: Folds, groups: np.ndarray) -> None:

@@ -12,9 +12,11 @@ from jaxml._core.pytree import frozen, static
 from jaxml._core.status import warn
 from jaxml._core.table import Tabular
 from jaxml._pipeline import final_fit
+from jaxml._selection.folding import Given
 from jaxml._selection.plan import Plan
 from jaxml.evaluation import _sampling
 from jaxml.evaluation._coefficients import term_names
+from jaxml.evaluation._inner_folds import InnerFolds
 from jaxml.evaluation._tuning import Tuning
 
 
@@ -108,7 +110,7 @@ def bootstrap(
         return Bootstrap({name: Interval.of(values, level)}, None, None, (name,), level)
 
     plan = Plan.of(model, X, y, grid, metric, sample_weight, classes, key)
-    members = _sampling.as_groups(groups, len(plan.data.y))
+    inner = InnerFolds.of(folds, plan.data, Given(X, y, groups), key)
     terms: list[str] = []
 
     def keep(fit: Any) -> Any:
@@ -118,8 +120,8 @@ def bootstrap(
         return None
 
     with shown(progress):
-        samples = _sampling.with_replacement(plan.data.weights, members, draws, key)
-        tuned = Tuning(plan, X, folds, members, keep=keep).run(samples, draws)
+        samples = _sampling.with_replacement(plan.data.weights, inner.members, draws, key)
+        tuned = Tuning(plan, inner, keep=keep).run(samples, draws)
     names = tuple(name for name, _ in plan.scoring.metrics)
     found = {name: Interval.of(own, level) for name, own in zip(names, tuned.scores.T, strict=True)}
     # Candidates with different columns have no coefficients in common.

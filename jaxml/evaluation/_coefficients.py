@@ -13,6 +13,7 @@ from jaxml._core.status import explain
 from jaxml._core.table import Tabular
 from jaxml._pipeline import PipelineFit, final_fit
 from jaxml._selection.cross_validate import cross_validate
+from jaxml._selection.folding import Given, applied
 from jaxml.evaluation import _sampling
 from jaxml.evaluation._standard_errors import Rows, standard_errors
 from jaxml.linear import Linear, LinearFit
@@ -90,6 +91,7 @@ def coefficient_table(
     from scipy import stats
 
     _sampling.require_concrete(fit, X, y, sample_weight)
+    given = Given(X, y, groups)
     if isinstance(fit, PipelineFit) and len(fit.steps) > 1:
         X = PipelineFit(fit.steps[:-1])._transform(X)
         X = as_result(X) if inputs.is_sparse(X) else X
@@ -114,6 +116,7 @@ def coefficient_table(
     errors = ratio = p_value = spread = stability = None
     if np.any(fit.settings.strength) and np.any(fit.settings.penalty_factor):
         options = {"sample_weight": sample_weight, "groups": groups, "key": key, "metric": "loss"}
+        folds = applied(folds, given)
         cv = cross_validate(_model_of(fit), X, y, folds=folds, fold_fits=True, **options)
         refits = np.concatenate(
             [np.asarray(cv.fold_fits.intercept)[:, None], cv.fold_fits.coef], axis=1

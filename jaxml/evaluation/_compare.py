@@ -11,10 +11,11 @@ from jaxml._core.progress import collect, shown
 from jaxml._core.pytree import frozen, static
 from jaxml._core.table import Tabular
 from jaxml._model import Model
-from jaxml._selection.folding import as_folds
+from jaxml._selection.folding import Given, as_folds
 from jaxml._selection.plan import Plan
 from jaxml._selection.select import select
 from jaxml.evaluation import _sampling
+from jaxml.evaluation._inner_folds import InnerFolds
 from jaxml.evaluation._tuning import Tuning, summarise
 
 
@@ -94,10 +95,12 @@ def compare(
     if len({plan.scoring.selector for plan in plans}) > 1:
         raise ValueError("The models have different default metrics. Choose one with metric=.")
     data, scoring = plans[0].data, plans[0].scoring
-    outer, members = as_folds(folds, data, groups, key), _sampling.as_groups(groups, len(data.y))
+    given = Given(X, y, groups)
+    outer = as_folds(folds, data, given, key)
+    inner = InnerFolds.of(inner_folds, data, given, key, outer)
 
     def score(plan: Plan) -> np.ndarray:
-        tuned = Tuning(plan, X, inner_folds, members).run(_sampling.of_folds(outer), len(outer))
+        tuned = Tuning(plan, inner).run(_sampling.of_folds(outer), len(outer))
         return np.where(tuned.status, np.inf, tuned.scores[:, 0])
 
     with shown(progress):
@@ -110,7 +113,7 @@ def compare(
         if np.isnan(mean).all():
             raise ValueError("No model has a score in every fold.")
         best = np.nanargmax(mean if scoring.selector.greater_is_better else -mean)
-        studies = plans[best].studies(as_folds(inner_folds, data, groups, key))
+        studies = plans[best].studies(inner.within(np.ones(len(data.y))))
         fit = on_device(select(studies, plans[best].axes).fit)
     scores = np.where(np.isinf(scores), np.nan, scores)
     gaps = (scores - scores[:, best, None])[~np.isnan(scores[:, ~failed]).any(axis=1)]

@@ -11,9 +11,10 @@ from jaxml._core.progress import shown
 from jaxml._core.pytree import frozen, static
 from jaxml._core.table import Tabular
 from jaxml._model import Model
-from jaxml._selection.folding import as_folds
+from jaxml._selection.folding import Given, as_folds
 from jaxml._selection.plan import Plan
 from jaxml.evaluation import _sampling
+from jaxml.evaluation._inner_folds import InnerFolds
 from jaxml.evaluation._sampling import Draw
 from jaxml.evaluation._tuning import Tuning, summarise
 
@@ -64,7 +65,10 @@ def learning_curve(
     plan = Plan.of(model, X, y, grid, metric, sample_weight, classes, key)
     data = plan.data
     sizes = inputs.as_vector(np.asarray(inputs.as_numbers(sizes, "sizes")), "sizes")
-    outer, members = as_folds(folds, data, groups, key), _sampling.as_groups(groups, len(data.y))
+    given = Given(X, y, groups)
+    outer = as_folds(folds, data, given, key)
+    inner = InnerFolds.of(inner_folds, data, given, key, outer)
+    members = inner.members
     rng, counts = None if key is None else inputs.generator(key), []
 
     def draws() -> Iterator[Draw]:
@@ -84,9 +88,7 @@ def learning_curve(
                 yield Draw(taken, fold.testing)
 
     with shown(progress):
-        tuned = Tuning(plan, X, inner_folds, members, train_scores=True).run(
-            draws(), len(outer) * len(sizes)
-        )
+        tuned = Tuning(plan, inner, train_scores=True).run(draws(), len(outer) * len(sizes))
     scores, train = (a[:, 0].reshape(len(outer), -1) for a in (tuned.scores, tuned.train_scores))
     mean, error = np.array([summarise(column, outer) for column in scores.T]).T
     train_mean = np.array([summarise(column, outer)[0] for column in train.T])

@@ -9,9 +9,10 @@ from jaxml._core.progress import shown
 from jaxml._core.pytree import frozen, static
 from jaxml._core.table import Tabular, cell
 from jaxml._model import Model
-from jaxml._selection.folding import as_folds
+from jaxml._selection.folding import Given, as_folds
 from jaxml._selection.plan import Plan
 from jaxml.evaluation import _sampling
+from jaxml.evaluation._inner_folds import InnerFolds
 from jaxml.evaluation._tuning import Tuning, summarise
 
 
@@ -64,12 +65,14 @@ def nested_cross_validate(
 ) -> Nested:
     """Tune on the training rows of each fold, and score that choice on its held-out rows.
 
-    `inner_folds` is a count or a scikit-learn splitter. Groups stay whole at both levels.
+    `inner_folds` is a count or a scikit-learn splitter. Groups stay whole at both levels. If every
+    outer fold trains on earlier rows only, so do a count of inner folds, with the same gap.
     """
     _sampling.require_concrete(model, X, y, grid, sample_weight, key)
     plan = Plan.of(model, X, y, grid, metric, sample_weight, classes, key)
-    outer = as_folds(folds, plan.data, groups, key)
-    tuning = Tuning(plan, X, inner_folds, _sampling.as_groups(groups, len(plan.data.y)))
+    given = Given(X, y, groups)
+    outer = as_folds(folds, plan.data, given, key)
+    tuning = Tuning(plan, InnerFolds.of(inner_folds, plan.data, given, key, outer))
     with shown(progress):
         tuned = tuning.run(_sampling.of_folds(outer), len(outer))
     names = [name for name, _ in plan.scoring.metrics]

@@ -10,10 +10,11 @@ from jax import Array
 from jaxml._core import blocks, inputs
 from jaxml._core.progress import collect, shown
 from jaxml._core.pytree import evolve, frozen, static
+from jaxml._core.rows import take_rows
 from jaxml._core.status import warn
 from jaxml._core.table import Tabular
 from jaxml._model import Model
-from jaxml._selection.folding import as_folds
+from jaxml._selection.folding import Given, as_folds, is_splitter
 from jaxml._selection.plan import Plan
 from jaxml._selection.select import Ranking, verdict
 from jaxml.evaluation import _sampling
@@ -70,7 +71,7 @@ def permutation_test(
     plan = Plan.of(model, X, y, grid, metric, sample_weight, classes, key)
     data, count = plan.data, inputs.as_count(permutations, "permutations")
     shuffle = _shuffler(data, _sampling.as_groups(groups, len(data.y)), within_groups, key)
-    given, same = as_folds(folds, data, groups, key), np.arange(len(data.y))[None]
+    given, same = as_folds(folds, data, Given(X, y, groups), key), np.arange(len(data.y))[None]
     size = blocks.even(count + 1, blocks.working_bytes() // (256 * max(len(data.y), 1024)))
 
     def as_targets(start: int) -> np.ndarray:
@@ -85,10 +86,11 @@ def permutation_test(
         order = (shuffle(1) if number else same)[0]
         shuffled = plan.with_data(lambda d: evolve(d, y=d.y[order]))
         # Folds that were balanced for the real labels alone would favour them.
-        again = number and data.classes and (np.isscalar(folds) or hasattr(folds, "split"))
-        return _best(
-            shuffled, as_folds(folds, shuffled.data, groups, key) if again else given, number == 0
-        )
+        own = given
+        if number and data.classes and (np.isscalar(folds) or is_splitter(folds)):
+            moved = take_rows(y, order) if is_splitter(folds) else None
+            own = as_folds(folds, shuffled.data, Given(X, moved, groups), key)
+        return _best(shuffled, own, number == 0)
 
     # Targets share one automatic path, which treats all draws alike only if it spans them all.
     together = data.y.ndim == 1 and all(model._separates_targets() for model in plan.models)

@@ -12,15 +12,14 @@ from jaxml._core import blocks, memo, progress
 from jaxml._core.arrays import as_float, readable
 from jaxml._core.kernels import kernel
 from jaxml._core.pytree import evolve
-from jaxml._core.split import UNUSED
 from jaxml._core.status import Code, ConvergenceWarning, explain, warn
 from jaxml._model import Fit, candidate_count
 from jaxml._selection import choice
-from jaxml._selection.folding import as_folds
 from jaxml._selection.plan import Plan
 from jaxml._selection.select import Ranking, select
 from jaxml._selection.study import Table
 from jaxml.evaluation import _resamples, _sampling
+from jaxml.evaluation._inner_folds import InnerFolds
 from jaxml.evaluation._sampling import Draw
 from jaxml.folds import Folds
 
@@ -39,16 +38,12 @@ class Tuned(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Tuning:
     plan: Plan
-    X: Any
-    inner_folds: Any
-    groups: np.ndarray | None
+    inner: InnerFolds
     train_scores: bool = False
     keep: Callable[[Fit], Any] | None = None
 
     def run(self, draws: Iterable[Draw], count: int) -> Tuned:
-        if not (np.isscalar(self.inner_folds) or hasattr(self.inner_folds, "split")):
-            raise TypeError("The inner folds must be a count or a scikit-learn splitter.")
-        fits = 1 + self._chooses * self._splits()
+        fits = 1 + self._chooses * self.inner.count
         size = _resamples.capacity(self.plan, candidate_count(self.plan.axes.candidates())) // fits
         # An automatic path is spanned from the data, so each draw needs one of its own.
         alone = self.plan.spans_path or size == 0
@@ -84,32 +79,17 @@ class Tuning:
         several = candidate_count(self.plan.axes.candidates()) * len(self.plan.models) > 1
         return several or self.plan.spans_path
 
-    def _splits(self) -> int:
-        folds = self.inner_folds
-        return getattr(folds, "n_splits", 5) if hasattr(folds, "split") else folds
-
-    def _inner(self, draw: Draw) -> Folds:
-        """Folds of the draw's own rows. A row's copies are its weight, so they share a fold."""
-        data = self.plan.data
-        rows = np.flatnonzero(draw.training * data.weights)
-        own = evolve(data, y=data.y[rows], weights=data.weights[rows])
-        groups = None if self.groups is None else self.groups[rows]
-        folds = as_folds(self.inner_folds, own, groups, self.plan.key)
-        ids = np.full((len(folds.ids), len(data.y)), UNUSED, np.int32)
-        ids[:, rows] = folds.ids
-        return Folds(ids, folds.count, folds.capacity)
-
     def _alone(self, draw: Draw) -> Tuned:
         plan = self.plan.with_data(lambda d: evolve(d, weights=as_float(d.weights * draw.training)))
         promised: Any
         if self._chooses:
-            cv = select(plan.studies(self._inner(draw)), plan.axes)
+            cv = select(plan.studies(self.inner.within(draw.training)), plan.axes)
             fit, promised, params = cv.fit, cv.mean[cv.best_index], cv.best_params
         else:
             model = plan.models[0]._with(**{k: v[0] for k, v in plan.axes.batched.items()})
             fit, promised, params = model._fit(plan.data, plan.key), np.nan, {}
         data, status = self.plan.data, int(fit.status.code)
-        scores = fit._scores(self.X) - (0 if data.classes else data.y_offset[None])
+        scores = fit._scores(self.inner.given.X) - (0 if data.classes else data.y_offset[None])
         test, train = (
             np.where(
                 status,
@@ -125,7 +105,7 @@ class Tuning:
         """Each draw's inner folds and then the draw itself are consecutive fits of one batch."""
         plan, fits, ends = self.plan, [], [0]
         for draw in draws:
-            inner = _sampling.of_folds(self._inner(draw)) if self._chooses else ()
+            inner = _sampling.of_folds(self.inner.within(draw.training)) if self._chooses else ()
             fits += [Draw(a * draw.training, b * draw.training) for a, b in inner] + [draw]
             ends.append(len(fits))
         training, testing = map(np.array, zip(*fits, strict=True))

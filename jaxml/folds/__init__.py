@@ -3,6 +3,7 @@
 from jaxml.folds._folds import Folds, from_ids, from_indices, from_splits
 from jaxml.folds._schemes import (
     grouped,
+    interleaved,
     kfold,
     leave_one_out,
     repeated,
@@ -17,6 +18,7 @@ __all__ = [
     "from_indices",
     "from_splits",
     "grouped",
+    "interleaved",
     "kfold",
     "leave_one_out",
     "repeated",

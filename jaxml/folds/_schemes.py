@@ -1,5 +1,6 @@
 """The usual ways to divide rows into folds."""
 
+import functools
 import heapq
 from collections.abc import Callable
 from typing import Any
@@ -8,9 +9,11 @@ import jax
 import numpy as np
 
 from jaxml._core import blocks, inputs, labels
-from jaxml._core.arrays import AnyArray, inverse_order, is_traced, namespace, readable
+from jaxml._core.arrays import AnyArray, as_float, inverse_order, is_traced, namespace, readable
 from jaxml._core.split import TRAIN_ONLY, UNUSED
 from jaxml.folds._folds import Folds, from_rounds
+
+RUNS = 3  # that `interleaved` deals to each fold
 
 
 def _fold_count(count: int, available: int, things: str) -> int:
@@ -30,61 +33,144 @@ def _ranks(size: int, key: Any) -> AnyArray:
     return readable(jax.random.bits(key, (size,), np.uint32))
 
 
-def _deal(strata: AnyArray, count: int, key: Any) -> Folds:
-    """Folds whose sizes differ by at most one, overall and in each stratum."""
+def _weighed(sample_weight: Any, n: int) -> AnyArray:
+    """Which rows have weight."""
+    return as_float(inputs.as_weights(sample_weight, n)[0]) > 0
+
+
+def _strata(y: Any, weighed: AnyArray | None = None) -> AnyArray:
+    """Each row's class, as the first row with weight that has it, so that renaming a class changes
+    nothing."""
+    y = labels.as_labels(y, "y")
+    n = len(y)
+    if weighed is not None:
+        inputs.require_rows(y, len(weighed), "y")
+    if is_traced(y):
+        codes = jax.numpy.unique(y, return_inverse=True, size=n)[1]
+    else:
+        labels.find_classes(y, "y")
+        codes = np.unique(y, return_inverse=True)[1]
+    xp, rows = namespace(codes, weighed), np.arange(n, dtype=np.int32)
+    rows = rows if weighed is None else xp.where(weighed, rows, n)
+    first = xp.full(n, n, np.int32)
+    if xp is not np:
+        return first.at[codes].min(rows)[codes]
+    np.minimum.at(first, codes, rows)
+    return first[codes]
+
+
+def _deal(strata: AnyArray, count: int, ranks: AnyArray, runs: int = 1) -> Folds:
+    """Folds whose sizes differ by at most one, overall and in each stratum, of which each fold
+    gets so many `runs` in the order of `ranks`."""
     n = len(strata)
     count = _fold_count(count, n, "rows")
-    ranks = _ranks(n, key)
     xp = namespace(strata, ranks)
     order = xp.lexsort((xp.asarray(ranks), xp.asarray(strata)))
-    # Dealing the sorted rows like cards gives each fold its share of each stratum. Sorting the
+    # Dealing the sorted rows like cards gives each run its share of each stratum. Sorting the
     # hands within a stratum then makes them contiguous.
-    dealt = xp.arange(n, dtype=np.int32) % count
-    ids = dealt[xp.lexsort((dealt, xp.asarray(strata)[order]))][inverse_order(order)]
+    dealt = xp.arange(n, dtype=np.int32) % (count * runs)
+    ids = dealt[xp.lexsort((dealt, xp.asarray(strata)[order]))][inverse_order(order)] % count
     return Folds(ids[None], count, min(blocks.bucket(blocks.count(n, count)), n))
+
+
+def interleaved(
+    n: int, count: int = 5, *, y: Any = None, sample_weight: Any = None, key: Any = None
+) -> Folds:
+    """The default folds: the rows are cut into `3 * count` runs, which are dealt to them in turn.
+
+    One block for each fold misjudges a sorted table, whose ends no fit has seen. Shuffling leaks
+    where neighbouring rows are alike. Three runs avoid most of both.
+
+    Args:
+        n: The number of rows.
+        count: The number of folds.
+        y: A classifier's labels. Each class is then cut and dealt by itself.
+        sample_weight: Rows of weight zero have no say: the others get the folds that they would
+            get without them.
+        key: Shuffles the rows, as for `kfold` and `stratified`.
+
+    Returns:
+        Folds whose sizes differ by at most one, overall and in each class.
+
+    >>> interleaved(12, 2).ids
+    array([[0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1, 1]], dtype=int32)
+    """
+    n = inputs.as_count(n, "n")
+    weighed, ranks = _weighed(sample_weight, n), _ranks(n, key)
+    strata = np.zeros(n, np.int32) if y is None else _strata(y, weighed)
+    if is_traced(weighed) or not weighed.all():
+        # Those without weight are dealt last, so that the others' folds and all sizes are kept.
+        xp = namespace(weighed, strata, ranks)
+        strata = xp.where(weighed, strata, n)
+        if key is not None:
+            ranks = xp.asarray(ranks)[_places(weighed)]
+    return _deal(strata, count, ranks, RUNS if key is None else 1)
+
+
+def _places(kept: AnyArray) -> AnyArray:
+    """Each item's number among those that are `kept`. The others come after them."""
+    return inverse_order(namespace(kept).argsort(~kept, stable=True))
 
 
 def kfold(n: int, count: int = 5, *, key: Any = None) -> Folds:
     """`count` contiguous blocks of `n` rows, or random ones with a key."""
-    return _deal(np.zeros(inputs.as_count(n, "n"), np.int8), count, key)
+    n = inputs.as_count(n, "n")
+    return _deal(np.zeros(n, np.int8), count, _ranks(n, key))
 
 
 def stratified(y: Any, count: int = 5, *, key: Any = None) -> Folds:
     """Folds with the class proportions of `y`: contiguous within each class, or random."""
-    y = labels.as_labels(y, "y")
-    if is_traced(y):
-        _, first, codes = jax.numpy.unique(y, return_index=True, return_inverse=True, size=len(y))
-    else:
-        labels.find_classes(y, "y")
-        _, first, codes = np.unique(y, return_index=True, return_inverse=True)
-    return _deal(first[codes], count, key)  # By first appearance: renaming a class changes nothing.
+    strata = _strata(y)
+    return _deal(strata, count, _ranks(len(strata), key))
 
 
-def grouped(groups: Any, count: int = 5, *, y: Any = None, key: Any = None) -> Folds:
+def grouped(
+    groups: Any, count: int = 5, *, y: Any = None, sample_weight: Any = None, key: Any = None
+) -> Folds:
     """Folds of whole groups, as even in size as may be, and also in class proportions given `y`.
 
-    The largest groups are placed first. With a key, the order is partly random.
+    The largest groups are placed first. With a key, the order is partly random. Rows whose
+    `sample_weight` is zero have no say.
     """
-    if is_traced(groups, y, key):
+    groups = labels.as_labels(groups, "groups")
+    if is_traced(groups):
         raise TypeError(
-            "Grouped folds cannot be built from traced values. Call jaxml.folds.grouped outside "
+            "Grouped folds cannot be built from traced groups. Call jaxml.folds.grouped outside "
             "the transformation and pass the result as folds=."
         )
-    names, members = np.unique(labels.as_labels(groups, "groups"), return_inverse=True)
-    count = _fold_count(count, len(names), "groups")
-    sizes = np.bincount(members).astype(float)
-    jitter = 1 if key is None else _ranks(len(names), key) / 2.0**32
-    order = np.argsort(-sizes * jitter, kind="stable")
+    names, members = np.unique(groups, return_inverse=True)
+    n, count = len(members), _fold_count(count, len(names), "groups")
+    if y is not None:
+        y = labels.as_labels(y, "y")
+        inputs.require_rows(y, n, "y")
+        y = y if is_traced(y) else np.unique(y, return_inverse=True)[1]
+    given = _weighed(sample_weight, n), y, None if key is None else _ranks(len(names), key)
+    place = functools.partial(_place_groups, members, count)
+    if not is_traced(given):
+        return from_rounds(place(*given)[None], count)
+    # The placing is sequential and breaks ties in float64. Only the same code gives the same folds.
+    shape = jax.ShapeDtypeStruct((n,), np.int32)
+    ids = jax.pure_callback(place, shape, *jax.lax.stop_gradient(given), vmap_method="sequential")
+    return Folds(ids[None], count, n)
+
+
+def _place_groups(members: np.ndarray, count: int, weighed: Any, y: Any, ranks: Any) -> np.ndarray:
+    """Each row's fold."""
+    weighed = np.asarray(weighed)
+    sizes = np.bincount(members, weighed)
+    placed = np.flatnonzero(sizes)
+    jitter = 1 if ranks is None else np.asarray(ranks)[: len(placed)] / 2.0**32
+    order = placed[np.argsort(-sizes[placed] * jitter, kind="stable")]
     if y is None:
         homes = _place_by_size(sizes, order, count)
     else:
-        y = labels.as_labels(y, "y")
-        inputs.require_rows(y, len(members), "y")
-        codes = np.unique(y, return_inverse=True)[1]
-        tallies = np.zeros((len(names), codes.max() + 1))
-        np.add.at(tallies, (members, codes), 1)
+        classes, codes = np.unique(np.asarray(y)[weighed], return_inverse=True)
+        tallies = np.zeros((len(sizes), len(classes)))
+        np.add.at(tallies, (members[weighed], codes), 1)
         homes = _place_by_class(tallies, order, count)
-    return from_rounds(homes[members][None], count)
+    # Groups without weight go first to the folds that would be empty.
+    homes[sizes == 0] = np.arange(len(placed), len(sizes)) % count
+    return homes[members]
 
 
 def _place_by_size(sizes: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
