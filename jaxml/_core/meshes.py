@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, ValuesView
 from typing import Any, TypeVar, cast
 
 import jax
@@ -74,8 +74,9 @@ def any_axes(function: Function, *, by_row: bool = False) -> Function:
     @functools.wraps(function)
     def run(*arguments: Any, **options: Any) -> Any:
         def is_leaf(node: Any) -> bool:
-            """A list may hold a million values, and JAX would sort the keys of a grid."""
-            return isinstance(node, list | dict) and node is not options
+            """A list may hold a million values, and JAX would sort the keys of a grid. It warns
+            about a generator that is not declared a leaf."""
+            return isinstance(node, list | dict | Iterator | ValuesView) and node is not options
 
         leaves, structure = jax.tree.flatten((arguments, options), is_leaf)
         arrays = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, jax.Array)}
