@@ -115,6 +115,17 @@ def over(function: Callable[[Any], Result], items: Any) -> Result:
     return lax.map(function, items) if blocks.on_cpu() else jax.vmap(function)(items)
 
 
+def map_batched(function: Callable[..., Result], arguments: Any, axes: Any) -> Result:
+    """A primitive's rule for `vmap`, which takes the members in turn. The results lead with them."""
+
+    def one(member: list[Any]) -> Result:
+        pairs = zip(member, arguments, strict=True)
+        return function(*(shared if own is None else own for own, shared in pairs))
+
+    pairs = zip(arguments, axes, strict=True)
+    return lax.map(one, [None if at is None else jnp.moveaxis(a, at, 0) for a, at in pairs])
+
+
 def take(tree: Result, index: Any) -> Result:
     """`leaf[index]` for every leaf."""
     xp = namespace(tree, index)

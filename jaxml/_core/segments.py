@@ -14,7 +14,7 @@ from jax import Array, lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from jaxml._core import blocks
+from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, aligned_empty, float_dtype, gather, on_device
 from jaxml._core.kernels import compiled
 from jaxml._core.pytree import evolve, frozen
@@ -154,13 +154,7 @@ def _batch(arguments: Any, axes: Any) -> tuple[Array, int]:
         W = jnp.moveaxis(arguments[0], axes[0], 1)
         products = _product.bind(W.reshape(len(W), -1), *arguments[1:])
         return products.reshape(-1, *W.shape[1:]), 1
-
-    def one(own: list[Any]) -> Array:
-        pairs = zip(own, arguments, strict=True)
-        return _product.bind(*(shared if a is None else a for a, shared in pairs))
-
-    pairs = zip(arguments, axes, strict=True)
-    return lax.map(one, [None if at is None else jnp.moveaxis(a, at, 0) for a, at in pairs]), 0
+    return loop.map_batched(_product.bind, arguments, axes), 0
 
 
 _product = Primitive("sparse_product")
