@@ -5,6 +5,7 @@ import contextvars
 import functools
 import os
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 
@@ -25,10 +26,30 @@ def memory_budget(size: int) -> Iterator[None]:
         _budget.reset(token)
 
 
-@functools.cache
+def device() -> Any:
+    """The device that work goes to."""
+    chosen = jax.default_device.value
+    return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen
+
+
+def backend() -> str:
+    """Its platform. `jax.default_backend` takes no notice of `jax.default_device`."""
+    return jax.default_backend() if jax.default_device.value is None else device().platform
+
+
+def has_one_device() -> bool:
+    """An accelerator has a CPU beside it."""
+    return jax.device_count() == 1 and jax.default_backend() == "cpu"
+
+
 def device_bytes() -> int:
     """The memory of one device."""
-    limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    return _memory(device())
+
+
+@functools.cache
+def _memory(device: Any) -> int:
+    limit = (device.memory_stats() or {}).get("bytes_limit")
     known = "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ())
     return limit or (os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if known else 1 << 62)
 
@@ -47,7 +68,7 @@ def require_room(size: float, what: str, remedy: str) -> None:
 
 
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return backend() == "cpu"
 
 
 def lanes() -> int:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import jax
 from jax.extend.core import get_opaque_trace_state
 
-from jaxml._core import programs
+from jaxml._core import blocks, programs
 from jaxml._core.programs import Program
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -50,7 +50,7 @@ def kernel(function: Function, *, hot: bool = False) -> Function:
     large, as any is whose input is sparse."""
 
     def options(arguments: tuple[Any, ...]) -> dict[str, Any]:
-        backend = jax.default_backend()
+        backend = blocks.backend()
         nested = not is_eager()  # Only the outermost jit may have options.
         if nested or (
             backend == "cpu" and (any(map(_is_sparse, arguments)) or (hot and _is_large(arguments)))
@@ -71,7 +71,7 @@ def _stored(function: Function, options: Callable[[tuple[Any, ...]], dict[str, A
         leaves, structure = jax.tree_util.tree_flatten((arguments, named))
         key = (
             options,  # It stands for this function.
-            is_eager() and jax.default_backend(),
+            is_eager() and blocks.backend(),
             structure,
             tuple([getattr(leaf, "shape", ()) for leaf in leaves]),
             frozenset([(name, type(value), value) for name, value in static.items()]),

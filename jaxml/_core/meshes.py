@@ -11,6 +11,7 @@ from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionS
 
 from jaxml._core import programs
 from jaxml._core.arrays import is_traced
+from jaxml._core.placement import placed
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -66,10 +67,11 @@ def _moved(tree: Any, mesh: Mesh) -> Any:
 
 
 def any_axes(function: Function, *, by_row: bool = False) -> Function:
-    """Let a public function take arrays whose mesh axes are explicit.
+    """`placed`, for a function that also takes arrays whose mesh axes are explicit.
 
     Its result is on the caller's mesh: replicated, or if `by_row` divided as the rows were.
     """
+    function = placed(function)
 
     @functools.wraps(function)
     def run(*arguments: Any, **options: Any) -> Any:

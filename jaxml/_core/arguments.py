@@ -1,0 +1,42 @@
+"""Walks over the arguments of a public call.
+
+They are not quite pytrees: JAX would sort the keys of a grid, and a list may hold a million values.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+
+
+def _is_container(node: Any) -> bool:
+    return type(node) in (list, dict)
+
+
+def _may_hold_arrays(items: list[Any]) -> bool:
+    """A long list is judged by its ends."""
+    return len(items) <= 16 or any(True for _ in arrays_in((items[0], items[-1])))
+
+
+def arrays_in(tree: Any) -> Iterator[jax.Array]:
+    """The JAX arrays and tracers."""
+    for leaf in jax.tree.leaves(tree, _is_container):
+        if type(leaf) is dict:
+            yield from arrays_in(tuple(leaf.values()))
+        elif type(leaf) is list and _may_hold_arrays(leaf):
+            yield from arrays_in(tuple(leaf))
+        elif isinstance(leaf, jax.Array):
+            yield leaf
+
+
+def map_arrays(function: Callable[[jax.Array], Any], tree: Any) -> Any:
+    """`tree` with `function` of each of `arrays_in(tree)`."""
+
+    def visit(leaf: Any) -> Any:
+        if type(leaf) is dict:
+            return {key: map_arrays(function, value) for key, value in leaf.items()}
+        if type(leaf) is list and _may_hold_arrays(leaf):
+            return list(map_arrays(function, tuple(leaf)))
+        return function(leaf) if isinstance(leaf, jax.Array) else leaf
+
+    return jax.tree.map(visit, tree, is_leaf=_is_container)

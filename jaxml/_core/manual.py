@@ -1,0 +1,71 @@
+"""The boundary for calls inside the user's `shard_map`, where each device has a problem of its own.
+
+There, JAX types every value by the mesh axes over which it varies. A loop that starts from zeros
+is then an error, and a derivative at a point that does not vary is summed over the devices. No
+device talks to another in such a call, so the types are taken off on the way in and put back on
+the way out. The code between runs as it would on one device.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax import lax
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from jaxml._core.arguments import arrays_in, map_arrays
+from jaxml._core.arrays import is_traced
+
+Axes = frozenset[Any]
+
+
+def inside() -> bool:
+    return bool(jax.sharding.get_abstract_mesh().manual_axes)
+
+
+def call(function: Callable[..., Any], arguments: Any, options: Any) -> Any:
+    """Its result varies over every axis that one of the arguments does."""
+    axes = frozenset().union(*map(_varying, arrays_in((arguments, options))))
+    if not axes:
+        return function(*arguments, **options)
+
+    def run() -> Any:
+        given, named = map_arrays(lambda leaf: _hide(leaf, axes), (arguments, options))
+        return jax.tree.map(lambda leaf: _reveal(leaf, axes), function(*given, **named))
+
+    # An eager shard_map places the result of each operation by its type, so make this one.
+    return jax.jit(run)()
+
+
+def _varying(leaf: Any) -> Axes:
+    return jax.typeof(leaf).mat.varying if is_traced(leaf) else frozenset()
+
+
+def _hide(leaf: Any, axes: Axes) -> Any:
+    """A value that the devices share is cast first, so that its derivative is summed over them."""
+    if not is_traced(leaf):
+        return leaf
+    shared = tuple(axes - _varying(leaf))
+    return _retype.bind(lax.pcast(leaf, shared, to="varying") if shared else leaf, axes=frozenset())
+
+
+def _reveal(leaf: Any, axes: Axes) -> Any:
+    return _retype.bind(leaf, axes=axes) if is_traced(leaf) else leaf
+
+
+def _retyped(aval: Any, *, axes: Axes) -> Any:
+    sharding = aval.sharding.update(mesh=jax.sharding.get_abstract_mesh())  # A constant has none.
+    return aval.update(sharding=sharding, manual_axis_type=aval.mat.update(varying=axes))
+
+
+def _transpose(cotangent: Any, value: Any, *, axes: Axes) -> list[Any]:
+    return [_retype.bind(cotangent, axes=value.aval.mat.varying)]
+
+
+# The identity, whose result is said to vary over `axes`.
+_retype = Primitive("retype")
+_retype.def_abstract_eval(_retyped)
+mlir.register_lowering(_retype, lambda context, value, *, axes: [value])
+ad.deflinear2(_retype, _transpose)
+batching.defvectorized(_retype)
