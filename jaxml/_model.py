@@ -14,7 +14,7 @@ from jaxml._core.arrays import AnyArray, as_float, is_traced
 from jaxml._core.data import Data
 from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
-from jaxml.losses import Loss
+from jaxml.losses import Loss, squared
 
 Grid = dict[str, AnyArray]
 
@@ -30,6 +30,10 @@ class Readout:
 
     loss: Loss
     classes: labels.Classes | None
+
+    def stored(self) -> "Readout":
+        """As a fit keeps it: with the user's own functions, and no tracer."""
+        return dataclasses.replace(self, loss=self.loss.stored())
 
     def codes(self, scores: Array) -> Array:
         best = scores > 0 if scores.ndim == 1 else scores.argmax(axis=1)
@@ -56,7 +60,7 @@ class Readout:
         if self.loss.metric is not None:
             return self.loss.metric
         if self.classes is None:
-            return metrics.mean_squared_error
+            return metrics.mean_squared_error if self.loss.function is squared.function else "loss"
         return metrics.accuracy if self.loss.inverse_link is None else metrics.log_loss
 
 
@@ -154,6 +158,14 @@ class Model:
 
     def _readout(self, data: Data) -> Readout:
         raise TypeError(f"{self!r} makes no predictions, so there is nothing to cross-validate.")
+
+    def _runs_user_code(self) -> bool:
+        """Whether it holds functions of the user's, besides any loss."""
+        return False
+
+    def _pinned(self, data: Data) -> "Model":
+        """This model for one call, with what the user's functions close over as leaves."""
+        return self
 
     def _fit(self, data: Data, key: Array | None) -> Fit:
         return self._fit_grid(data, {}, key).extract(data, 0, np.zeros(1, np.int32))

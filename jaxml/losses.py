@@ -4,17 +4,22 @@ Binary losses take labels 0 and 1; -1 and +1, or booleans, give the same values.
 broadcasts over leading axes.
 """
 
+import contextlib
 import dataclasses
 from collections.abc import Callable
 from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jax.tree_util import GetAttrKey, Partial
 from jax.typing import ArrayLike
 
-from jaxml._core.arrays import float_dtype, namespace
-from jaxml._core.options import Described
+from jaxml._core.arrays import as_float, float_dtype, is_traced, namespace
+from jaxml._core.closures import Aside, Closure, is_built_in
+from jaxml._core.options import Described, Unknown
+from jaxml._core.pytree import evolve
 
 __all__ = [
     "Loss",
@@ -30,19 +35,22 @@ __all__ = [
 ]
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
+@jax.tree_util.register_pytree_with_keys_class
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Loss(Described):
     """A function `loss(score, y)` of one example, with what a model needs to know about it.
 
-    A bare function stands for `Loss(function)`: regression with the identity link.
+    A bare function stands for `Loss(function)`: regression with the identity link. A loss is a
+    pytree whose leaves are its float options, so `jax.vmap` and `jax.grad` can range over them.
 
     Attributes:
         task: "regression"; "binary", for one score and a label 0 or 1; or "multiclass", for a
             vector of scores and a class index.
         inverse_link: From scores to the predicted value or, for a classifier, to probabilities.
         metric: What `cross_validate` selects by: a metric, the name of one, or "loss" for the
-            mean of this loss. By default `mean_squared_error` for regression, `log_loss` for a
-            classifier with probabilities and `accuracy` for one without.
+            mean of this loss. By default "loss" for regression (`mean_squared_error` for
+            `squared`), `log_loss` for a classifier with probabilities and `accuracy` for one
+            without.
         link: From the mean of y to the best constant score, where that holds. Saves a search.
         smooth: Whether the loss has a continuous derivative, as `linear.Linear` requires.
         location: Whether it depends on `score - y` alone, so that y may be centred.
@@ -59,6 +67,8 @@ class Loss(Described):
     location: bool = False
     separable: bool = False
     lowest: float | None = None
+    _given = None  # the user's loss, if this one was `pinned` from it
+    _leaves = None  # where its leaves are, if JAX rebuilt it and may have put anything there
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -66,6 +76,9 @@ class Loss(Described):
             raise ValueError(
                 f'task must be "regression", "binary" or "multiclass", not {self.task!r}.'
             )
+        if self.function is _huber:
+            options = ((k, _delta(v) if k == "delta" else v) for k, v in self.options)
+            vars(self).update(options=tuple(options))
 
     def example(self, scores: Array, y: Array) -> Array:
         """The loss of one example's scores (outputs,)."""
@@ -88,6 +101,92 @@ class Loss(Described):
         if self == logistic:
             return softmax_cross_entropy
         return Loss(_one_against_rest, options=(("loss", self),), task="multiclass")
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it runs none of the user's code."""
+        links = (link for link in (self.link, self.inverse_link) if link is not None)
+        parts = (value for _, value in self.options if isinstance(value, Loss))
+        return all(map(is_built_in, (self.function, *links))) and all(p.is_built_in for p in parts)
+
+    def current(self, classes: int, *, wide: bool = False) -> "Loss":
+        """What the loss means now, for a compiled kernel: all its values are leaves, and its tree
+        structure stands for its code. With `wide`, it also takes float64 scores under x64."""
+        if self.function is _replay:
+            return evolve(self, inverse_link=None, metric=None, _given=None)
+        if self.is_built_in:
+            if not self.options:
+                return self
+            self.require_known()
+            return evolve(jax.tree.map(as_float, self), _given=None)
+        shape = (classes,) if self.task == "multiclass" else ()
+        options = {"narrow": self._closure(shape)}
+        if wide and float_dtype() != np.float64:
+            # A function that fixes its own dtypes may not trace in float64, and then stays narrow.
+            failing = contextlib.suppress(TypeError, ValueError)
+            with jax.enable_x64(), jax.numpy_dtype_promotion("standard"), failing:
+                options["wide"] = self._closure(shape)
+        link = self.link if is_built_in(self.link) else None
+        if link is not self.link:
+            with contextlib.suppress(TypeError):  # It only saves a search.
+                mean = jax.ShapeDtypeStruct(shape or (1,), float_dtype())
+                link = Partial(_by_fold, Closure.of(self.link, mean))
+        code = {"function": _replay, "options": tuple(options.items()), "link": link}
+        return dataclasses.replace(self, **code, inverse_link=None, metric=None)
+
+    def pinned(self, classes: int) -> "Loss":
+        """`current`, for a model to hold during one call. It remembers what it was made from."""
+        if self._given is not None or (self.is_built_in and not self.options):
+            return self
+        kept = {"inverse_link": self.inverse_link, "metric": self.metric}
+        return evolve(self.current(classes, wide=True), **kept, _given=Aside(self.stored()))
+
+    def stored(self) -> "Loss":
+        """The loss as a fit keeps it. That is static, so it can hold no tracer."""
+        if self._given is not None:
+            return self._given.value
+        if not self.options:
+            return self
+        return jax.tree.map(lambda leaf: Unknown() if is_traced(leaf) else leaf, self)
+
+    def _closure(self, shape: tuple[int, ...]) -> Closure:
+        score = jax.ShapeDtypeStruct(shape, float_dtype())
+        return Closure.of(self, score, jax.ShapeDtypeStruct((), np.int32) if shape else score)
+
+    def tree_flatten_with_keys(self) -> tuple[list[Any], Any]:
+        if not self.options:
+            return [], self
+        names = self._leaves or tuple(name for name, value in self.options if _varies(value))
+        children = [(GetAttrKey(name), value) for name, value in self.options if name in names]
+        options = tuple((name, None if name in names else value) for name, value in self.options)
+        rest = evolve(self, options=options, _leaves=names)
+        if self.function is _replay and isinstance(self.link, Partial):
+            return [*children, (GetAttrKey("link"), self.link)], evolve(rest, link=None)
+        return children, rest
+
+    @classmethod
+    def tree_unflatten(cls, rest: "Loss", children: Any) -> "Loss":
+        if not rest._leaves:
+            return rest
+        values = dict(zip((*rest._leaves, None), children, strict=False))
+        options = tuple((name, values.get(name, value)) for name, value in rest.options)
+        return evolve(rest, options=options, link=values.get(None, rest.link))
+
+
+def _varies(option: Any) -> bool:
+    """Whether it is a leaf. A count or a flag may decide a shape or a branch."""
+    if isinstance(option, np.ndarray | np.generic):
+        return option.dtype.kind == "f"
+    return isinstance(option, float | jax.Array | Loss | Closure)
+
+
+def _replay(score: Array, y: Array, *, narrow: Closure, wide: Closure | None = None) -> Array:
+    """The user's loss of one example, as it was traced."""
+    return (wide if wide is not None and score.dtype == np.float64 else narrow)(score, y)
+
+
+def _by_fold(link: Closure, means: Array) -> Array:
+    return jax.vmap(link)(means).astype(means.dtype)
 
 
 def as_loss(loss: Any) -> Loss:
@@ -152,12 +251,17 @@ def _squared(score: ArrayLike, y: ArrayLike) -> Array:
     return (score - y) ** 2 / 2
 
 
+def _delta(delta: Any) -> Any:
+    known = not (is_traced(delta) or isinstance(delta, Unknown))
+    if known and not np.all(np.asarray(delta) > 0):
+        raise ValueError(f"delta must be positive, not {delta}.")
+    return float(delta) if isinstance(delta, int | np.integer) else delta
+
+
 def _huber(score: ArrayLike, y: ArrayLike, *, delta: float = 1.0) -> Array:
     """r^2 / 2 where |r| <= delta, else delta * (|r| - delta / 2), for r = score - y."""
-    if isinstance(delta, int | float) and not delta > 0:
-        raise ValueError(f"delta must be positive, not {delta}.")
-    score, y = _floats(score, y)
-    error = score - y
+    score, y, delta = _floats(score, y, _delta(delta))
+    error, delta = score - y, jnp.where(delta > 0, delta, jnp.nan)
     slope = jnp.where(jnp.abs(error) <= delta, error, delta * jnp.sign(error))
     return slope * (error - slope / 2)
 

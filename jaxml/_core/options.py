@@ -5,8 +5,33 @@ import functools
 from collections.abc import Callable
 from typing import Any, Self
 
+import jax
+import numpy as np
 
-@dataclasses.dataclass(frozen=True, repr=False)
+
+class Unknown:
+    """What a fit keeps of an option that was traced. It may have had any value."""
+
+    def __repr__(self) -> str:
+        return "<traced>"
+
+
+def _same(first: Any, second: Any) -> bool:
+    if first is second or isinstance(first, Unknown) or isinstance(second, Unknown):
+        return True
+    if isinstance(first, tuple) and isinstance(second, tuple):
+        return len(first) == len(second) and all(map(_same, first, second))
+    if isinstance(first, jax.core.Tracer) or isinstance(second, jax.core.Tracer):
+        return False
+    if isinstance(first, np.ndarray | jax.Array) or isinstance(second, np.ndarray | jax.Array):
+        return np.array_equal(first, second)
+    try:
+        return bool(first == second)
+    except (TypeError, ValueError):  # They hold arrays.
+        return False
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Described:
     function: Callable[..., Any]
     options: tuple[tuple[str, Any], ...] = dataclasses.field(default=(), kw_only=True)
@@ -24,6 +49,7 @@ class Described:
 
     def with_options(self, **options: Any) -> Self:
         """The same function with keyword arguments fixed, such as `huber.with_options(delta=2)`."""
+        options = {k: v.copy() if isinstance(v, np.ndarray) else v for k, v in options.items()}
         return dataclasses.replace(self, options=tuple((dict(self.options) | options).items()))
 
     @classmethod
@@ -34,7 +60,25 @@ class Described:
         return function if isinstance(function, cls) else None
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
+        self.require_known()
         return self.function(*arguments, **(dict(self.options) | options))
+
+    def require_known(self) -> None:
+        for name, value in self.options:
+            if isinstance(value, Unknown):
+                raise ValueError(
+                    f"This fit was made with a traced {name}, so it does not know its value. Fit "
+                    "outside jit, vmap and grad, or let the jitted function close over the model."
+                )
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            type(other) is type(self)
+            and all(_same(getattr(self, k), getattr(other, k)) for k in self.__dataclass_fields__)
+        )
+
+    def __hash__(self) -> int:
+        return hash(getattr(self.function, "__name__", None))
 
     def __repr__(self) -> str:
         return self.name

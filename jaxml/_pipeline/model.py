@@ -74,6 +74,12 @@ class Pipeline(Model):
     def _readout(self, data: Data) -> Readout:
         return self._last._readout(data)
 
+    def _runs_user_code(self) -> bool:
+        return self._last._runs_user_code()
+
+    def _pinned(self, data: Data) -> "Pipeline":
+        return evolve(self, steps=(*self.steps[:-1], self._last._pinned(data)))
+
     def _advance(self, data: Data, key: Array | None) -> tuple[tuple[Fit, ...], Data]:
         """Fit the steps that learn, and give the data as the last model takes it."""
         fits: list[Fit] = []

@@ -54,7 +54,7 @@ class OneFitStudy(Study):
 
 
 @kernel
-def _by_row(data: Data, scores: Array, *, scoring: Scoring) -> Array:
+def _by_row(data: Data, scores: Array, scoring: Scoring) -> Array:
     """(candidates, n, metrics, 1 or targets)."""
 
     def one_row(y: Array, score: Array, weight: Array) -> Array:

@@ -62,6 +62,7 @@ class Plan:
             raise ValueError(
                 "The candidates have different default metrics. Choose one with metric=."
             )
+        models = [each._pinned(data) for each, data in zip(models, datas, strict=True)]
         return cls(axes, models, datas, scorings, key)
 
     @property
@@ -96,6 +97,7 @@ class Plan:
             )
         if pooled is None:
             pooled = folds.capacity == 1 and self.scoring.needs_many_rows
+        sizes = {n if pooled else folds.capacity} | ({n} if "train_scores" in keep else set())
 
         def study(model: Model, data: Data, scoring: Scoring) -> Study:
             swept = tuple(self.axes.batched)
@@ -112,7 +114,7 @@ class Plan:
                 evolve(data, valid=data.valid & sound),
                 folds,
                 counted,
-                scoring,
+                scoring.at(data, *sizes),
                 self.key,
                 blocks.working_bytes() // len(self.models),
                 keep,

@@ -1,8 +1,7 @@
 """Scores and predictions of a batch of fits on each fold's rows."""
 
-import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
 import jax
@@ -12,9 +11,11 @@ from jax import Array, lax
 
 from jaxml import losses, metrics
 from jaxml._core import blocks, loop
-from jaxml._core.arrays import AnyArray, gather, inverse_order, namespace, readable
+from jaxml._core.arrays import AnyArray, float_dtype, gather, inverse_order, namespace, readable
+from jaxml._core.closures import Aside, Closure, is_built_in
 from jaxml._core.data import Data
 from jaxml._core.kernels import kernel
+from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split
 from jaxml._core.status import Code
 from jaxml._model import Batch, Readout, is_stepwise
@@ -32,13 +33,50 @@ _ROW_MEANS = (
 )
 
 
-@dataclasses.dataclass(frozen=True)
+@frozen
 class Scoring:
-    """Named metrics, of which the first selects."""
+    """Named metrics, of which the first selects. A kernel takes it as `at` gives it."""
 
-    metrics: tuple[tuple[str, Metric], ...]
-    readout: Readout
-    per_target: bool
+    given: Aside[tuple[tuple[tuple[str, Metric], ...], Readout]] = static()
+    meaning: Hashable = static()  # stands for `given` in comparisons
+    per_target: bool = static()
+    loss: losses.Loss | None  # for the metric "loss"
+    own: bool = static()  # It runs the user's code.
+    closures: tuple[Closure, ...] = ()  # of the user's code, for each number of rows in `meaning`
+
+    @classmethod
+    def of(
+        cls, named: tuple[tuple[str, Metric], ...], readout: Readout, per_target: bool
+    ) -> "Scoring":
+        loss, link = readout.loss, readout.loss.inverse_link
+        others = tuple(None if m.function is _mean_loss else m for _, m in named)
+        own = not all(map(_is_fixed, others)) or not (link is None or is_built_in(link))
+        meaning = others, repr(readout.classes), link, loss.link is None, loss.location
+        current = loss.current(len(readout.classes or ())) if None in others else None
+        given = Aside((named, readout.stored()))
+        return cls(given, object() if own else meaning, per_target, current, own)
+
+    def at(self, data: Data, *sizes: int) -> "Scoring":
+        """With the user's code as it is now, to score these numbers of rows."""
+        if not self.own:
+            return self
+
+        def closure(rows: int) -> Closure:
+            y = jax.ShapeDtypeStruct((rows, *data.y.shape[1:]), data.y.dtype)
+            many = self.readout.loss.task == "multiclass"
+            shapes = (rows, len(data.classes or ())) if many else y.shape, (rows,)
+            floats = (jax.ShapeDtypeStruct(shape, float_dtype()) for shape in shapes)
+            return Closure.of(self._measure, data.y_offset, y, *floats)
+
+        return evolve(self, meaning=sizes, loss=None, closures=tuple(map(closure, sizes)))
+
+    @property
+    def metrics(self) -> tuple[tuple[str, Metric], ...]:
+        return self.given.value[0]
+
+    @property
+    def readout(self) -> Readout:
+        return self.given.value[1]
 
     @property
     def selector(self) -> Metric:
@@ -46,7 +84,7 @@ class Scoring:
 
     @property
     def is_squared_error(self) -> bool:
-        alone = len(self.metrics) == 1 and not self.per_target
+        alone = len(self.metrics) == 1 and not self.per_target and not self.own
         return alone and self.selector == metrics.mean_squared_error
 
     @property
@@ -57,19 +95,26 @@ class Scoring:
 
     def __call__(self, data: Data, y: Array, scores: Array, weights: Array) -> Array:
         """(metrics, 1 or targets) for one fit's scores."""
+        if self.closures:
+            closure = self.closures[cast(tuple[int, ...], self.meaning).index(len(y))]
+            return closure(data.y_offset, y, scores, weights)
+        return self._measure(data.y_offset, y, scores, weights)
 
+    def _measure(self, offsets: Array, y: Array, scores: Array, weights: Array) -> Array:
         def measure(y: Array, scores: Array, offset: Array) -> Array:
             values = [self._one(metric, y, scores, offset, weights) for _, metric in self.metrics]
             return jnp.stack(values).astype(scores.dtype)
 
         if self.per_target:
-            return jax.vmap(measure, (1, 1, 0), 1)(y, scores, data.y_offset)
-        return measure(y, scores, data.y_offset[None] if y.ndim == 2 else data.y_offset)[:, None]
+            return jax.vmap(measure, (1, 1, 0), 1)(y, scores, offsets)
+        return measure(y, scores, offsets[None] if y.ndim == 2 else offsets)[:, None]
 
     def _one(self, metric: Metric, y: Array, scores: Array, offset: Array, weights: Array) -> Array:
         readout, options = self.readout, {"sample_weight": weights}
         if readout.classes is None and not metric.location:
             y, scores = y + offset, scores + offset
+        if metric.function is _mean_loss:
+            return metric(y, scores, **options, loss=self.loss)
         if readout.classes and "classes" in inspect.signature(metric.function).parameters:
             options["classes"] = range(len(readout.classes))  # type: ignore[assignment]
             if (positive := dict(metric.options).get("positive")) is not None:
@@ -88,6 +133,14 @@ class Scoring:
         if jnp.ndim(value):
             raise ValueError(f"The metric {metric} must give one number, not {jnp.shape(value)}.")
         return value
+
+
+def _is_fixed(metric: Metric | None) -> bool:
+    """Whether its meaning cannot change, and can be compared."""
+    if metric is None:
+        return True
+    plain = (isinstance(value, str | int | float | tuple | None) for _, value in metric.options)
+    return is_built_in(metric.function) and all(plain)
 
 
 def _ranking(scores: Array, metric: Metric, readout: Readout) -> Array:
@@ -127,12 +180,12 @@ def as_scoring(metric: Any, readout: Readout, per_target: bool) -> Scoring:
     names = [name for name, _ in named]
     if not names or len(set(names)) < len(names):
         raise ValueError(f"metric must hold one or more metrics with different names, not {names}.")
-    return Scoring(tuple(named), readout, per_target)
+    return Scoring.of(tuple(named), readout, per_target)
 
 
 def _as_metric(given: Any, readout: Readout) -> Metric:
     if given == "loss":
-        options, location = (("loss", readout.loss),), readout.loss.location
+        options, location = (("loss", readout.loss.stored()),), readout.loss.location
         return Metric(
             _mean_loss, options=options, greater_is_better=False, needs="scores", location=location
         )
@@ -165,7 +218,7 @@ def _by_batch(function: Function) -> Function:
 
 @_by_batch
 def score(
-    batch: Batch, data: Data, split: Split, *, scoring: Scoring, training: bool = False
+    batch: Batch, data: Data, split: Split, scoring: Scoring, *, training: bool = False
 ) -> Array:
     """(folds, candidates, metrics, 1 or targets), on the held-out rows or on the training rows."""
 
@@ -199,7 +252,7 @@ def score_fit(
 
 
 def _of_scores(
-    scores: Any, data: Data, rows: Array, weights: Array, *, scoring: Scoring, count: int
+    scores: Any, data: Data, rows: Array, weights: Array, scoring: Scoring, *, count: int
 ) -> Array:
     y = gather(data.y, rows)
     measure = jax.vmap(lambda own: scoring(data, y, own, weights))
@@ -213,7 +266,7 @@ _compiled_of_scores = kernel(_of_scores)
 
 
 @kernel
-def score_pooled(data: Data, scores: Array, weights: Array, *, scoring: Scoring) -> Array:
+def score_pooled(data: Data, scores: Array, weights: Array, scoring: Scoring) -> Array:
     """(candidates, metrics, 1 or targets) from scores (n, candidates, ...)."""
     return loop.over(lambda own: scoring(data, data.y, own, weights), scores.swapaxes(0, 1))
 

@@ -1,5 +1,6 @@
 """A study whose candidates, or else whose folds, are divided among the devices of a mesh."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 from jaxml._core import blocks, loop, meshes
 from jaxml._core.arrays import AnyArray, readable
+from jaxml._core.closures import call_afresh
 from jaxml._core.kernels import kernel
 from jaxml._core.pytree import frozen, static
 from jaxml._model import Grid, candidate_count
@@ -52,16 +54,23 @@ class _Spread(Study):
         return each, loop.take(last, -1), jax.tree.map(lambda part: part.sum(axis=0), parts)
 
     def _score(self, candidates: Grid) -> tuple[Table, Any]:
-        return readable(_score(self, candidates)), None
+        return readable(self._run(_score, candidates)), None
 
     def winners(self, found: tuple[Table, Any], chosen: AnyArray) -> Winners:
-        return _winners(self, found, chosen)
+        return self._run(Study.winners, found, chosen)
+
+    def _run(self, stage: Callable[..., Any], *arguments: Any) -> Any:
+        """A compiled stage would keep the user's functions, and hand back the first that it met."""
+        loss = self.scoring.readout.loss
+        fixed = loss.is_built_in and not (loss.options or self.scoring.own)
+        if fixed and not self.model._runs_user_code():
+            return _compiled(stage)(self, *arguments)
+        return call_afresh(stage, self, *arguments)
 
 
-_winners = kernel(Study.winners)
+_compiled = functools.cache(kernel)
 
 
-@kernel
 def _score(study: _Spread, candidates: Grid) -> Table:
     count = candidate_count(candidates)
     if count < study.mesh.size:

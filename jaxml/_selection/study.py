@@ -51,7 +51,7 @@ class Study:
     data: Data
     folds: Folds
     counted: AnyArray  # (folds,) those that hold out any weight
-    scoring: Scoring = static()
+    scoring: Scoring
     key: Array | None
     budget: int = static()
     keep: frozenset[str] = static()

@@ -46,12 +46,13 @@ def fit_all(model: Model, data: Data, copies: np.ndarray, candidates: Grid, key:
 def score_all(batch: Batch, data: Data, tested: np.ndarray, scoring: Scoring) -> np.ndarray:
     """(candidates, fits, metrics, 1), each fit on its row of `tested` (fits, n). NaN if none."""
     rows, weights = gathered(as_float(tested) * np.asarray(data.weights)[None])
-    scores = np.asarray(_score(batch, data, rows, weights, scoring=scoring)).swapaxes(0, 1)
+    scoring = scoring.at(data, rows.shape[1])
+    scores = np.asarray(_score(batch, data, rows, weights, scoring)).swapaxes(0, 1)
     return np.where(weights.any(axis=1)[None, :, None, None], scores, np.nan)
 
 
 @kernel
-def _score(batch: Batch, data: Data, rows: Array, weights: Array, *, scoring: Scoring) -> Array:
+def _score(batch: Batch, data: Data, rows: Array, weights: Array, scoring: Scoring) -> Array:
     items = jnp.arange(len(rows)), rows, weights
     return lax.map(lambda item: score_fit(batch, data, item[0], item[1], item[2], scoring), items)
 

@@ -108,13 +108,15 @@ def _derivatives(loss: Any, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarr
     """Of each row's loss in its scores: (n, outputs) and (n, outputs, outputs)."""
     if loss == losses.squared:
         return scores - y[:, None], np.ones((len(y), 1, 1))
-    slope, second = (np.asarray(a, float) for a in _by_row(scores, y, loss=loss))
+    slope, second = (
+        np.asarray(a, float) for a in _by_row(scores, y, loss.current(scores.shape[1]))
+    )
     first = int(loss == losses.softmax_cross_entropy)
     return slope[:, first:], second[:, first:, first:]
 
 
 @kernel
-def _by_row(scores: Any, y: Any, *, loss: losses.Loss) -> tuple[jax.Array, ...]:
+def _by_row(scores: Any, y: Any, loss: losses.Loss) -> tuple[jax.Array, ...]:
     y = y if loss.task == "multiclass" else y.astype(scores.dtype)
     return tuple(
         jax.vmap(derivative(loss.example))(scores, y) for derivative in (jax.grad, jax.hessian)

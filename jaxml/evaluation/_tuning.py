@@ -90,11 +90,12 @@ class Tuning:
             fit, promised, params = model._fit(plan.data, plan.key), np.nan, {}
         data, status = self.plan.data, int(fit.status.code)
         scores = fit._scores(self.inner.given.X) - (0 if data.classes else data.y_offset[None])
+        scoring = plan.scoring.at(data, len(data.y))
         test, train = (
             np.where(
                 status,
                 np.nan,
-                _measure(data, scores, as_float(data.weights * rows), scoring=plan.scoring),
+                _measure(data, scores, as_float(data.weights * rows), scoring),
             )
             for rows in (draw.testing, draw.training)
         )
@@ -146,7 +147,7 @@ class Tuning:
 
 
 @kernel
-def _measure(data: Any, scores: jax.Array, weights: jax.Array, *, scoring: Any) -> jax.Array:
+def _measure(data: Any, scores: jax.Array, weights: jax.Array, scoring: Any) -> jax.Array:
     return jax.numpy.where(weights.any(), scoring(data, data.y, scores, weights)[:, 0], np.nan)
 
 

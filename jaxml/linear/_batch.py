@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxml._core import loop
 from jaxml._core.arrays import AnyArray, gather, is_traced, readable
+from jaxml._core.closures import Aside
 from jaxml._core.data import Data
 from jaxml._core.kernels import kernel
 from jaxml._core.linalg import einsum
@@ -40,7 +41,7 @@ def _multiply_out(factors: Factors, fit: int, choice: Array) -> tuple[Array, Arr
 class LinearBatch:
     solutions: Solutions
     settings: Settings  # with the strength and the ratio of every candidate
-    readout: Readout = static()
+    readout: Aside[Readout] = static()
     flat: bool = static()  # there is one output, and it has no axis
 
     @property
@@ -110,7 +111,7 @@ class LinearBatch:
         )
         return LinearFit(
             coef, intercept, Status(status), iterations, residual, origin, level,
-            evolve(settings, strength=strength, l1_ratio=ratio), self.readout, data.X.names,
+            evolve(settings, strength=strength, l1_ratio=ratio), self.readout.value, data.X.names,
         )  # fmt: skip
 
 

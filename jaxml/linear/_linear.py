@@ -10,6 +10,7 @@ from jax import Array
 from jaxml import losses
 from jaxml._core import blocks, features, inputs
 from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace
+from jaxml._core.closures import Aside
 from jaxml._core.data import Data, supervised_data
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split
@@ -53,7 +54,7 @@ class Linear(Model):
             default solver reaches the same optimum much sooner.
     """
 
-    loss: Any = static()
+    loss: Any
     strength: Any = None
     l1_ratio: Any = 0.0
     _: dataclasses.KW_ONLY
@@ -91,6 +92,14 @@ class Linear(Model):
             loss = losses.logistic
         return Readout(loss.for_classes(count), data.classes)
 
+    def _runs_user_code(self) -> bool:
+        return self.solver is not None
+
+    def _pinned(self, data: Data) -> "Linear":
+        if self.loss.is_built_in and not self.loss.options:
+            return self
+        return evolve(self, loss=self._readout(data).loss.pinned(len(data.classes or ())))
+
     def _objective(self, data: Data) -> Objective:
         p, classes = data.X.shape[1], data.classes or ()
         factors = np.ones(p) if self.penalty_factor is None else self.penalty_factor
@@ -112,7 +121,7 @@ class Linear(Model):
             as_float(factors),
             class_weight,
             Limits(as_float(self.tol or default_tol()), np.int32(min(self.max_iter, 1 << 30))),
-            loss=self._readout(data).loss,
+            loss=self._readout(data).loss.current(len(classes), wide=True),
             outputs=len(classes) if len(classes) > 2 else 1,
             has_l1=self.has_l1,
             intercept=bool(self.intercept),
@@ -131,11 +140,12 @@ class Linear(Model):
                 "This model has no strength. Give it one, such as strength=0.01 (0 for no "
                 "penalty), or let jaxml.cross_validate choose it."
             )
-        blocks.require_room(sum(self._footprint(data)), "This fit", "Use fewer columns or classes")
+        model = self._pinned(data)
+        blocks.require_room(sum(model._footprint(data)), "This fit", "Use fewer columns or classes")
         # A concrete zero needs no L1 solver, and least squares has a more accurate one.
         unpenalised = not is_traced(self.strength) and self.strength == 0
         return Model._fit(
-            evolve(self, has_l1=False, l1_ratio=0.0) if unpenalised else self, data, key
+            evolve(model, has_l1=False, l1_ratio=0.0) if unpenalised else model, data, key
         )
 
     def _values(self, candidates: Grid) -> tuple[AnyArray, AnyArray]:
@@ -179,7 +189,7 @@ class Linear(Model):
             np.bool_(objective.standardize),
             np.bool_(objective.intercept),
         )
-        return LinearBatch(solutions, settings, self._readout(data), flat)
+        return LinearBatch(solutions, settings, Aside(self._readout(data).stored()), flat)
 
     def _is_ridge(self, data: Data) -> bool:
         chosen = _routes.route(self._objective(data), data)

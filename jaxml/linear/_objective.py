@@ -23,7 +23,7 @@ class Objective:
     penalty_factor: AnyArray  # (p,)
     class_weight: AnyArray | None  # (classes,)
     limits: Limits
-    loss: Loss = static()
+    loss: Loss  # as `Loss.current` gives it
     outputs: int = static()  # scores that one example's loss takes
     has_l1: bool = static()
     intercept: bool = static()

@@ -62,7 +62,7 @@ class Problem:
     X: Design
     y: Array  # (n,)
     folds: Folded
-    loss: Loss = static()
+    loss: Loss
     has_l1: bool = static()
     intercept: bool = static()
 

@@ -1,0 +1,147 @@
+"""A user's function as it is now: its code, apart from the values that it closes over.
+
+JAX remembers a function by its identity. One that reads a changed variable would keep its old
+meaning, and one made afresh would compile again. So no function of the user's is ever a static
+argument. Each call traces it, and hands the kernels a `Closure`.
+"""
+
+import dataclasses
+import types
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxpr_as_fun
+
+from jaxml._core import fingerprints
+from jaxml._core.arrays import aligned_empty
+from jaxml._core.kernels import compiled
+from jaxml._core.pytree import frozen, static
+
+T = TypeVar("T")
+
+
+def is_built_in(function: Any) -> bool:
+    """Whether it is one of this library's functions, whose meaning never changes."""
+    plain = isinstance(function, types.FunctionType)
+    return plain and function.__globals__.get("__name__", "").startswith("jaxml.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Aside(Generic[T]):
+    """A static value that takes no part in comparisons, so that a new one does not compile.
+
+    A kernel goes on using the first that it met, so it may read only what another field stands for.
+    """
+
+    value: T = dataclasses.field(compare=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class Code:
+    """A program with no constants. It takes a closure's arrays, its numbers and the arguments."""
+
+    jaxpr: Jaxpr = dataclasses.field(compare=False, repr=False)
+    fingerprint: fingerprints.Fingerprint
+    traced: tuple[bool, ...]  # for each of the arrays
+
+
+@frozen
+class Closure:
+    """A pytree that computes what a function did when it was traced, for arguments of those shapes.
+
+    Closures of functions that differ in their values alone have one tree structure.
+    """
+
+    arrays: tuple[Any, ...]  # that the function closes over, tracers included
+    numbers: tuple[Any, ...]  # the floats in its code, as one vector for each dtype
+    code: Code = static()
+    results: Any = static()  # their tree structure
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], *arguments: Any) -> "Closure":
+        """`arguments` are pytrees of arrays, or of `jax.ShapeDtypeStruct`."""
+        leaves, structure = jax.tree.flatten(arguments)
+        results = []
+
+        def unseen(*leaves: Any) -> list[Any]:  # by any of JAX's caches
+            flat, tree = jax.tree.flatten(function(*structure.unflatten(leaves)))
+            results.append(tree)
+            return flat
+
+        program = jax.make_jaxpr(unseen)(*leaves)
+        jaxpr, numbers = _without_constants(program.jaxpr)
+        traced = tuple(isinstance(value, jax.core.Tracer) for value in program.consts)
+        code = Code(jaxpr, fingerprints.of_program(jaxpr), traced)
+        return cls(tuple(map(_snapshot, program.consts)), numbers, code, results[0])
+
+    def __call__(self, *arguments: Any) -> Any:
+        flat = evaluate(self.arrays, self.numbers, jax.tree.leaves(arguments), code=self.code)
+        return self.results.unflatten(flat)
+
+
+@compiled
+def evaluate(arrays: Any, numbers: Any, arguments: list[Any], *, code: Code) -> list[Any]:
+    """The leaves of a closure's result."""
+    # What was concrete has no derivative. A tangent of zero could still make a NaN.
+    arrays = [
+        lax.stop_gradient(array) if not traced and isinstance(array, jax.Array) else array
+        for array, traced in zip(arrays, code.traced, strict=True)
+    ]
+    scalars = [scalar for vector in numbers for scalar in jnp.unstack(lax.stop_gradient(vector))]
+    inputs = zip([*arrays, *scalars, *arguments], code.jaxpr.invars, strict=True)
+    return jaxpr_as_fun(ClosedJaxpr(code.jaxpr, []))(*(_as_type(v, var.aval) for v, var in inputs))
+
+
+def _as_type(value: Any, aval: Any) -> Any:
+    """A closure may be carried from one precision to another."""
+    return value if value.dtype == aval.dtype else jnp.asarray(value, aval.dtype)
+
+
+def call_afresh(function: Callable[..., Any], *arguments: Any) -> Any:
+    """`jax.jit(function)(*arguments)`, by what `function` means now."""
+    return Closure.of(function, *arguments)(*arguments)
+
+
+def _snapshot(value: Any) -> Any:
+    """The user may write to a NumPy array as soon as the call returns."""
+    if isinstance(value, jax.Array) or not hasattr(value, "__array__"):
+        return value
+    copy = aligned_empty(value.shape, value.dtype)
+    copy[...] = value
+    return copy
+
+
+def _without_constants(jaxpr: Jaxpr) -> tuple[Jaxpr, tuple[np.ndarray, ...]]:
+    """`jaxpr` with its constants and then its floats as the first inputs, and those floats."""
+    found: dict[Any, dict[Var, Any]] = {}
+
+    def lift(eqn: JaxprEqn, place: int, atom: Any) -> Any:
+        if not isinstance(atom, Literal) or not _is_value(eqn, place, atom):
+            return atom
+        var = Var(atom.aval)
+        found.setdefault(atom.aval.dtype, {})[var] = atom.val
+        return var
+
+    eqns = [
+        eqn.replace(invars=[lift(eqn, *each) for each in enumerate(eqn.invars)])
+        for eqn in jaxpr.eqns
+    ]
+    inputs = [*jaxpr.constvars, *(var for own in found.values() for var in own), *jaxpr.invars]
+    info = jaxpr.debug_info.with_unknown_names()
+    numbers = tuple(np.array(list(own.values()), dtype) for dtype, own in found.items())
+    return Jaxpr([], inputs, jaxpr.outvars, eqns, jaxpr.effects, info), numbers
+
+
+def _is_value(eqn: JaxprEqn, place: int, literal: Literal) -> bool:
+    """Whether a literal is a float that the compiler gains nothing from knowing."""
+    if np.ndim(literal.val) or not jnp.issubdtype(literal.aval.dtype, jnp.inexact):
+        return False
+    if eqn.primitive is lax.pow_p and place == 1 and literal.val in (0.5, 1, 2, 3):
+        return False
+    # One beyond float32's range would be lost on the way, if it was traced under x64 for later.
+    size = abs(np.asarray(literal.val).item())
+    return size == 0 or 1e-37 < size < 1e38
