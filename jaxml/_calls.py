@@ -7,6 +7,7 @@ from jax import Array
 from jaxml._core import inputs, meshes
 from jaxml._core.arrays import as_float, on_device
 from jaxml._core.design import Dense
+from jaxml._core.indexes import aligned
 from jaxml._core.sparse_input import as_result
 from jaxml._core.status import warn_if_failed
 from jaxml._model import Fit, Model, require_model
@@ -21,6 +22,7 @@ def _require_fit(fit: Any) -> Fit:
     return fit
 
 
+@aligned
 @meshes.any_axes
 def fit(
     model: Model,
@@ -37,7 +39,8 @@ def fit(
         sample_weight: One non-negative weight for each row. An integer weight equals that many
             copies of the row.
         key: For models that draw random numbers.
-        classes: Every possible label. Required when `y` is traced and not boolean.
+        classes: Every possible label, in the order of the columns of scores and probabilities.
+            Required when `y` is traced and not boolean.
 
     >>> from jaxml import linear
     >>> line = fit(linear.LeastSquares(), [[0], [1], [2]], [1, 3, 5])
@@ -51,12 +54,14 @@ def fit(
     return result
 
 
+@aligned
 @meshes.rowwise
 def decision_function(fit: Fit, X: Any) -> Array:
-    """Raw scores: (n,) for one target or two classes, else a column for each."""
+    """Raw scores: (n,) for one target or for the second of two classes, else a column for each."""
     return _require_fit(fit)._scores(X)
 
 
+@aligned
 @meshes.rowwise
 def predict(fit: Fit, X: Any) -> Any:
     """Predicted values, or labels in the coding that the fit was given.
@@ -73,6 +78,7 @@ def predict_proba(fit: Fit, X: Any) -> Array:
     return fit.readout.probabilities(scores)
 
 
+@aligned
 @meshes.rowwise
 def transform(fit: Fit, X: Any) -> Any:
     """`X` as a fitted pipeline step changes it. A sparse result is CSR, or BCOO if traced."""

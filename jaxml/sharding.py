@@ -6,7 +6,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxml._core import features, inputs
+from jaxml._core import features, inputs, labels
+from jaxml._core.indexes import aligned
 from jaxml._core.offsets import require_digits
 from jaxml._core.split import TRAIN_ONLY
 
@@ -22,6 +23,7 @@ class Placed(NamedTuple):
     folds: jax.Array | None
 
 
+@aligned
 def place(
     mesh: Mesh, X: Any, y: Any = None, *, sample_weight: Any = None, folds: Any = None
 ) -> Placed:
@@ -45,7 +47,7 @@ def place(
     sharding = NamedSharding(mesh, PartitionSpec(mesh.axis_names))
 
     def put(values: Any, name: str, filler: Any = None) -> Any:
-        values = np.asarray(values)
+        values = np.asarray(labels.as_array(values, name))
         inputs.require_rows(values, n, name)
         fillers = (
             np.repeat(values[:1], total - n, axis=0)

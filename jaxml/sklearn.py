@@ -8,8 +8,10 @@ import numpy as np
 
 from jaxml import linear
 from jaxml._calls import decision_function, fit, predict, predict_proba
-from jaxml._core import inputs
+from jaxml._core import frames, inputs
 from jaxml._core.extras import require
+from jaxml._core.indexes import aligned
+from jaxml._core.missing import unmasked
 from jaxml._model import Model
 from jaxml._pipeline import Pipeline
 from jaxml._selection.cross_validate import cross_validate
@@ -38,6 +40,8 @@ class _Adapter(BaseEstimator):
         fit_: The jaxml fit, held in NumPy arrays.
         study_: The cross-validation, or None.
     """
+
+    _names: Any = None  # of the columns that it was fitted on
 
     def __init__(
         self,
@@ -80,7 +84,7 @@ class _Adapter(BaseEstimator):
         options |= {"accept_sparse": takes.sparse and "csr", "skip_check_array": takes.string}
         return validate_data(
             self,
-            X,
+            unmasked(X),
             y,
             dtype=[np.float64, np.float32],
             ensure_all_finite=not takes.allow_nan,
@@ -93,17 +97,21 @@ class _Adapter(BaseEstimator):
         ):
             raise ValueError("sample_weight must not be all zero.")
         self._wide, self.study_ = getattr(X, "dtype", None) != np.float32, None
+        self._names = frames.column_names(given.X)
+        X = frames.with_names(X, self._names)
         with self._precision():
             model, key = self._model, None
             if self.random_state is not None:
                 key = jax.random.key(check_random_state(self.random_state).randint(2**31))
+            # scikit-learn's metrics take the columns of probabilities to be sorted.
+            classes = getattr(_last_step(model), "classes", None)
+            options = {"sample_weight": sample_weight, "key": key}
+            options["classes"] = classes and sorted(classes)
             if self.grid is None and not model._tunes({}):
-                self.fit_ = jax.device_get(fit(model, X, y, sample_weight=sample_weight, key=key))
+                self.fit_ = jax.device_get(fit(model, X, y, **options))
                 return self
-            options = {"grid": self.grid, "metric": self.metric, "groups": given.groups, "key": key}
-            study = cross_validate(
-                model, X, y, folds=applied(self.cv, given), sample_weight=sample_weight, **options
-            )
+            options |= {"grid": self.grid, "metric": self.metric, "groups": given.groups}
+            study = cross_validate(model, X, y, folds=applied(self.cv, given), **options)
             self.study_ = jax.device_get(study)
             self.fit_ = self.study_.fit
         return self
@@ -113,6 +121,8 @@ class _Adapter(BaseEstimator):
 
     def _apply(self, function: Any, X: Any) -> np.ndarray:
         check_is_fitted(self, "fit_")
+        if not hasattr(self, "feature_names_in_"):  # scikit-learn checks only names that are text.
+            X = frames.in_order(X, self._names)
         X = self._checked(X, reset=False)
         with self._precision():
             return np.array(function(self.fit_, X))
@@ -121,6 +131,7 @@ class _Adapter(BaseEstimator):
 class Regressor(RegressorMixin, _Adapter):
     """By default a ridge regression that tunes itself. It uses float64 unless X is float32."""
 
+    @aligned
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Regressor":
         given = Given(X, y, groups)
         X, y = self._checked(X, y, multi_output=True, y_numeric=True, ensure_min_samples=2)
@@ -135,8 +146,12 @@ class Regressor(RegressorMixin, _Adapter):
         return tags
 
 
+def _last_step(model: Model) -> Any:
+    return model.steps[-1] if isinstance(model, Pipeline) else model
+
+
 def _has_probabilities(adapter: "Classifier") -> bool:
-    model = adapter._model.steps[-1] if isinstance(adapter._model, Pipeline) else adapter._model
+    model = _last_step(adapter._model)
     return not hasattr(model, "loss") or model.loss.inverse_link is not None
 
 
@@ -144,6 +159,7 @@ class Classifier(ClassifierMixin, _Adapter):
     """By default a logistic regression that tunes itself. It computes in float64 unless X is
     float32."""
 
+    @aligned
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Classifier":
         given = Given(X, y, groups)
         X, y = self._checked(X, y, ensure_min_samples=2)

@@ -13,7 +13,9 @@ from jax import Array
 
 from jaxml import losses, metrics
 from jaxml._core import features, frames, inputs
+from jaxml._core.indexes import aligned, require_aligned
 from jaxml._core.moments import centre
+from jaxml._core.names import Names
 from jaxml._core.progress import shown, tracked
 from jaxml._core.pytree import evolve
 from jaxml._core.split import TRAIN_ONLY
@@ -68,6 +70,7 @@ class _Part:
         return self.mean + np.vstack([root, -root])
 
 
+@aligned
 def cross_validate(
     model: Linear,
     X: Any,
@@ -114,24 +117,25 @@ def cross_validate(
     )
     with shown(progress):
         with tracked(chunks, None) as chunks:
-            parts, names = _read(chunks, count, rng)
+            parts, layout = _read(chunks, count, rng)
         rows = np.vstack([part.stand_ins() for part in parts.values()])
-        each, shape, p = 2 * rows.shape[1], names.target_shape, names.columns
+        each, shape, p = 2 * rows.shape[1], layout.target_shape, layout.columns
         weights = np.repeat([part.total for part in parts.values()], each)
         options = {"grid": grid, "metric": metric, "per_target": per_target, "path": path}
+        X = frames.with_names(rows[:, :p], layout.names)
+        y = frames.with_names(rows[:, p:].reshape(-1, *shape), layout.target_names)
         cv = in_memory.cross_validate(
-            model, rows[:, :p], rows[:, p:].reshape(-1, *shape), folds=np.repeat(list(parts), each),
+            model, X, y, folds=np.repeat(list(parts), each),
             sample_weight=weights, **options,
         )  # fmt: skip
-    fits = {name: getattr(cv, name) for name in ("fit", "one_se_fit", "path")}
-    named = {name: fit and evolve(fit, feature_names=names.names) for name, fit in fits.items()}
-    return evolve(cv, predictions=None, **named)
+    return evolve(cv, predictions=None)
 
 
 class _Layout(NamedTuple):
-    names: tuple[str, ...] | None
+    names: Names | None
     columns: int
     target_shape: tuple[int, ...]
+    target_names: Names | None
 
 
 def _slices(whole: Chunk, count: int | None) -> Iterator[Chunk]:
@@ -179,9 +183,12 @@ def _read(chunks: Iterable[Any], count: int | None, rng: Any) -> tuple[dict[int,
         chunk = Chunk(*given)
         if not len(chunk.X):
             continue
+        require_aligned(chunk._asdict())
         X = features.as_matrix(chunk.X, *(layout or (None, None))[:2])
-        y, n = inputs.as_wide(chunk.y, "y"), len(X)
-        layout = layout or _Layout(frames.column_names(chunk.X), X.shape[1], y.shape[1:])
+        targets = layout.target_names if layout else frames.target_names(chunk.y)
+        y = inputs.as_wide(frames.in_order(chunk.y, targets, "y", "earlier chunks have"), "y")
+        layout = layout or _Layout(frames.column_names(chunk.X), X.shape[1], y.shape[1:], targets)
+        n = len(X)
         if y.shape != (n, *layout.target_shape) or X.shape[1] + y.size // n > _MOST_COLUMNS:
             raise ValueError(
                 f"Chunk {number} has X {X.shape} and y {y.shape}, which do not match each other "

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxml._core import inputs, labels, offsets
+from jaxml._core import frames, inputs, labels, offsets
 from jaxml._core.arrays import AnyArray, as_float, float_dtype, is_traced, namespace
-from jaxml._core.pytree import frozen, static
+from jaxml._core.names import Names
+from jaxml._core.pytree import evolve, frozen, static
 
 
 @frozen
@@ -17,10 +18,11 @@ class Data:
     weights: AnyArray  # (n,)
     valid: AnyArray  # False if traced input broke a rule
     classes: labels.Classes | None = static()
-    names: tuple[str, ...] | None = static(default=None)  # of the columns that X came with
+    names: Names | None = static(default=None)  # of the columns that X came with
     earlier: tuple[Any, ...] = ()  # the fits of pipeline steps that X has been through
     unit: AnyArray = 1.0  # the sample weight that a weight of 1 stands for
     common_unit: bool = static(default=False)  # The columns should not be standardised.
+    target_names: Names | None = static(default=None)
 
 
 def supervised_data(
@@ -31,12 +33,12 @@ def supervised_data(
         return _classification_data(X, y, weights, valid, classes)
     if classes is not None:
         raise ValueError(f"classes is for classifiers, and the loss {loss} regresses.")
-    y = inputs.as_wide(y, "y")
+    names, y = frames.target_names(y), inputs.as_wide(y, "y")
     if loss.lowest is not None:
         rule = f"be at least {loss.lowest} for the loss {loss}"
         valid = valid & inputs.require(~(y < loss.lowest), y, "y", rule)
     centre = centre and loss.location and loss.inverse_link is None
-    return _regression_data(X, y, weights, valid, centre)
+    return evolve(_regression_data(X, y, weights, valid, centre), target_names=names)
 
 
 def _classification_data(X: Any, y: Any, weights: AnyArray, valid: AnyArray, classes: Any) -> Data:

@@ -1,5 +1,6 @@
 """DataFrames of pandas, polars and Arrow, through narwhals."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,6 +8,36 @@ import jax
 import numpy as np
 
 from jaxml._core.design import Dense
+from jaxml._core.missing import is_missing, unmasked
+from jaxml._core.names import Names, match
+
+
+@dataclasses.dataclass(frozen=True)
+class Named:
+    """A matrix that keeps the column names of the frame that it came from."""
+
+    values: np.ndarray
+    names: Names
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.values, dtype, copy=copy)
+
+
+class Parts(tuple[tuple[Any, Any], ...]):
+    """The column names of a tuple or a dict of tables, as (key, names) pairs."""
+
+
+def with_names(values: Any, names: Names | None) -> Any:
+    """A `Named` if there are names and `values` is a NumPy matrix. Else `values`."""
+    is_matrix = isinstance(values, np.ndarray) and values.ndim == 2
+    return Named(values, names) if names and is_matrix else values
 
 
 def wrap(X: Any, *, series: bool = False) -> Any:
@@ -17,33 +48,68 @@ def wrap(X: Any, *, series: bool = False) -> Any:
 
     try:
         table = narwhals.from_native(X, pass_through=True, allow_series=series)
-    except narwhals.exceptions.DuplicateError:  # Such names match nothing: it is a plain array.
+    except narwhals.exceptions.DuplicateError:  # Its values are read as a plain array's are.
         return None
     if isinstance(table, narwhals.LazyFrame):
         raise TypeError("X is a lazy frame. Call .collect() on it first.")
     return table if isinstance(table, narwhals.DataFrame | narwhals.Series) else None
 
 
-def column_names(X: Any) -> tuple[str, ...] | None:
-    """The names of a table's columns, if they are all text."""
-    if isinstance(X, Dense):
+def _is_pandas(X: Any) -> bool:
+    return hasattr(type(X), "iloc") and X.ndim == 2
+
+
+def column_names(X: Any) -> Names | None:
+    """The names of a table's columns."""
+    if isinstance(X, Dense | Named):
         return X.names
-    names = () if (table := wrap(X)) is None else tuple(table.columns)
-    return names if names and all(isinstance(name, str) for name in names) else None
+    if _is_pandas(X):
+        names = X.columns.tolist()
+        if X.columns.to_flat_index().hasnans:  # NaN would not equal itself.
+            names = [None if is_missing(name) else name for name in names]
+        return tuple(names) or None
+    return None if (table := wrap(X)) is None else tuple(table.columns) or None
 
 
-def in_order(X: Any, names: tuple[str, ...] | None) -> Any:
-    """A table with the columns that a fit was trained on, in their order. Else X as it is."""
-    given = column_names(X)
-    if not names or not given or given == names or isinstance(X, Dense):
+def all_names(X: Any) -> Names | None:
+    """`column_names`, also for a tuple or a dict of tables."""
+    if not isinstance(X, tuple | dict):
+        return column_names(X)
+    items = X.items() if isinstance(X, dict) else enumerate(X)
+    return Parts((key, names) for key, part in items if (names := all_names(part))) or None
+
+
+def in_order(
+    X: Any, names: Names | None, name: str = "X", source: str = "the fit was trained on"
+) -> Any:
+    """A table with the columns `names`, in their order. Anything else as it is."""
+    if isinstance(names, Parts):
+        return _parts_in_order(X, dict(names))
+    if not names or isinstance(X, Dense) or not (given := column_names(X)):
         return X
-    if missing := [name for name in names if name not in given]:
-        raise ValueError(f"X lacks the columns {missing}, which the fit was trained on.")
-    return select(X, names)
+    places = match(names, given, name, source)
+    return X if places is None else select(X, places)
 
 
-def select(X: Any, names: Sequence[str]) -> Any:
-    return wrap(X)[:, list(names)].to_native()
+def _parts_in_order(X: Any, names: dict[Any, Names]) -> Any:
+    if not isinstance(X, tuple | dict):
+        return X
+    parts = X.copy() if isinstance(X, dict) else dict(enumerate(X))
+    for key in names.keys() & parts.keys():
+        parts[key] = in_order(parts[key], names[key], f"X[{key!r}]")
+    return parts if isinstance(X, dict) else getattr(type(X), "_make", tuple)(parts.values())
+
+
+def select(X: Any, places: list[int]) -> Any:
+    if isinstance(X, Named):
+        return Named(X.values[:, places], tuple(X.names[place] for place in places))
+    return X.iloc[:, places] if _is_pandas(X) else wrap(X)[:, places].to_native()
+
+
+def target_names(y: Any) -> Names | None:
+    """The names of several targets. One alone needs none to be told from the others."""
+    names = column_names(y)
+    return names if names and len(names) > 1 else None
 
 
 def as_numbers(table: Any, name: str) -> np.ndarray:
@@ -52,7 +118,9 @@ def as_numbers(table: Any, name: str) -> np.ndarray:
 
     for column, dtype in table.schema.items():
         if not (
-            dtype.is_numeric() or dtype in (narwhals.Boolean, narwhals.Object, narwhals.Unknown)
+            dtype.is_numeric()
+            or dtype in (narwhals.Boolean, narwhals.Object, narwhals.Unknown)
+            or table.get_column(column).is_null().all()  # Its type was a guess.
         ):
             raise TypeError(
                 f"{name} must hold only numbers, but its column {column!r} holds {dtype}. Convert "
@@ -74,26 +142,35 @@ def _as_floats(column: Any, name: str) -> np.ndarray:
 
 
 def as_columns(X: Any) -> tuple[list[np.ndarray], list[bool]]:
-    """Each column of a table or an array, with None for missing text, and whether it is text."""
+    """Each column of a table or an array, and whether its type declares it categorical."""
     import narwhals
 
+    if _is_pandas(X):
+        X = X.set_axis(range(X.shape[1]), axis=1)  # narwhals refuses a repeated name.
     if (table := wrap(X)) is None:
-        values = np.asarray(X, object if isinstance(X, list | tuple) else None)
+        if np.ma.is_masked(X):  # Whole numbers stay whole.
+            X = X if X.dtype.kind == "f" else X.astype(object)
+        values = np.asarray(unmasked(X), object if isinstance(X, list | tuple) else None)
         columns = list(values.T) if values.ndim == 2 else []
-        return columns, [
-            c.dtype.kind in "OUS" and any(isinstance(v, str) for v in c) for c in columns
-        ]
-    columns = [
-        np.where(c.is_null().to_numpy(), None, c.to_numpy()) if c.null_count() else c.to_numpy()
-        for c in table.iter_columns()
-    ]
-    return columns, [
-        not (kind.is_numeric() or kind == narwhals.Boolean) for kind in table.schema.values()
-    ]
+        return columns, [False] * len(columns)
+    kinds = narwhals.Categorical, narwhals.Enum
+    return [*map(_as_column, table.iter_columns())], [k in kinds for k in table.schema.values()]
+
+
+def _as_column(column: Any) -> np.ndarray:
+    if not column.null_count() or column.dtype.is_float():
+        return column.to_numpy()
+    # With its gaps, a column of whole numbers would become floats and lose digits.
+    values = np.full(len(column), None, object)
+    present = column.drop_nulls().to_numpy()
+    values[~column.is_null().to_numpy()] = list(present) if present.dtype.kind in "mM" else present
+    return values
 
 
 def stack(tables: Sequence[Any]) -> Any:
     import narwhals
 
     names = column_names(tables[0])
-    return narwhals.concat([wrap(in_order(table, names)) for table in tables]).to_native()
+    wrapped = [wrap(in_order(table, names, "X", "other rows have")) for table in tables]
+    renamed = [t.rename(dict(zip(t.columns, wrapped[0].columns, strict=False))) for t in wrapped]
+    return narwhals.concat(renamed).to_native()

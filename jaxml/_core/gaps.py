@@ -15,6 +15,7 @@ from jaxml._core.arrays import (
     readable,
 )
 from jaxml._core.design import Dense
+from jaxml._core.missing import unmasked
 from jaxml._core.offsets import as_origin, require_range, sample_rows, spread_rows, typical_offset
 
 
@@ -23,7 +24,7 @@ def as_gappy(X: Any, like: Dense | None = None) -> tuple[Dense, AnyArray]:
     if isinstance(X, Dense):
         return features.about(X, X.origin if like is None else like.origin), np.True_
     names, columns = (frames.column_names(X), None) if like is None else (like.names, like.shape[1])
-    return about_origin(readable(features.as_matrix(X, names, columns)), names, like)
+    return about_origin(readable(features.as_matrix(unmasked(X), names, columns)), names, like)
 
 
 def about_origin(values: AnyArray, names: Any, like: Dense | None) -> tuple[Dense, AnyArray]:

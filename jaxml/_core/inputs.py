@@ -15,6 +15,8 @@ from jaxml._core import frames, meshes
 from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace, readable
 from jaxml._core.design import Dense
 from jaxml._core.kernels import kernel
+from jaxml._core.missing import where_missing
+from jaxml._core.names import Names
 from jaxml._core.pytree import evolve
 
 
@@ -70,7 +72,7 @@ def as_numbers(value: Any, name: str) -> AnyArray:
     array = as_array(value, name) if table is None else frames.as_numbers(table, name)
     if array.dtype == object:
         try:
-            array = array.astype(np.float64)
+            array = _as_floats(array)
         except (TypeError, ValueError) as error:
             raise TypeError(
                 f"{name} must hold only numbers ({error}). Encode text and fill missing values."
@@ -80,6 +82,13 @@ def as_numbers(value: Any, name: str) -> AnyArray:
     ):
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}. Convert it first.")
     return array
+
+
+def _as_floats(objects: np.ndarray) -> np.ndarray:
+    try:
+        return objects.astype(np.float64)
+    except TypeError:  # NumPy reads None as NaN, but not pandas' NA.
+        return np.where(where_missing(objects), np.nan, objects).astype(np.float64)
 
 
 def as_wide(value: Any, name: str) -> AnyArray:
@@ -124,7 +133,7 @@ def require(holds: AnyArray, values: AnyArray, name: str, rule: str) -> AnyArray
     return np.True_
 
 
-def require_finite(values: AnyArray, name: str, columns: tuple[str, ...] | None = None) -> AnyArray:
+def require_finite(values: AnyArray, name: str, columns: Names | None = None) -> AnyArray:
     finite, rule = namespace(values).isfinite(values), "be finite (drop or impute missing values)"
     if columns and not is_traced(finite) and not finite.all():
         first = np.argmin(finite.all(axis=0))

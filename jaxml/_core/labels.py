@@ -1,5 +1,8 @@
 """The boundary for class labels: between the user's coding and 0, 1, ..., K - 1."""
 
+import datetime
+import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -8,39 +11,125 @@ import numpy as np
 
 from jaxml._core import inputs, meshes
 from jaxml._core.arrays import AnyArray, is_traced
+from jaxml._core.missing import where_missing
 
 Classes = tuple[Any, ...]
 
+_KINDS = (
+    (str, "text"),
+    (bytes, "bytes"),
+    ((datetime.timedelta, np.timedelta64), "durations"),
+    ((datetime.date, np.datetime64), "dates"),
+    ((numbers.Number, np.bool_), "numbers"),
+    (tuple, "tuples"),
+)
+
 
 def as_labels(y: Any, name: str) -> AnyArray:
-    """A vector of labels, on the host unless it is traced."""
-    labels = inputs.as_vector(inputs.as_array(y, name), name)
+    """A vector of sortable labels of one kind, on the host unless it is traced."""
+    labels = inputs.as_vector(as_array(y, name), name)
     if is_traced(labels):
         return labels
     labels = meshes.on_host(labels)
-    if labels.dtype.kind == "U" and not isinstance(y, np.ndarray):
+    if labels.dtype.kind in "US" and not isinstance(y, np.ndarray):
         # NumPy has spelled any NaN or number in a list of strings as text.
         labels = np.asarray(y, object).reshape(-1)
-    if labels.dtype == object:
-        is_text = np.array([isinstance(label, str) for label in labels])
-        if not is_text.any():
-            inputs.require_finite(inputs.as_numbers(labels, name), name)
-            return np.array(labels.tolist())
-        inputs.require(is_text, labels, name, "be all text or all numbers, with none missing")
-        return labels.astype(str)
+    if labels.dtype.kind in "OT":
+        labels = _of_one_kind(labels.astype(object, copy=False), name)
     if labels.dtype.kind == "f":
         inputs.require_finite(labels, name)
+    elif labels.dtype.kind in "mM":
+        inputs.require(labels == labels, labels, name, "have none missing")
     return labels
 
 
+def as_array(y: Any, name: str) -> AnyArray:
+    """`inputs.as_array`, where a tuple is one label and a time keeps its zone."""
+    if getattr(getattr(y, "dtype", None), "time_zone", None):  # polars
+        y = y.to_list()
+    if isinstance(y, list | tuple) and y and isinstance(y[0], tuple) and len(y[0]) > 1:
+        return np.fromiter(y, object, len(y))
+    return inputs.as_array(y, name)
+
+
+def _kind_of_type(own: type) -> str:
+    return next((kind for types, kind in _KINDS if issubclass(own, types)), f"{own.__name__}s")
+
+
+def _of_one_kind(labels: np.ndarray, name: str) -> np.ndarray:
+    """Objects as an array of NumPy's own type for them, where that loses nothing."""
+    types = set(map(type, labels))
+    kinds = set(map(_kind_of_type, types))
+    if kinds in ({"text"}, {"bytes"}):
+        return labels.astype(str if kinds == {"text"} else bytes)
+    rule = "be all text or all numbers, or of one other kind, with none missing"
+    inputs.require(~where_missing(labels), labels, name, rule)
+    if len(kinds) > 1:
+        found = np.array([_kind_of_type(type(label)) for label in labels])
+        inputs.require(found == found[0], labels, name, rule)
+    if kinds <= {"numbers"} or types <= {np.datetime64, np.timedelta64}:
+        return np.array(labels.tolist())
+    try:
+        sorted(set(labels))
+    except TypeError as error:
+        raise TypeError(f"{name} cannot be sorted: {error}. Convert it to text.") from None
+    return labels
+
+
+def _kind(labels: AnyArray) -> str:
+    if labels.dtype.kind not in "OUSmM":
+        return "numbers"
+    if labels.dtype != object or not len(labels):
+        return _kind_of_type(labels.dtype.type)
+    zoned = getattr(labels[0], "tzinfo", None) is not None
+    return "zoned times" if zoned else _kind_of_type(type(labels[0]))
+
+
+def comparable(named: dict[str, AnyArray]) -> list[AnyArray]:
+    """Vectors of labels in a form in which NumPy compares them rightly."""
+    kinds = {name: _kind(labels) for name, labels in named.items()}
+    if len(found := set(kinds.values())) > 1:
+        raise TypeError(
+            f"{' and '.join(named)} must both hold text or both hold numbers, or one other kind of "
+            f"label, but {' cannot match '.join(kinds.values())}. Convert one of them."
+        )
+    if times := {"dates": "M8", "durations": "m8"}.get(found.pop()):
+        return [_as_times(labels, times) for labels in named.values()]
+    return list(named.values())
+
+
+def _as_times(labels: np.ndarray, dtype: str) -> np.ndarray:
+    if labels.dtype != object:
+        return labels
+    # NumPy would drop the nanoseconds of pandas' times.
+    return np.array([t.to_numpy() if hasattr(t, "to_numpy") else t for t in labels], dtype)
+
+
 def as_classes(classes: Any) -> Classes:
-    """The user's list of classes, sorted."""
+    """The user's classes, in the order given. A set has none, so it is sorted."""
     if is_traced(classes):
         raise TypeError("classes must be concrete: it fixes the shape of the result.")
-    return tuple(np.unique(as_labels(list(classes), "classes")).tolist())
+    values = as_labels(list(classes), "classes")
+    if len(distinct := np.unique(values)) < len(values):
+        raise ValueError(
+            "classes lists a label twice, but it gives the order of the columns. List each once."
+        )
+    return _as_tuple(distinct if isinstance(classes, set | frozenset) else values)
+
+
+def _as_tuple(values: np.ndarray) -> Classes:
+    # `tolist` would turn nanoseconds into plain integers.
+    return tuple(values if values.dtype.kind in "mM" else values.tolist())
+
+
+def as_vector(classes: Sequence[Any]) -> np.ndarray:
+    if isinstance(classes[0], tuple):
+        return np.fromiter(classes, object, len(classes))
+    return np.array(classes)
 
 
 def find_classes(labels: AnyArray, name: str) -> Classes:
+    """The distinct labels, sorted."""
     if labels.dtype == bool:
         return (False, True)
     if is_traced(labels):
@@ -50,14 +139,13 @@ def find_classes(labels: AnyArray, name: str) -> Classes:
     if labels.dtype.kind == "f":
         rule = "hold class labels, not continuous values"
         inputs.require(labels == np.round(labels), labels, name, rule)
-    return tuple(np.unique(labels).tolist())
+    # Objects are slow to compare, so sort only the distinct ones.
+    return tuple(sorted(set(labels))) if labels.dtype == object else _as_tuple(np.unique(labels))
 
 
 def encode(labels: AnyArray, classes: Classes, name: str) -> tuple[AnyArray, AnyArray]:
     """The position of each label in `classes`, and whether all were found."""
-    known = np.array(classes)
-    if (known.dtype.kind in "US") != (labels.dtype.kind in "US"):
-        raise TypeError(f"{name} holds {labels.dtype}, which cannot match the classes {classes}.")
+    labels, known = comparable({name: labels, f"the classes {classes}": as_vector(classes)})
     if is_traced(labels):
         if np.array_equal(known.astype(labels.dtype), known):  # for strict promotion
             known = known.astype(labels.dtype)
@@ -65,13 +153,14 @@ def encode(labels: AnyArray, classes: Classes, name: str) -> tuple[AnyArray, Any
         codes = jnp.select(matches, list(range(len(matches))), len(matches)) if matches else 0
         codes = jnp.broadcast_to(codes, labels.shape).astype(jnp.int32)
         return codes, (jnp.asarray(known)[codes] == labels).all()
-    codes = np.minimum(np.searchsorted(known, labels), len(known) - 1).astype(np.int32)
+    order = np.argsort(known).astype(np.int32)
+    codes = order.take(np.searchsorted(known[order], labels), mode="clip")
     return codes, inputs.require(known[codes] == labels, labels, name, f"be one of {classes}")
 
 
 def decode(codes: AnyArray, classes: Classes) -> AnyArray:
     """Labels in the user's coding: a JAX array if it can hold them, else a NumPy array."""
-    known = np.array(classes)
+    known = as_vector(classes)
     if known.dtype.kind in "biuf":
         narrowed = known.astype(jax.dtypes.canonicalize_dtype(known.dtype))
         if np.array_equal(narrowed, known):

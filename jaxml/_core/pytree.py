@@ -6,6 +6,8 @@ from typing import Any, TypeVar, dataclass_transform
 
 import jax
 
+from jaxml._core.typed import Typed
+
 T = TypeVar("T")
 
 
@@ -36,14 +38,16 @@ def frozen(cls: type[T]) -> type[T]:
 
     def flatten(instance: T) -> tuple[list[Any], tuple[Any, ...]]:
         children = [getattr(instance, name) for name in traced]
-        return children, tuple(getattr(instance, name) for name in fixed)
+        values = [getattr(instance, name) for name in fixed]
+        return children, tuple([Typed(v) if type(v) is tuple else v for v in values])
 
     def flatten_with_keys(instance: T) -> tuple[list[Any], tuple[Any, ...]]:
         children, metadata = flatten(instance)
         return list(zip(keys, children, strict=True)), metadata
 
     def unflatten(metadata: tuple[Any, ...], children: Iterable[Any]) -> T:
-        return _build(cls, zip(fixed + traced, (*metadata, *children), strict=True))
+        values = [v.values if type(v) is Typed else v for v in metadata]
+        return _build(cls, zip(fixed + traced, (*values, *children), strict=True))
 
     jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
     return cls

@@ -36,9 +36,10 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
         return [X[row] for row in rows]
     if inputs.is_sparse(X):
         return as_scipy(X)[rows]
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
     table = frames.wrap(X, series=True)
-    plain = getattr(X, "iloc", X)
-    return plain[rows] if table is None else table[rows].to_native()
+    return X[rows] if table is None else table[rows].to_native()
 
 
 def stack_rows(blocks: Sequence[Any]) -> Any:

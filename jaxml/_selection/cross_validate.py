@@ -7,6 +7,7 @@ from jax.sharding import Mesh
 
 from jaxml._core import meshes
 from jaxml._core.arrays import on_device
+from jaxml._core.indexes import aligned
 from jaxml._core.progress import shown
 from jaxml._model import Model
 from jaxml._selection.folding import Given, as_folds
@@ -16,6 +17,7 @@ from jaxml._selection.select import select
 from jaxml._selection.spread import spread
 
 
+@aligned
 @meshes.any_axes
 def cross_validate(
     model: Model,

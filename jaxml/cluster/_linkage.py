@@ -14,6 +14,7 @@ from jaxml._core.arrays import (
     namespace,
     readable,
 )
+from jaxml._core.indexes import aligned
 from jaxml._core.offsets import gain_for
 from jaxml._core.points import as_points, coordinates
 from jaxml._core.rows import count_rows
@@ -24,8 +25,9 @@ _MOST_ROWS = 30_000  # with a matrix of distances, which then takes 3.4 GiB in f
 _MOST_FOR_WARD = 200_000
 
 
+@aligned
 def linkage(
-    X: Any, method: str = "ward", *, precomputed: bool = False, sample_weight: Any = None
+    X: Any, method: str = "ward", *, precomputed: bool | None = None, sample_weight: Any = None
 ) -> AnyArray:
     """SciPy's linkage matrix (n - 1, 4): the two nodes that each merge joins, its height and its
     number of rows. It is NumPy's float64, as SciPy's tools require, unless it is traced.
@@ -36,6 +38,7 @@ def linkage(
         X: Points (n, p), at Euclidean distances; or distances, either condensed as by SciPy's
             `pdist`, or square with `precomputed=True`.
         method: "single", "complete", "average" or "ward".
+        precomputed: Whether a square X holds distances. It must be given for one that could.
         sample_weight: Positive. For "average" and "ward", a row counts as that many copies.
 
     >>> linkage([[0], [1], [5]], "single").tolist()
@@ -57,6 +60,11 @@ def linkage(
         blocks.require_room(matrix_bytes, "The distances", "Use fewer rows")
     sizes, valid = inputs.as_weights(sample_weight, n)
     valid &= inputs.require(sizes > 0, sizes, "sample_weight", "be positive here")
+    if from_points and precomputed is None and _could_be_distances(X, n):
+        raise ValueError(
+            "X is square and symmetric with zeros on its diagonal, as distances are. Pass "
+            "precomputed=True if it holds distances, or precomputed=False if its rows are points."
+        )
     if from_points:
         points, finite = as_points(X)
         rows, gain = coordinates(points), points.gain[0]
@@ -81,6 +89,15 @@ def linkage(
     columns = xp.sort(names[merges[:, :2]], axis=1), heights, merges[:, 2]
     tree = xp.column_stack([column.astype(float) for column in columns])[order]
     return xp.where(valid & finite, tree, np.nan)
+
+
+def _could_be_distances(X: Any, n: int) -> bool:
+    if is_traced(X) or np.shape(X) != (n, n):
+        return False
+    try:
+        return bool(_as_distances(X, n)[0].any())
+    except ValueError:
+        return False
 
 
 def _as_distances(X: Any, n: int) -> tuple[AnyArray, AnyArray]:

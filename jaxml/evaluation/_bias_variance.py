@@ -8,7 +8,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxml._core import blocks, inputs
+from jaxml._core import blocks, frames, inputs, labels
+from jaxml._core.indexes import aligned, require_aligned
 from jaxml._core.progress import shown, tracked
 from jaxml._core.pytree import frozen, static
 from jaxml._core.rows import count_rows, stack_rows, take_rows
@@ -19,6 +20,7 @@ from jaxml._selection.plan import Plan
 from jaxml._selection.select import Ranking
 from jaxml._selection.study import Table
 from jaxml.evaluation import _resamples, _sampling
+from jaxml.metrics._coding import by_class
 
 _ROWS = 4096  # Sampled training sets are stacked up to about this many rows.
 _CELLS = 1 << 22  # Predictions that are held at once.
@@ -67,6 +69,7 @@ class _Round:
     counted: np.ndarray  # (fits, points)
 
 
+@aligned
 def bias_variance(
     model: Model,
     X: Any,
@@ -109,14 +112,15 @@ def bias_variance(
         if groups is not None:
             raise ValueError("groups is for the bootstrap. A sampler draws its own rows.")
 
-        def stacked(keys: Any, classes: Any) -> _Round:
-            return _stacked(model, X, [sampler(each) for each in keys], grid, classes, key)
+        def stacked(keys: Any, classes: Any, names: Any) -> _Round:
+            return _stacked(model, X, [sampler(each) for each in keys], grid, classes, names, key)
 
         keys = list(jax.random.split(key, draws))
-        plan = stacked(keys[:1], classes).plan
+        plan = stacked(keys[:1], classes, None).plan
         grids, (truth, noise) = _candidates(plan), _stated(plan, y, noise, points)
         size = _round_size(plan, grids, truth, draws, _ROWS // (len(plan.data.y) - points))
-        rounds = (stacked(own, plan.data.classes) for own in _resamples.in_batches(keys, size))
+        coding = plan.data.classes, plan.data.target_names
+        rounds = (stacked(own, *coding) for own in _resamples.in_batches(keys, size))
     with shown(progress), tracked(rounds, blocks.count(draws, size)) as shown_rounds:
         sums = sum(np.stack(_errors(own, grids, truth)) for own in shown_rounds)
     return _summarise(plan, grids, sums, noise, inputs.as_weights(sample_weight, points)[0])
@@ -145,7 +149,10 @@ def _observed(plan: Plan) -> np.ndarray:
 
 def _stated(plan: Plan, y: Any, noise: Any, points: int) -> tuple[np.ndarray, np.ndarray]:
     """The truth (points, outputs) and the noise (points,) that the user gave."""
-    truth, classes = inputs.as_wide(y, "y"), plan.data.classes
+    classes = plan.data.classes
+    if classes:
+        y = by_class(y, "y", None, classes)[0]
+    truth = inputs.as_wide(frames.in_order(y, plan.data.target_names, "y", "the draws have"), "y")
     inputs.require_rows(truth, points, "y")
     inputs.require_finite(truth, "y")
     if classes:
@@ -176,13 +183,18 @@ def _resampled(plan: Plan, groups: Any, draws: int, size: int, key: Array) -> It
 
 
 def _stacked(
-    model: Model, X: Any, samples: list[Any], grid: Any, classes: Any, key: Array
+    model: Model, X: Any, samples: list[Any], grid: Any, classes: Any, names: Any, key: Array
 ) -> _Round:
     """The training sets one below the other, and last the test points, which have no weight."""
     points, sizes = count_rows(X), [len(sample[1]) for sample in samples]
-    targets = [np.asarray(sample[1]) for sample in samples]
+    for sample in samples:
+        require_aligned(dict(zip(("X", "y", "sample_weight"), sample, strict=False)))
+    names = names or frames.target_names(samples[0][1])
+    ordered = (frames.in_order(s[1], names, "y", "other draws have") for s in samples)
+    targets = [np.asarray(labels.as_array(own, "y")) for own in ordered]
     weights = [np.ones(len(s[1])) if len(s) == 2 else s[2] for s in samples] + [np.zeros(points)]
     y = np.concatenate([*targets, take_rows(targets[0], np.zeros(points, int))])
+    y = frames.with_names(y, names)
     stacked = stack_rows([*(sample[0] for sample in samples), X])
     plan = Plan.of(model, stacked, y, grid, None, np.concatenate(weights), classes, key)
     owners = np.repeat(np.arange(len(sizes) + 1), [*sizes, points])

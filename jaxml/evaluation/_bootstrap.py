@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxml._core import inputs, loop
+from jaxml._core import frames, inputs, labels, loop
+from jaxml._core.indexes import aligned
 from jaxml._core.progress import shown, tracked
 from jaxml._core.pytree import frozen, static
 from jaxml._core.status import warn
@@ -18,6 +19,7 @@ from jaxml.evaluation import _sampling
 from jaxml.evaluation._coefficients import term_names
 from jaxml.evaluation._inner_folds import InnerFolds
 from jaxml.evaluation._tuning import Tuning
+from jaxml.metrics._metric import BUILT_IN, Metric
 
 
 @frozen
@@ -77,6 +79,7 @@ class Bootstrap(Tabular):
         return [f"{100 * self.level:g}% percentile intervals from {len(self.score.samples)} draws."]
 
 
+@aligned
 def bootstrap(
     model: Any,
     X: Any,
@@ -140,7 +143,13 @@ def _of_predictions(
     weights = inputs.as_weights(sample_weight, len(y))[0]
     if np.ndim(metric(y, prediction, sample_weight=weights)):
         raise ValueError("The metric must give one number.")
-    y, prediction = np.asarray(y), np.asarray(prediction)
+    built_in = [each.function for each in BUILT_IN.values()]  # These match columns by name.
+    y, prediction = (
+        frames.with_names(np.asarray(labels.as_array(given, "y")), frames.target_names(given))
+        if getattr(Metric.recognise(metric), "function", None) in built_in
+        else np.asarray(given)
+        for given in (y, prediction)
+    )
     samples = _sampling.with_replacement(weights, _sampling.as_groups(groups, len(y)), draws, key)
     with warnings.catch_warnings(action="ignore"), tracked(samples, draws) as each:
         values = [float(metric(y, prediction, sample_weight=weights * s.training)) for s in each]

@@ -7,6 +7,8 @@ from jax import Array
 
 from jaxml._core import features, inputs, labels
 from jaxml._core.arrays import divide
+from jaxml._core.indexes import aligned
+from jaxml._core.names import titles
 from jaxml._core.pytree import frozen, static
 from jaxml._core.sparse_input import as_result, as_scipy
 from jaxml._core.status import explain
@@ -59,13 +61,14 @@ class CoefficientTable(Tabular):
 
 def term_names(fit: Any, skip: int = 0) -> tuple[str, ...]:
     """For the intercept and each column, and within those each output but the first `skip`."""
-    names = "intercept", *(fit.feature_names or (f"x{i}" for i in range(len(fit.coef))))
+    names = "intercept", *map(str, titles(fit.feature_names, len(fit.coef)))
     if fit.coef.ndim == 1:
         return names
     outputs = (fit.classes or range(fit.coef.shape[1]))[skip:]
     return tuple(f"{name} [{output}]" for name in names for output in outputs)
 
 
+@aligned
 def coefficient_table(
     fit: Any,
     X: Any,

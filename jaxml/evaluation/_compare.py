@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxml._core.arrays import on_device
+from jaxml._core.indexes import aligned
 from jaxml._core.progress import collect, shown
 from jaxml._core.pytree import frozen, static
 from jaxml._core.table import Tabular
@@ -54,6 +55,7 @@ class Comparison(Tabular):
         return [f"The best of {len(self.scores)} folds is {self.best}."]
 
 
+@aligned
 def compare(
     models: Mapping[str, Model] | Sequence[Model],
     X: Any,

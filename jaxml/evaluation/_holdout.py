@@ -9,6 +9,7 @@ from jaxml._calls import decision_function
 from jaxml._core import inputs, labels
 from jaxml._core.arrays import as_float, on_device
 from jaxml._core.data import supervised_data
+from jaxml._core.indexes import aligned
 from jaxml._core.pytree import evolve, frozen
 from jaxml._core.rows import count_rows, take_rows
 from jaxml._core.status import warn
@@ -80,6 +81,7 @@ class Holdout(Tabular):
         return [f"Uses of the test rows: {self.uses}.{verdict}"]
 
 
+@aligned
 def holdout(
     X: Any,
     y: Any,
@@ -106,7 +108,7 @@ def holdout(
             f"validation and test must be shares that leave rows to train on, not "
             f"{validation} and {test}."
         )
-    n, values = count_rows(X), np.asarray(y)
+    n, values = count_rows(X), labels.as_array(y, "y")
     inputs.require_rows(values, n, "y")
     inputs.as_weights(sample_weight, n)
     if stratify is None and values.ndim == 1:

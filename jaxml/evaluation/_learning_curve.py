@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import inputs
+from jaxml._core.indexes import aligned
 from jaxml._core.progress import shown
 from jaxml._core.pytree import frozen, static
 from jaxml._core.table import Tabular
@@ -40,6 +41,7 @@ class LearningCurve(Tabular):
         return training | {self.metric: self.mean, "std. error": self.standard_error}
 
 
+@aligned
 def learning_curve(
     model: Model,
     X: Any,

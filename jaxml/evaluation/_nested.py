@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from jax import Array
 
+from jaxml._core.indexes import aligned
 from jaxml._core.progress import shown
 from jaxml._core.pytree import frozen, static
 from jaxml._core.table import Tabular, cell
@@ -48,6 +49,7 @@ class Nested(Tabular):
         return [f"Mean {cell(self.mean)}, standard error {cell(self.standard_error)}."]
 
 
+@aligned
 def nested_cross_validate(
     model: Model,
     X: Any,

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import blocks, inputs
+from jaxml._core.indexes import aligned
 from jaxml._core.progress import collect, shown
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.rows import take_rows
@@ -45,6 +46,7 @@ class PermutationTest(Tabular):
         return {title: [value] for title, value in zip(titles, values, strict=True)}
 
 
+@aligned
 def permutation_test(
     model: Model,
     X: Any,

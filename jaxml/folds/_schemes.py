@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxml._core import blocks, inputs, labels
 from jaxml._core.arrays import AnyArray, as_float, inverse_order, is_traced, namespace, readable
+from jaxml._core.indexes import aligned
 from jaxml._core.split import TRAIN_ONLY, UNUSED
 from jaxml.folds._folds import Folds, from_rounds
 
@@ -124,6 +125,7 @@ def stratified(y: Any, count: int = 5, *, key: Any = None) -> Folds:
     return _deal(strata, count, _ranks(len(strata), key))
 
 
+@aligned
 def grouped(
     groups: Any, count: int = 5, *, y: Any = None, sample_weight: Any = None, key: Any = None
 ) -> Folds:

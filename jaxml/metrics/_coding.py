@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml._core import inputs, labels
+from jaxml._core import frames, inputs, labels, names
 from jaxml._core.arrays import AnyArray, is_traced, namespace
 
 
@@ -45,9 +45,11 @@ def scored(
 ) -> tuple[Any, ...]:
     """Class codes (n,), the prediction (n,) or (n, classes), weights, their validity, and the
     classes. `of_vector` is how many of those a prediction (n,) must be for."""
-    y, values = labels.as_labels(y_true, "y_true"), inputs.as_wide(prediction, name)
+    y = labels.as_labels(y_true, "y_true")
     if not len(y):
         raise ValueError("y_true must have at least one row.")
+    prediction, classes = by_class(prediction, name, y, classes)
+    values = inputs.as_wide(prediction, name)
     inputs.require_rows(values, len(y), name)
     if values.ndim != 2 or values.shape[1] == 1:
         values = inputs.as_vector(values, name)
@@ -62,8 +64,8 @@ def _from_signs(y: AnyArray) -> AnyArray:
 
 
 def _find(named: dict[str, AnyArray], count: int | None) -> labels.Classes:
-    require_same_kind(named)
-    seen = {label for name, y in named.items() for label in labels.find_classes(y, name)}
+    pairs = zip(named, labels.comparable(named), strict=True)
+    seen = {label for name, y in pairs for label in labels.find_classes(y, name)}
     if len(seen) < (count or 2):  # A class is absent: complete a usual coding.
         for usual in (range(count or 2), (-1, 1)):
             if seen <= set(usual):
@@ -71,6 +73,26 @@ def _find(named: dict[str, AnyArray], count: int | None) -> labels.Classes:
     return tuple(sorted(seen))
 
 
-def require_same_kind(named: dict[str, AnyArray]) -> None:
-    if len({y.dtype.kind in "US" for y in named.values()}) > 1:
-        raise TypeError(f"{' and '.join(named)} must both hold text or both hold numbers.")
+def by_class(prediction: Any, name: str, y: AnyArray, classes: Any) -> tuple[Any, Any]:
+    """A table whose columns name the classes, in the order of the classes; and those."""
+    given = frames.target_names(prediction)
+    if given is None or (classes is None and (is_traced(y) or names.are_places(given))):
+        return prediction, classes
+    wanted = labels.find_classes(y, "y_true") if classes is None else labels.as_classes(classes)
+    if wanted and isinstance(wanted[0], np.datetime64):
+        wanted = tuple(label.astype("M8[us]").item() for label in wanted)
+    places = names.locate(wanted, given)
+    if all(place is None for place in places):  # Such names as "p0" and "p1" say nothing.
+        return prediction, classes
+    if names.are_places(given):
+        if None not in places and places != sorted(places):  # type: ignore[type-var]
+            raise ValueError(
+                f"The columns of {name} are numbered {given}, which could be labels or places in "
+                f"classes. Pass {name}[list(classes)] if they are labels, or {name}.to_numpy()."
+            )
+        return prediction, classes
+    if classes is None and len(given) > len(wanted) and set(wanted) <= set(given):
+        classes = wanted = labels.as_classes(set(given))  # y_true lacks some.
+    if len(given) > len(wanted):
+        raise ValueError(f"{name} has the columns {given}, but the classes are {wanted}.")
+    return frames.in_order(prediction, wanted, name, "are classes"), classes

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml._core import inputs, labels, meshes
+from jaxml._core import indexes, inputs, labels, meshes
 from jaxml._core.arrays import AnyArray, as_float, divide, is_traced, namespace
 from jaxml.metrics import _coding
 from jaxml.metrics._metric import finish, metric, shares
@@ -49,13 +49,14 @@ def _tally(y_true: Any, prediction: Any, sample_weight: Any, classes: Any) -> _T
 
 
 def positive_index(classes: labels.Classes, positive: Any) -> int:
+    """By default the greater of two, in whichever order they are listed."""
     if positive is not None:
         if positive not in classes:
             raise ValueError(f"positive must be one of the classes {classes}, not {positive!r}.")
         return classes.index(positive)
     if len(classes) != 2:
         raise ValueError(f"The classes are {classes}. Name the positive one with positive=.")
-    return 1
+    return classes.index(max(classes))
 
 
 def _hit_rate(tally: _Tally, errors: AnyArray, average: Average, positive: Any, why: str) -> Array:
@@ -80,20 +81,24 @@ def _hit_rate(tally: _Tally, errors: AnyArray, average: Average, positive: Any, 
 def accuracy(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Array:
     """The weighted share of rows whose label is right."""
     named = _pair(y_true, prediction)
-    _coding.require_same_kind(named)
     weights, valid = shares(named["y_true"], sample_weight)
+    actual, predicted = labels.comparable(named)
     for name, y in named.items():
         if y.dtype.kind == "f":
             valid &= inputs.require(y % 1 == 0, y, name, "hold class labels, not scores")
-    right = named["y_true"] == named["prediction"]
+    right = actual == predicted
     return finish(namespace(right, weights).where(right, weights, 0).sum(), valid)
 
 
+@indexes.aligned
 @meshes.any_axes
 def confusion_matrix(
     y_true: Any, prediction: Any, *, sample_weight: Any = None, classes: Any = None
 ) -> Array:
-    """The total weight of each true class (rows) and predicted class (columns), both sorted."""
+    """The total weight of each true class (rows) and predicted class (columns).
+
+    Both follow `classes`, which by default are sorted.
+    """
     named = _pair(y_true, prediction)
     weights, valid = shares(named["y_true"], sample_weight)
     given = np.ones(len(weights)) if sample_weight is None else sample_weight

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml._core import inputs, meshes
+from jaxml._core import indexes, inputs, meshes
 from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace, on_device
 from jaxml._core.options import Described
 from jaxml._core.status import warn
@@ -21,7 +21,7 @@ class Metric(Described):
     """A function `metric(y_true, prediction, *, sample_weight)` that `cross_validate` can use.
 
     The function must be traceable and must ignore rows of weight zero. In `cross_validate`,
-    classes reach it as the indices 0, 1, ... of the sorted labels.
+    classes reach it as the indices 0, 1, ... of the fit's `classes`.
 
     Attributes:
         greater_is_better: Its direction.
@@ -48,7 +48,7 @@ BUILT_IN: dict[str, Metric] = {}
 def metric(needs: Needs, *, greater: bool, location: bool = False) -> Callable[[Any], Metric]:
     def register(function: Callable[..., Array]) -> Metric:
         # The function's name will refer to the metric, so tell pickle where the function is.
-        function = meshes.any_axes(function)
+        function = indexes.aligned(meshes.any_axes(function))
         function.__qualname__ += ".function"
         described = Metric(function, greater_is_better=greater, needs=needs, location=location)
         return BUILT_IN.setdefault(function.__name__, described)

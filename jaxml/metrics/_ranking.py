@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._core import inputs, meshes
+from jaxml._core import indexes, inputs, meshes
 from jaxml._core.arrays import AnyArray, divide, is_traced, namespace
 from jaxml.metrics import _coding
 from jaxml.metrics._labels import Average, positive_index
@@ -85,9 +85,17 @@ def _sweep(positive: AnyArray, scores: AnyArray, weights: AnyArray) -> _Sweep:
 
 
 def _ranked(
-    y_true: Any, prediction: Any, sample_weight: Any, classes: Any, positive: Any
+    y_true: Any,
+    prediction: Any,
+    sample_weight: Any,
+    classes: Any,
+    positive: Any,
+    symmetric: bool = False,
 ) -> tuple[AnyArray, ...]:
-    """Which rows are positive and their scores, (n,) or (n, classes); weights; and validity."""
+    """Which rows are positive and their scores, (n,) or (n, classes); weights; and validity.
+
+    A `symmetric` metric is the same whichever of two classes is positive.
+    """
     codes, scores, weights, valid, found = _coding.scored(
         y_true, prediction, "prediction", sample_weight, classes
     )
@@ -97,6 +105,15 @@ def _ranked(
     if (count or 2) > 2 and positive is None:
         return codes[:, None] == np.arange(len(found), dtype=np.int32)[None], scores, weights, valid
     index = positive_index(found, positive) if len(found) > 1 else 0
+    if count is None and positive is None and len(found) == 2 and index == 0:
+        # One score is for the second class, and that is not the one that is positive by default.
+        if not symmetric:
+            raise ValueError(
+                f"With classes={found}, either could be the positive one. Pass "
+                f"positive={found[1]!r} if the scores rise with it, as a fit's with these classes "
+                f"do, or else positive={found[0]!r}."
+            )
+        index = 1
     return codes == index, scores[:, index] if count else scores, weights, valid
 
 
@@ -116,7 +133,7 @@ def _unrounded(thresholds: AnyArray, valid: AnyArray) -> AnyArray:
 def _averaged(area: Callable[[_Sweep], AnyArray], average: Average, *arguments: Any) -> Array:
     if average not in (None, "binary", "macro", "micro", "weighted"):
         raise ValueError(f'average must be "macro", "micro" or "weighted", not {average!r}.')
-    positive, scores, weights, valid = _ranked(*arguments)
+    positive, scores, weights, valid = _ranked(*arguments, symmetric=area is _under_roc)  # type: ignore[misc]
     xp = namespace(positive, scores, weights)
     if scores.ndim == 1 or average == "micro":
         weights = xp.repeat(weights, scores.size // len(weights)) if scores.ndim == 2 else weights
@@ -163,7 +180,8 @@ def roc_auc(
 ) -> Array:
     """The chance that a positive row outscores a negative one, with a tie as a half.
 
-    Scores are (n,), higher for the positive class, or (n, classes), each class against the rest.
+    Scores are (n,), higher for `positive` or else for the second of two `classes`; or they are
+    (n, classes), in the order of `classes`, and each class is set against the rest.
 
     >>> print(roc_auc([0, 0, 1, 1], [-2.0, 0.4, 0.3, 5.0]))
     0.75
@@ -186,6 +204,7 @@ def average_precision(
     return _averaged(_under_precision, average, *arguments)
 
 
+@indexes.aligned
 @meshes.any_axes
 def roc_curve(
     y_true: Any,
@@ -204,6 +223,7 @@ def roc_curve(
     return RocCurve._make([*rates, _unrounded(sweep.thresholds, valid)])
 
 
+@indexes.aligned
 @meshes.any_axes
 def precision_recall_curve(
     y_true: Any,
@@ -222,6 +242,7 @@ def precision_recall_curve(
     return PrecisionRecallCurve._make([*rates, _unrounded(sweep.thresholds[:0:-1], valid)])
 
 
+@indexes.aligned
 @meshes.any_axes
 def choose_threshold(
     y_true: Any,

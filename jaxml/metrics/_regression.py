@@ -5,13 +5,16 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxml._core import inputs
+from jaxml._core import frames, inputs
 from jaxml._core.arrays import AnyArray, divide, namespace
 from jaxml.metrics._metric import finish, metric, shares, weighted_sum
 
 
 def _columns(y_true: Any, prediction: Any, sample_weight: Any) -> tuple[AnyArray, ...]:
     """Both in one shape, weights that broadcast to it and add up to one, and their validity."""
+    prediction = frames.in_order(
+        prediction, frames.target_names(y_true), "prediction", "y_true has"
+    )
     y, predicted = inputs.as_wide(y_true, "y_true"), inputs.as_wide(prediction, "prediction")
     weights, valid = shares(y, sample_weight)
     xp = namespace(y, predicted, weights)

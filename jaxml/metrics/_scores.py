@@ -40,7 +40,8 @@ def log_loss(
 
     Give either probabilities, (n, classes) or (n,) for the second of two classes, or raw
     `scores=`, which stay exact where probabilities round to 0 or 1. As in scikit-learn, a
-    probability is clipped at its dtype's epsilon.
+    probability is clipped at its dtype's epsilon. Columns follow `classes`, which by default are
+    sorted, unless they are those of a DataFrame and name the classes.
     """
     if (prediction is None) == (scores is None):
         raise TypeError("log_loss takes either probabilities or scores=, and not both.")
@@ -72,16 +73,31 @@ def log_loss(
 
 @metric("scores", greater=True)
 def top_k_accuracy(
-    y_true: Any, prediction: Any, *, k: int = 2, sample_weight: Any = None, classes: Any = None
+    y_true: Any,
+    prediction: Any = None,
+    *,
+    k: int = 2,
+    scores: Any = None,
+    sample_weight: Any = None,
+    classes: Any = None,
 ) -> Array:
     """The weighted share of rows whose class is among the k highest of scores (n, classes).
 
+    A `prediction` (n,) is for the second of two classes. As in scikit-learn, it holds probabilities
+    if it lies within [0, 1], and else raw scores. What is passed as `scores=` is always raw.
     Ties are broken at random, in expectation, so that the order of the classes does not matter.
     """
-    k = inputs.as_count(k, "k")
-    codes, values, weights, valid = scored(y_true, prediction, "prediction", sample_weight, classes)
+    k, name = inputs.as_count(k, "k"), "prediction" if scores is None else "scores"
+    if (prediction is None) == (scores is None):
+        raise TypeError("top_k_accuracy takes either a prediction or scores=, and not both.")
+    given = prediction if scores is None else scores
+    codes, values, weights, valid = scored(y_true, given, name, sample_weight, classes)
     if values.ndim == 1:
-        values = namespace(values).stack([-values, values], axis=1)
+        xp = namespace(values, weights)
+        if scores is None:
+            are_probabilities = ((values >= 0) & (values <= 1) | (weights == 0)).all()
+            values = xp.where(are_probabilities, values - 0.5, values)
+        values = xp.stack([-values, values], axis=1)
     own = _chosen(values, codes)
     above, level = (
         (side).sum(axis=1, dtype=values.dtype) for side in (values > own, values == own)

@@ -39,8 +39,9 @@ def confusion_matrix(
 ) -> Axes:
     """Counts of true against predicted labels, shaded by their share of the true class."""
     if classes is None:
+        given = {"y_true": y_true, "prediction": prediction}
         classes = np.union1d(
-            labels.as_labels(y_true, "y_true"), labels.as_labels(prediction, "prediction")
+            *labels.comparable({k: labels.as_labels(v, k) for k, v in given.items()})
         )
     classes = labels.as_classes(classes)
     counts = np.asarray(metrics.confusion_matrix(y_true, prediction, classes=classes, **options))

@@ -1,8 +1,6 @@
 """Categories as columns of zeros and ones."""
 
-import itertools
-from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import jax.numpy as jnp
@@ -15,8 +13,12 @@ from jaxml._core.data import Data
 from jaxml._core.design import Dense
 from jaxml._core.gaps import about_origin
 from jaxml._core.kernels import kernel
+from jaxml._core.names import Names, titles
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._model import Fit, Step
+from jaxml.preprocessing import _categories
+
+_MANY_CATEGORIES = 2048  # A column with more is likely to hold ids, and its square to fill memory.
 
 
 @frozen
@@ -26,7 +28,7 @@ class _Coded:
     numbers: Dense
     codes: AnyArray  # (n, coded columns), and -1 for a category that is not known
     categories: tuple[tuple[int, tuple[Any, ...]], ...] = static()  # by the column's place
-    names: tuple[str, ...] | None = static()
+    names: Names | None = static()
 
 
 @frozen
@@ -44,8 +46,7 @@ class OneHotFit(Fit):
 
     def _transform(self, X: Any) -> Dense:
         X = X if isinstance(X, _Coded) else _read(X, None, self.layout)
-        cells = len(X.codes) * len(self.seen)
-        blocks.require_room(12 * cells, "The coded columns", "Merge or drop rare categories")
+        _require_room(X)
         return _expand(X, self.seen)
 
 
@@ -53,20 +54,24 @@ class OneHotFit(Fit):
 class OneHot(Step):
     """Keeps the other columns, and after them adds one of zeros and ones for each category.
 
-    A missing value is a category. One that the training rows lack gives only zeros. Missing numbers
-    pass through, for an `Impute` to follow.
+    A missing value is a category. One that the training rows lack gives only zeros, with a warning
+    if a column has no other. A category is the same in whichever type a batch holds it, such as
+    "1", 1 or 1.0. Missing numbers pass through, for an `Impute` to follow.
 
     Args:
         columns: Names or places. By default, those of a table that do not hold numbers, or all
-            those of an array that hold text or, if none does, all.
+            those of an array that hold text or, if none does, all. Dates are coded only if named.
     """
 
     columns: Any = static(default=None)
 
     def __post_init__(self) -> None:
         if self.columns is not None:
-            single = isinstance(self.columns, str | int)
-            vars(self).update(columns=(self.columns,) if single else tuple(self.columns))
+            single = isinstance(self.columns, str) or not isinstance(self.columns, Iterable)
+            columns = (self.columns,) if single else tuple(self.columns)
+            if any(isinstance(column, bool | np.bool_) for column in columns):
+                raise TypeError("columns takes names or places, not a mask. Use np.flatnonzero.")
+            vars(self).update(columns=columns)
 
     def _row_count(self, X: Any) -> int:
         return len(X)
@@ -85,46 +90,59 @@ def _read(X: Any, chosen: Any, like: _Coded | None) -> _Coded:
     if is_traced(X):
         raise TypeError("OneHot reads its categories from concrete X, and must be the first step.")
     names = frames.column_names(X) if like is None else like.names
-    columns, textual = frames.as_columns(frames.in_order(X, names))
+    columns, declared = frames.as_columns(frames.in_order(X, names))
     width = None if like is None else like.numbers.shape[1] + len(like.categories)
     inputs.require_matrix((len(X), len(columns)), width)
-    known = (
-        dict(like.categories)
-        if like
-        else dict.fromkeys(_places(chosen, names, textual, frames.wrap(X) is not None))
-    )
+    shown = titles(names, len(columns))
+    known: dict[int, Any]
+    if like is not None:
+        known = dict(like.categories)
+    elif chosen is not None:
+        known = dict.fromkeys(_places(chosen, names, len(columns)))
+    else:
+        flags = [*map(_categories.are_categories, columns, declared, shown)]
+        known = {place: None for place, flag in enumerate(flags) if flag}
+        known = known if known or names else dict.fromkeys(range(len(columns)))
     codes = np.zeros((len(X), len(known)), np.int32)
     for number, place in enumerate(known):
-        known[place], codes[:, number] = _code(columns[place], known[place])
-    categories: Any = tuple(known.items())
+        known[place], codes[:, number] = _categories.code(
+            columns[place], known[place], shown[place]
+        )
     rest = [place for place in range(len(columns)) if place not in known]
-    titles = [names[place] if names else f"x{place}" for place in rest]
     values = np.zeros((len(X), len(rest)))
-    for number, (place, title) in enumerate(zip(rest, titles, strict=True)):
-        values[:, number] = inputs.as_numbers(columns[place], f"X[{title!r}]")
-    numbers = about_origin(values, tuple(titles), None if like is None else like.numbers)[0]
-    return _Coded(numbers, codes, categories, names)
+    for number, place in enumerate(rest):
+        values[:, number] = inputs.as_numbers(columns[place], f"X[{shown[place]!r}]")
+    kept = tuple(shown[place] for place in rest)
+    numbers = about_origin(values, kept, None if like is None else like.numbers)[0]
+    return _Coded(numbers, codes, tuple(known.items()), names)
 
 
-def _places(chosen: Any, names: Any, textual: list[bool], table: bool) -> list[int]:
-    if chosen is None:
-        return [place for place, flag in enumerate(textual) if flag or not (table or any(textual))]
-    places = {name: place for place, name in enumerate(names or ())}
-    places |= {place: place for place in range(len(textual))}
+def _places(chosen: Any, names: Names | None, count: int) -> list[int]:
+    """A whole number is a place only if no column has it as its name."""
+    places: dict[Any, list[int]] = {}
+    for place, name in enumerate(names or ()):
+        places.setdefault(name, []).append(place)
+    places = {place: [place] for place in range(count)} | places
     if unknown := [column for column in chosen if column not in places]:
         raise ValueError(f"X lacks the columns {unknown}, which OneHot is to code.")
-    return sorted({places[column] for column in chosen})
+    return sorted({place for column in chosen for place in places[column]})
 
 
-def _code(column: np.ndarray, known: Any) -> tuple[tuple[Any, ...], np.ndarray]:
-    """The categories, unless they are `known`, and each row's place among them."""
-    numbers: dict[Any, int] = defaultdict(itertools.count().__next__)
-    rows = np.fromiter(map(numbers.__getitem__, column.tolist()), np.int32, len(column))
-    values = [value if value == value else None for value in numbers]
-    if known is None:  # Numbers come before text, and last what is missing.
-        known = tuple(sorted(set(values), key=lambda v: (v is None, isinstance(v, str), v)))
-    places = dict(zip(known, itertools.count()))
-    return known, np.array([places.get(value, -1) for value in values], np.int32)[rows]
+def _require_room(X: _Coded) -> None:
+    sizes = {place: len(known) for place, known in X.categories}
+    size = 12 * len(X.codes) * sum(sizes.values())
+    if size > blocks.working_bytes() and max(sizes.values()) > _MANY_CATEGORIES:
+        place = max(sizes, key=sizes.__getitem__)
+        raise ValueError(
+            f"The column {_titles(X)[place]!r} has {sizes[place]:,} categories, so OneHot would "
+            f"take about {size / 2**30:,.1f} GiB for {len(X.codes):,} rows. Drop it if it holds "
+            "ids, merge its rare categories, or allow that much with jaxml.memory_budget."
+        )
+    blocks.require_room(size, "The coded columns", "Merge or drop rare categories")
+
+
+def _titles(X: _Coded) -> Names:
+    return titles(X.names, X.numbers.shape[1] + len(X.categories))
 
 
 def _layout(X: _Coded) -> np.ndarray:
@@ -149,11 +167,8 @@ def _expand(X: _Coded, seen: Array) -> Dense:
     sources, codes = _layout(X)
     indicators = X.codes[:, sources] == jnp.where(seen, codes, -2)[None]
     values = jnp.hstack([X.numbers.values, indicators.astype(X.numbers.gain.dtype)])
-    added = [
-        f"{X.names[place] if X.names else f'x{place}'}={c}"
-        for place, own in X.categories
-        for c in own
-    ]
+    shown = _titles(X)
+    added = [f"{shown[place]}={c}" for place, own in X.categories for c in own]
     origin = jnp.pad(X.numbers.origin, [(0, 0), (0, len(seen))])
     names = (*(X.numbers.names or ()), *added)
     return Dense(values, None, jnp.ones_like(values[0]), origin, names)

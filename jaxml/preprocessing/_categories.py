@@ -1,0 +1,153 @@
+"""Which columns hold categories, and which category each value is.
+
+A reader of files guesses each batch's types anew. So "1" comes back as 1 once "4a" is absent, and
+as 1.0 beside a gap. A value that equals no category is therefore matched by what it stands for.
+"""
+
+import contextlib
+import datetime
+import itertools
+import numbers
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from jaxml._core.missing import is_missing
+from jaxml._core.status import warn
+
+_TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
+_TEXT = str, bytes
+
+
+def are_categories(column: np.ndarray, declared: bool, name: Any) -> bool:
+    """Whether to code a column that the user said nothing of."""
+    if declared or column.dtype.kind not in "OmM":
+        return declared or column.dtype.kind in "UST"
+    if set(map(type, column)) <= {str, type(None)}:
+        return any(value is not None for value in column)
+    values = [value for value in set(column) if not is_missing(value)]
+    coded = f"To code each value, name it in OneHot(columns=[{name!r}, ...])."
+    if any(isinstance(value, _TIMES) or hasattr(value, "to_timestamp") for value in values):
+        raise TypeError(
+            f"The column {name!r} holds dates or times, and later ones would match no category. "
+            f"Convert it to numbers, such as the days since a start, or drop it. {coded}"
+        )
+    amounts = [value for value in values if isinstance(value, numbers.Number | np.bool_)]
+    if len(amounts) < len(values) and not all(map(_is_whole, amounts)):
+        raise TypeError(
+            f"The column {name!r} mixes measurements with other values. Convert it to numbers, as "
+            f'pandas.to_numeric(column, errors="coerce") does. {coded}'
+        )
+    return len(amounts) < len(values)
+
+
+def code(column: np.ndarray, known: Any, name: Any) -> tuple[tuple[Any, ...], np.ndarray]:
+    """The categories, unless they are `known`, and each row's place among them or -1."""
+    if column.dtype.kind in "mM":
+        column = _as_python(column)
+    listed = column.tolist()
+    if column.dtype.kind == "f":  # Each NaN would be a key of its own.
+        listed = np.where(column == column, column, None).tolist()
+    distinct: dict[Any, int] = defaultdict(itertools.count().__next__)
+    rows = np.fromiter(map(distinct.__getitem__, listed), np.int32, len(column))
+    values = [_plain(value) for value in distinct]
+    known = _distinct(values) if known is None else known
+    places = dict(zip(known, itertools.count()))
+    strange = [value for value in values if value is not None and value not in places]
+    if strange:
+        find = _matcher(known, column.dtype, name)
+        places |= {value: find(value) for value in strange}
+        if all(places[value] < 0 for value in values if value is not None):
+            warn(
+                f"No value of the column {name!r} is a category that OneHot was fitted on, so it "
+                f"gives only zeros. It has {strange[:3]}, and the fit has {list(known[:3])}."
+            )
+    return known, np.array([places.get(value, -1) for value in values], np.int32)[rows]
+
+
+def _as_python(times: Any) -> Any:
+    """NumPy times in a unit that `tolist` does not turn into plain integers."""
+    fine = np.datetime_data(times.dtype)[0] == "ns"
+    return times.astype(f"{times.dtype.kind}8[us]") if fine else times
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = _as_python(value)
+    return None if is_missing(value) else value.item() if isinstance(value, np.generic) else value
+
+
+def _distinct(values: list[Any]) -> tuple[Any, ...]:
+    """Numbers come before text, and last what is missing. Of 1 and "1", only the text is kept."""
+    texts = {value for value in values if isinstance(value, _TEXT)}
+    others = set(values) - texts - {None}
+    if others:
+        spelt = set(map(_meaning, texts))
+        others = {value for value in others if _meaning(value) not in spelt}
+    return *_sorted(others), *_sorted(texts), *[None] * (None in values)
+
+
+def _sorted(values: Iterable[Any]) -> list[Any]:
+    try:
+        return sorted(values)
+    except TypeError:
+        return sorted(values, key=repr)
+
+
+def _is_whole(number: Any) -> bool:
+    return not isinstance(number, float | np.floating) or float(number).is_integer()
+
+
+def _meaning(value: Any) -> Any:
+    """The number that a value stands for: for a date, its nanoseconds. Else the value."""
+    value = value.decode(errors="replace") if isinstance(value, bytes) else value
+    if isinstance(value, str):
+        if value.lower() in ("true", "false"):
+            return value.lower() == "true"
+        for read in (int, float, datetime.datetime.fromisoformat):
+            with contextlib.suppress(ValueError):
+                return _meaning(read(value))
+    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    if isinstance(value, datetime.date):
+        return 1000 * int(np.datetime64(value, "us").astype(np.int64))
+    is_other_number = isinstance(value, numbers.Number) and not isinstance(value, int | complex)
+    return float(value) if is_other_number else value  # type: ignore[arg-type]
+
+
+def _rounded(number: Any, dtype: Any) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.asarray(number, float).astype(dtype))
+
+
+def _matcher(known: tuple[Any, ...], dtype: np.dtype, name: Any) -> Callable[[Any], int]:
+    """From a value that equals no category to the place of the one that it stands for, or -1."""
+    exact, narrowed = defaultdict(list), defaultdict(list)
+    narrow = dtype if dtype.kind == "f" and dtype.itemsize < 8 else np.float32
+    for place, category in enumerate(known):
+        exact[meaning := _meaning(category)].append(place)
+        if isinstance(meaning, int | float) and abs(meaning) < 1e300:
+            # Whole numbers have lost digits only if they came as floats.
+            if not _is_whole(meaning):
+                narrowed[_rounded(meaning, narrow)].append(place)
+            elif dtype.kind == "f":
+                narrowed[_rounded(meaning, dtype)].append(place)
+
+    def find(value: Any) -> int:
+        meaning = _meaning(value)
+        found = exact.get(meaning) or narrowed.get(meaning, [])
+        if not found and not _is_whole(meaning) and not _is_whole(_rounded(meaning, np.float32)):
+            found = exact.get(_rounded(meaning, np.float32), [])  # The fit's were the narrow ones.
+        if isinstance(value, str):  # "01" is not "1".
+            found = [place for place in found if not isinstance(known[place], str)]
+        if len(found) > 1:
+            raise ValueError(
+                f"The column {name!r} holds {value!r}, which could be any of the categories "
+                f"{[known[place] for place in found]}. Read it in the type that it was fitted in, "
+                "such as with dtype=str, or merge those categories."
+            )
+        return found[0] if found else -1
+
+    return find
