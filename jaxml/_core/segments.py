@@ -135,6 +135,19 @@ def _shape(W: Any, *arrays: Any) -> Any:
     return jax.core.ShapedArray((arrays[3].shape[0] - 1, W.shape[1]), W.dtype)
 
 
+def _jvp(primals: Any, tangents: Any) -> tuple[Array, Any]:
+    """The product is linear in W and in the values. The transposed copy does not enter it, but must
+    stay the transpose: a second derivative multiplies by it."""
+    (W, *arrays), (d_W, d_values), d_transposed = primals, tangents[:2], tangents[5]
+    result, terms = _product.bind(*primals), []
+    if not isinstance(d_W, ad.Zero):
+        terms.append(_product.bind(d_W, *arrays))
+    if not isinstance(d_values, ad.Zero):
+        d_transposed = ad.instantiate_zeros(d_transposed)
+        terms.append(_product.bind(W, d_values, *arrays[1:4], d_transposed, *arrays[5:]))
+    return result, sum(terms[1:], terms[0]) if terms else ad.Zero(jax.typeof(result))
+
+
 def _transpose(cotangent: Any, W: Any, *arrays: Any) -> list[Any]:
     cotangent = ad.instantiate_zeros(cotangent)
     if ad.is_undefined_primal(W):
@@ -161,12 +174,6 @@ _product = Primitive("sparse_product")
 _product.def_impl(compiled(_compute))
 _product.def_abstract_eval(_shape)
 mlir.register_lowering(_product, mlir.lower_fun(_compute, multiple_results=False))
-# It is linear in W and in the values. The transposed copy does not enter the result.
-ad.defjvp(
-    _product,
-    lambda tangent, W, *arrays: _product.bind(tangent, *arrays),
-    lambda tangent, W, values, *arrays: _product.bind(W, tangent, *arrays),
-    *[None] * 7,
-)
+ad.primitive_jvps[_product] = _jvp
 ad.primitive_transposes[_product] = _transpose
 batching.primitive_batchers[_product] = _batch

@@ -197,7 +197,7 @@ def null_model(problem: Problem) -> Progress:
     elif link is None:
         level = readable(_best_constants(problem))
     else:
-        values = y[None] == np.arange(outputs)[:, None] if outputs > 1 else y[None]
+        values = y[None] == np.arange(outputs, dtype=y.dtype)[:, None] if outputs > 1 else y[None]
         mean = einsum("fn,kn->fk", folds.weights, values.astype(folds.weights.dtype))
         level = xp.nan_to_num(xp.asarray(link(mean)), nan=0, posinf=30, neginf=-30)
     level = xp.where(folds.absent | ~folds.weights.any(axis=1, keepdims=True), 0, level)
