@@ -2,16 +2,17 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from typing import Any
 
 import numpy as np
 
 from jaxml._core import inputs
+from jaxml._core.status import warn
 from jaxml.text._limits import as_limit, within_limits
 from jaxml.text._tokens import Rules, Tokens, numbering
 
-_BATCH = 1 << 21  # Characters that are read at once.
+_BATCH = 1 << 19  # Tokens that are read at once.
 
 
 class Vocabulary(list[str]):
@@ -44,7 +45,8 @@ def count(
         documents: Any iterable of strings. It is read once.
         ngrams: The least and the most tokens in a term; (1, 1) by default.
         vocabulary: Count these terms alone, in this order. If it came from `count`, its options
-            are the defaults here.
+            are the defaults here. Your own terms are lower-cased as the documents are, and by
+            default `ngrams` reaches the longest of them.
         characters: Whether the tokens are characters rather than words.
         binary: Whether to record presence rather than a count.
         lowercase: True by default.
@@ -65,14 +67,19 @@ def count(
     limits = as_limit(min_df, "min_df"), as_limit(max_df, "max_df"), most
     if vocabulary is None:
         columns: dict[str, int] = numbering()
-        counts = _tally(documents, rules, columns, lambda terms: map(columns.__getitem__, terms))
+        counts = _tally(documents, rules, lambda new: map(columns.__getitem__, new), columns)
         counts, terms = _select(counts, list(columns), limits)
     else:
         if limits != (1, 1, None):
             raise ValueError("min_df, max_df and max_terms choose terms. Leave out vocabulary.")
-        terms, columns = _as_terms(vocabulary)
+        terms = _as_terms(vocabulary)
+        if not isinstance(vocabulary, Vocabulary) and ngrams is None:
+            longest = max(len(term if rules.characters else term.split()) for term in terms)
+            rules = dataclasses.replace(rules, ngrams=(1, max(longest, 1)))
+        counted_so = getattr(vocabulary, "rules", None) == rules
+        columns = dict(zip(terms, itertools.count())) if counted_so else _columns(terms, rules)
         absent = itertools.repeat(-1)
-        counts = _tally(documents, rules, columns, lambda new: map(columns.get, new, absent))
+        counts = _tally(documents, rules, lambda new: map(columns.get, new, absent), terms)
     terms.rules = rules
     return counts, terms
 
@@ -92,16 +99,41 @@ def _as_rules(defaults: Rules, given: dict[str, Any]) -> Rules:
     return rules
 
 
-def _as_terms(vocabulary: Any) -> tuple[Vocabulary, dict[str, int]]:
+def _as_terms(vocabulary: Any) -> Vocabulary:
     if isinstance(vocabulary, Mapping):  # From terms to columns, as scikit-learn keeps it.
+        if set(vocabulary.values()) != set(range(len(vocabulary))):
+            raise ValueError(
+                f"vocabulary must give its terms the columns 0 to {len(vocabulary) - 1}, each "
+                "once. Renumber them, or pass a list of the terms in the order of their columns."
+            )
         vocabulary = sorted(vocabulary, key=vocabulary.__getitem__)
     elif isinstance(vocabulary, set | frozenset):
         vocabulary = sorted(vocabulary)
     terms = Vocabulary(map(str, _strings(vocabulary, "vocabulary")))
-    columns = dict(zip(terms, itertools.count()))
-    if not 0 < len(columns) == len(terms):
+    if not 0 < len(set(terms)) == len(terms):
         raise ValueError("vocabulary must hold one or more terms, each of them once.")
-    return terms, columns
+    return terms
+
+
+def _columns(terms: Vocabulary, rules: Rules) -> dict[str, int]:
+    """The column of each of the user's own terms, spelt as it will be read from a document."""
+    spelt = [*map(rules.normalise, terms)]
+    columns = dict(zip(spelt, itertools.count()))
+    if rules.tokenizer is not None:  # It may give tokens in any case.
+        return columns | dict(zip(terms, itertools.count()))
+    if len(columns) < len(terms):
+        twice = next(term for place, term in enumerate(spelt) if columns[term] != place)
+        raise ValueError(
+            f"vocabulary has several terms that are read as {twice!r}. Keep one, or pass "
+            "lowercase=False if they differ in case."
+        )
+    own = _tally(spelt, rules, lambda new: map(columns.get, new, itertools.repeat(-1)), terms)
+    if lost := [terms[place] for place in np.flatnonzero(own.diagonal() == 0)]:
+        warn(
+            f"{len(lost)} terms of vocabulary, such as {lost[:3]}, can never be counted with these "
+            "options. Check ngrams and stop_words, or pass a tokenizer."
+        )
+    return columns
 
 
 def _strings(values: Any, name: str) -> Iterator[str]:
@@ -119,49 +151,59 @@ def _strings(values: Any, name: str) -> Iterator[str]:
         yield value
 
 
-def _batches(documents: Iterable[str]) -> Iterator[list[str]]:
-    batch, size = [], 0
-    for document in _strings(documents, "documents"):
-        batch.append(document)
-        if (size := size + len(document) + 1) > _BATCH:
-            yield batch
-            batch, size = [], 0
-    yield batch
-
-
-def _tally(documents: Any, rules: Rules, columns: dict[str, int], look_up: Any) -> Any:
+def _tally(documents: Any, rules: Rules, look_up: Any, columns: Sized) -> Any:
     """The counts, with terms numbered by `look_up`, which gives -1 for one to leave out."""
     import scipy.sparse
+
+    tokens, parts = Tokens(rules), []
+    waiting = so_far = np.zeros(0, np.int64)
+    for cells in _cells(_strings(documents, "documents"), tokens, rules, look_up):
+        found, times = np.unique(np.append(waiting, cells[cells >= 0]), return_counts=True)
+        times[np.searchsorted(found, waiting)] += so_far - 1
+        # The counts of the document that is being read wait for the rest of it.
+        done = np.searchsorted(found, tokens.documents << 32)
+        (found, waiting), (times, so_far) = np.split(found, [done]), np.split(times, [done])
+        rows = found >> 32
+        firsts = np.flatnonzero(np.diff(rows, prepend=-1))
+        lengths = np.diff(firsts, append=len(rows))
+        parts.append((times.astype(np.int32), found.astype(np.int32), rows[firsts], lengths))
+    if not tokens.documents:
+        raise ValueError("documents is empty. A generator can be read only once.")
+    times, indices, rows, lengths = map(np.concatenate, zip(*parts, strict=True))
+    values = np.ones_like(times) if rules.binary else times
+    pointers = np.zeros(tokens.documents + 1, np.int32 if len(times) < 2**31 else np.int64)
+    pointers[rows + 1] = lengths
+    pointers = np.cumsum(pointers, dtype=pointers.dtype)
+    return scipy.sparse.csr_array((values, indices, pointers), (tokens.documents, len(columns)))
+
+
+def _cells(documents: Any, tokens: Tokens, rules: Rules, look_up: Any) -> Iterator[np.ndarray]:
+    """For each batch, `document << 32 | column` for every occurrence of a term."""
 
     def numbers(terms: list[str]) -> np.ndarray:
         return np.fromiter(look_up(terms), np.int64, len(terms))
 
-    tokens, singles, parts = Tokens(rules), np.zeros(0, np.int64), []
-    for batch in _batches(documents):
-        rows, ids = tokens.read(batch)
+    singles = rows = ids = np.zeros(0, np.int64)
+    for new_rows, new_ids in tokens.read(documents, _BATCH):
+        # An n-gram may start in the last tokens of the batch before.
+        carried = min(rules.ngrams[1] - 1, len(ids))
+        rows = np.append(rows[len(rows) - carried :], new_rows)
+        ids = np.append(ids[len(ids) - carried :], new_ids)
         cells = [np.zeros(0, np.int64)]
         if rules.ngrams[0] == 1:
             singles = np.append(singles, numbers(tokens.names[len(singles) :]))
-            cells.append(rows << 32 | singles[ids])
-        for starts, kinds, terms in _ngrams(rows, ids, tokens.names, rules):
-            cells.append(rows[starts] << 32 | numbers(terms)[kinds])
-        found = np.concatenate(cells)
-        found, times = np.unique(found[found >= 0], return_counts=True)
-        lengths = np.bincount(found >> 32, minlength=len(batch))
-        parts.append((times.astype(np.int32), found.astype(np.int32), lengths))
-    times, indices, lengths = map(np.concatenate, zip(*parts, strict=True))
-    if not len(lengths):
-        raise ValueError("documents is empty. A generator can be read only once.")
-    values = np.ones_like(times) if rules.binary else times
-    pointers = np.r_[0, np.cumsum(lengths)].astype(np.int32 if len(times) < 2**31 else np.int64)
-    return scipy.sparse.csr_array((values, indices, pointers), (len(lengths), len(columns)))
+            cells.append(new_rows << 32 | singles[new_ids])
+        for size, starts, kinds, terms in _ngrams(rows, ids, tokens.names, rules):
+            first = np.searchsorted(starts, carried - size + 1)
+            cells.append(rows[starts[first:]] << 32 | numbers(terms)[kinds[first:]])
+        yield np.concatenate(cells)
 
 
 def _ngrams(
     rows: np.ndarray, ids: np.ndarray, names: list[str], rules: Rules
-) -> Iterator[tuple[np.ndarray, np.ndarray, list[str]]]:
-    """For each wanted length above one: where the n-grams start, which distinct one each is, and
-    the distinct ones, which alone are spelt out."""
+) -> Iterator[tuple[int, np.ndarray, np.ndarray, list[str]]]:
+    """For each wanted length above one: it, where the n-grams start, which distinct one each is,
+    and the distinct ones, which alone are spelt out."""
     starts, kinds, terms = np.arange(len(ids)), ids, names
     gap = "" if rules.characters else " "
     for size in range(2, rules.ngrams[1] + 1):
@@ -173,7 +215,7 @@ def _ngrams(
         heads, lasts = (pairs >> 32).tolist(), pairs.astype(np.int32).tolist()
         terms = [f"{terms[i]}{gap}{names[j]}" for i, j in zip(heads, lasts, strict=True)]
         if size >= rules.ngrams[0]:
-            yield starts, kinds, terms
+            yield size, starts, kinds, terms
 
 
 def _select(counts: Any, terms: list[str], limits: tuple[Any, ...]) -> tuple[Any, Vocabulary]:

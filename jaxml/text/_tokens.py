@@ -5,7 +5,7 @@ import itertools
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from operator import itemgetter
 
 import numpy as np
@@ -67,25 +67,40 @@ class Tokens:
 
     def __init__(self, rules: Rules) -> None:
         self.names: list[str] = []
+        self.documents = 0  # that have been read to their end
         self._rules, self._runs, self._numbers = rules, numbering(), numbering()
         self._verbatim = rules.characters or rules.tokenizer is not None
         self._stops = {rules.normalise(word) for word in rules.stop_words}
         self._verdicts = np.zeros(0, np.int64)  # for each run: its token's number, or -1
 
-    def read(self, documents: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        """The document and the number of every token, in order."""
-        known, lengths = len(self._runs), []
+    def read(self, documents: Iterable[str], size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The document and the number of every token, in order, about `size` tokens at a time. A
+        long document goes into several batches."""
         found: list[int] = []
+        owners: list[int] = []
+        lengths: list[int] = []
         for document in documents:
-            runs = self._split(self._rules.normalise(document))
-            # itemgetter is the quickest way to look up many keys, but for one it gives no tuple.
-            found += (
-                itemgetter(*runs)(self._runs) if len(runs) > 1 else [self._runs[r] for r in runs]
-            )
-            lengths.append(len(runs))
-        self._verdicts = np.append(self._verdicts, self._judge(_since(self._runs, known)))
+            whole = self._split(self._rules.normalise(document))
+            for start in range(0, len(whole), size):
+                runs = whole if len(whole) <= size else whole[start : start + size]
+                # itemgetter looks up many keys soonest, but for one it gives no tuple.
+                found += itemgetter(*runs)(self._runs) if len(runs) > 1 else [self._runs[runs[0]]]
+                owners.append(self.documents)
+                lengths.append(len(runs))
+                if len(found) >= size:
+                    yield self._batch(found, owners, lengths)
+                    found, owners, lengths = [], [], []
+            self.documents += 1
+        yield self._batch(found, owners, lengths)
+
+    def _batch(
+        self, found: list[int], owners: list[int], lengths: list[int]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        new = _since(self._runs, len(self._verdicts))
+        self._verdicts = np.append(self._verdicts, self._judge(new))
         tokens = self._verdicts[np.fromiter(found, np.int64, len(found))]
-        return np.repeat(np.arange(len(documents)), lengths)[tokens >= 0], tokens[tokens >= 0]
+        rows = np.repeat(np.array(owners, np.int64), np.array(lengths, np.int64))
+        return rows[tokens >= 0], tokens[tokens >= 0]
 
     def _split(self, text: str) -> list[str] | str:
         if self._rules.characters:

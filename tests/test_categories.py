@@ -1,0 +1,174 @@
+"""Categories and terms are the same in whichever type or spelling they arrive."""
+
+import decimal
+import io
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.feature_extraction.text import CountVectorizer
+
+import jaxml
+from jaxml import Pipeline, linear, text
+from jaxml.preprocessing import Impute, OneHot
+from jaxml.text import _count
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+DAYS = pd.date_range("2020", periods=3)
+TENTHS = np.array([0.1, 0.2, 0.3])
+SAME = {
+    "text as integers": (["1", "2", "3"], [1, 2, 3]),
+    "text as floats": (["01", "2.50", "3"], [1.0, 2.5, 3.0]),
+    "text as booleans": (["FALSE", "TRUE", "unsure"], [False, True, "unsure"]),
+    "text as bytes": (["a", "b", "c"], [b"a", b"b", b"c"]),
+    "integers as text": ([1, 2, 3], ["1", "2", "3.0"]),
+    "long ids": (
+        ["9007199254740992", "9007199254740993", None],
+        pd.array([2**53, 2**53 + 1, None]),
+    ),
+    "narrowed": (TENTHS, TENTHS.astype(np.float32)),
+    "halved": (TENTHS, TENTHS.astype(np.float16)),
+    "widened": (TENTHS.astype(np.float32), TENTHS),
+    "narrowed with a gap": ([0.1, 0.2, None], np.array([0.1, 0.2, np.nan], np.float32)),
+    "units of time": (DAYS.as_unit("ns"), DAYS.as_unit("s")),
+    "dates as times": (DAYS.date, DAYS),
+    "dates as text": (DAYS, DAYS.astype(str)),
+    "spellings of a gap": (["a", "b", None], pd.array(["a", "b", pd.NA], object)),
+}
+
+
+@pytest.mark.parametrize(("fitted", "met"), SAME.values(), ids=SAME)
+def test_a_category_in_another_type(fitted, met):
+    fit = jaxml.fit(OneHot("c"), pd.DataFrame({"c": fitted}))
+    assert_array_equal(jaxml.transform(fit, pd.DataFrame({"c": met})), np.eye(3))
+
+
+@pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv], ids=["pandas", "polars"])
+def test_predictions_are_the_same_in_any_batch(read):
+    model = Pipeline(OneHot(), linear.Ridge(1e-6))
+    fit = jaxml.fit(model, read(io.StringIO("c\n1\n2\n3\n4a\n")), [1, 2, 3, 4])
+    assert_allclose(jaxml.predict(fit, read(io.StringIO("c\n3\n1\n2\n"))), [3, 1, 2], 1e-3)
+
+
+def test_what_is_not_the_same_category():
+    fit = jaxml.fit(OneHot(), pd.DataFrame({"c": ["01", "1", "2"]}))
+    with pytest.raises(ValueError, match=r"'c' holds 1.*\['01', '1'\].*dtype=str"):
+        jaxml.transform(fit, pd.DataFrame({"c": [1, 2]}))
+    assert jaxml.transform(fit, pd.DataFrame({"c": ["02", "2"]})).tolist() == [[0, 0, 0], [0, 0, 1]]
+    fit = jaxml.fit(OneHot(), [[2.0**30], [0.5]])
+    met = [[2.0**30 + 1], [2.0**30 + 0.5], [0.5001], [0.5]]
+    assert jaxml.transform(fit, met).sum(axis=1).tolist() == [0, 0, 0, 1]
+    mixed = pd.DataFrame({"c": [1, "1", "4a"]})
+    assert jaxml.fit(OneHot(), mixed).categories == {"c": ("1", "4a")}
+
+
+def test_a_column_with_no_known_category_warns():
+    fit = jaxml.fit(OneHot(), pd.DataFrame({"roof": ["tin", "tile"]}))
+    with pytest.warns(UserWarning, match="'roof'.*'TIN'"):
+        assert not jaxml.transform(fit, pd.DataFrame({"roof": ["TIN", None]})).any()
+
+
+def test_categories_keep_their_type():
+    for kind in (int, bool, float):
+        fit = jaxml.fit(OneHot(), np.array([[0], [1]], kind))
+        assert [type(value) for value in fit.categories[0]] == [kind, kind]
+
+
+def test_which_columns_are_coded():
+    table = pd.DataFrame(
+        {
+            "amount": pd.array([1.5, pd.NA, 2], object),
+            "money": [decimal.Decimal("0.25"), None, decimal.Decimal(1)],
+            "empty": [None] * 3,
+            "declared": pd.Categorical([1, 2, 1]),
+            "band": pd.cut([1, 5, 1], [0, 2, 10]).astype(object),
+        }
+    )
+    fit = jaxml.fit(OneHot(), table)
+    assert list(fit.categories) == ["declared", "band"]
+    expected = [[1.5, 0.25, np.nan], [np.nan] * 3, [2, 1, np.nan]]
+    assert_allclose(jaxml.transform(fit, table)[:, :3], expected)
+    numbered = pd.DataFrame([[1, 2, 3]], columns=[1, 2, 7])
+    assert jaxml.fit(OneHot([1, 7]), numbered).categories == {1: (1,), 7: (3,)}
+    with pytest.raises(TypeError, match=r"'c' mixes.*to_numeric.*columns=\['c'"):
+        jaxml.fit(OneHot(), pd.DataFrame({"c": [1.5, 2.5, "n/a"]}))
+    with pytest.raises(TypeError, match="not a mask"):
+        OneHot([True, False])
+
+
+def test_dates_are_coded_only_if_named():
+    kinds = DAYS, DAYS.date, DAYS.to_period("D"), DAYS.tz_localize("UTC"), DAYS - DAYS[0]
+    tables = [pd.DataFrame({"day": days}) for days in (*kinds, DAYS.insert(1, pd.NaT)[:3])]
+    for table in (*tables, pl.DataFrame({"day": [*DAYS.date[:2], None]})):
+        with pytest.raises(TypeError, match=r"'day' holds dates.*numbers.*columns=\['day'"):
+            jaxml.fit(OneHot(), table)
+        assert jaxml.transform(jaxml.fit(OneHot("day"), table), table).sum(0).tolist() == [1] * 3
+
+
+def test_every_kind_of_gap_is_imputed():
+    masked = np.ma.masked_equal([[0, 1], [1, -999], [0, 3]], -999)
+    objects = np.array([[0, 1], [1, pd.NA], [0, 3]], object)
+    for X in (masked, masked.astype(float), objects):
+        fit = jaxml.fit(Pipeline(OneHot([0]), Impute()), X)
+        assert jaxml.transform(fit, X).tolist() == [[1, 1, 0], [2, 0, 1], [3, 1, 0]]
+        assert jaxml.transform(jaxml.fit(Impute(), X), X)[:, 1].tolist() == [1, 2, 3]
+    assert masked.data[1, 1] == -999 and objects[1, 1] is pd.NA
+    with pytest.raises(ValueError, match="NaN"):
+        jaxml.sklearn.Regressor().fit(masked, [1, 2, 3])
+    for table in (pd.DataFrame, pl.DataFrame):
+        for model in (Impute(), Pipeline(OneHot(), Impute())):
+            fit = jaxml.fit(model, table({"c": [1.0, 3.0]}))
+            assert jaxml.transform(fit, table({"c": [None]})).tolist() == [[2]]
+
+
+def test_a_column_of_ids_is_refused_before_it_fills_memory():
+    table = pd.DataFrame({"id": np.arange(40_000).astype(str)})
+    model = Pipeline(OneHot(), linear.Ridge(1.0))
+    for call in (jaxml.fit, jaxml.cross_validate):
+        with pytest.raises(ValueError, match=r"'id' has 40,000 categories.*Drop it"):
+            call(model, table, np.arange(40_000) % 7)
+
+
+def counted(document, vocabulary, **options):
+    return text.count([document], vocabulary=vocabulary, **options)[0].toarray()[0].tolist()
+
+
+def test_own_terms_are_read_as_documents_are():
+    assert counted("Paris in May", ["Paris", "May"]) == [1, 1]
+    assert counted("Paris in may", ["Paris", "May"], lowercase=False) == [1, 0]
+    assert counted("Naïve New York", ["nai\u0308ve", "New York", "york"]) == [1, 1, 1]
+    assert counted("a 1", ["A", "NUM"], tokenizer=lambda s: s.replace("1", "NUM").split()) == [1, 1]
+    assert counted("fig pear pear", {"fig": 1, "pear": 0}) == [2, 1]
+    with pytest.raises(ValueError, match="columns 0 to 1"):
+        counted("fig", {"fig": 0, "pear": 5})
+    with pytest.raises(ValueError, match=r"'may'.*lowercase=False"):
+        counted("may", ["May", "may"])
+    with pytest.warns(UserWarning, match=r"\['e-mail', 'a'\], can never be counted"):
+        assert counted("a mail", ["e-mail", "a", "mail"]) == [0, 0, 1]
+
+
+@given(st.lists(st.text("ab ", max_size=25), max_size=4), st.integers(1, 9), st.booleans())
+def test_a_document_may_span_batches(documents, size, characters):
+    documents = ["aa bb ab", *documents]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_count, "_BATCH", size)
+        counts, terms = text.count(documents, ngrams=(1, 4), characters=characters)
+    peer = CountVectorizer(ngram_range=(1, 4), analyzer="char" if characters else "word")
+    assert_array_equal(counts.toarray(), peer.fit_transform(documents).toarray())
+    assert terms == list(peer.get_feature_names_out())
+
+
+def test_a_long_document_takes_no_more_memory_than_a_batch(monkeypatch):
+    monkeypatch.setattr(_count, "_BATCH", 2048)
+    document = "to be or not " * 40_000
+    tracemalloc.start()
+    counts, terms = text.count([document], characters=True, ngrams=(1, 5))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert counts.sum() == 5 * len(document) - 10 and counts[0, terms.index("ot to")] == 39_999
+    assert peak < 5 * len(document)
