@@ -8,11 +8,13 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxml._core import distances, inputs, loop
+from jaxml._core import distances, frames, inputs, loop
 from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace, on_device, readable
+from jaxml._core.by_name import ByName
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
 from jaxml._core.kernels import kernel
+from jaxml._core.names import match
 from jaxml._core.points import as_points, as_points_like, root
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.status import Code, Outcome, Status, warn
@@ -94,10 +96,13 @@ class KMeans(Step):
         if isinstance(self.init, str) and self.init != "k-means++":
             raise ValueError(f'init must be "k-means++" or an array of centres, not {self.init!r}.')
         if not isinstance(self.init, str | None):
-            init = inputs.as_wide(self.init, "init").copy()
+            named = isinstance(self.init, ByName)
+            names = self.init.names if named else frames.column_names(self.init)
+            init = inputs.as_wide(self.init.values if named else self.init, "init").copy()
             inputs.require_finite(init, "init")
             if init.ndim != 2 or len(init) != self.k:
                 raise ValueError(f"init must have shape ({self.k}, columns), not {init.shape}.")
+            init = ByName(init, names) if names else init
         vars(self).update(checked, init=init)
 
     def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
@@ -110,8 +115,12 @@ class KMeans(Step):
         X, limits = data.X, Limits(as_float(self.tol), np.int32(min(self.max_iter, 1 << 30)))
         if self.k > X.shape[0]:
             raise ValueError(f"k is {self.k}, but X has only {X.shape[0]} rows.")
-        if self.init is not None and self.init.shape[1] != X.shape[1]:
-            raise ValueError(f"init has {self.init.shape[1]} columns, but X has {X.shape[1]}.")
+        init = self.init
+        if isinstance(init, ByName):
+            places = match(X.names or init.names, init.names, "init", "X has")
+            init = init.values if places is None else init.values[:, places]
+        if init is not None and init.shape[1] != X.shape[1]:
+            raise ValueError(f"init has {init.shape[1]} columns, but X has {X.shape[1]}.")
         if self.init is None and key is None:
             raise TypeError("k-means++ draws random numbers. Pass key=jax.random.key(0).")
 
@@ -122,7 +131,7 @@ class KMeans(Step):
                     X, weights, jax.random.split(key, self.restarts), k=self.k, exact=exact
                 )
             else:
-                starts = as_points_like(self.init, X)[None]
+                starts = as_points_like(init, X)[None]
             plain = not is_traced(data.weights) and bool(np.isin(data.weights, (0, 1)).all())
             return lloyd(X, weights, starts, limits, exact=exact, plain=plain)
 

@@ -1,0 +1,56 @@
+"""A model's option that has a value for each column, given by the columns' names."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxml._core import inputs
+from jaxml._core.arrays import AnyArray, namespace
+from jaxml._core.names import Names, are_places, locate
+from jaxml._core.pytree import frozen, static
+
+
+@frozen
+class ByName:
+    values: AnyArray  # (..., names)
+    names: Names = static()
+
+    @classmethod
+    def of(cls, given: Any, name: str) -> "ByName | None":
+        """From a dict or a pandas Series of numbers. None for anything else."""
+        if isinstance(given, ByName):
+            return given
+        if not (isinstance(given, Mapping) or (hasattr(given, "iloc") and given.ndim == 1)):
+            return None
+        names = tuple(key for key, _ in given.items())
+        if len(set(names)) < len(names):
+            raise ValueError(
+                f"{name} names a column twice. Name each once, or pass {name}.to_numpy() to take "
+                "it by position."
+            )
+        values = [inputs.as_scalar(value, name) for _, value in given.items()]
+        return cls(namespace(values).asarray(values, float), names)
+
+    def for_columns(self, names: Names | None, count: int, name: str, default: float) -> AnyArray:
+        """(count,) in the order of the columns. The name of a column that `OneHot` has coded stands
+        for all its categories, and the columns of an array are named by their places."""
+        columns = names or tuple(range(count))
+        places = locate(self.names, columns)
+        if len(self.names) == count and are_places(self.names) and set(places) == {None}:
+            return self.values
+        sources, unknown = np.full(count, len(places)), []
+        for source in (i for i, place in enumerate(places) if place is None):
+            coded = [str(column).startswith(f"{self.names[source]}=") for column in columns]
+            sources[coded] = source
+            unknown += [] if any(coded) else [self.names[source]]
+        if unknown:
+            have = f"the columns are {list(columns)!r:.300}" if names else "they have no names here"
+            raise ValueError(
+                f"{name} names the columns {unknown}, but {have}. Use the names of a DataFrame's "
+                "columns as they reach this model, or pass an array in their order."
+            )
+        exact = {columns[place]: i for i, place in enumerate(places) if place is not None}
+        sources = np.array([exact.get(*pair) for pair in zip(columns, sources, strict=True)])
+        xp = namespace(self.values)
+        return xp.append(self.values, xp.asarray(default, self.values.dtype))[sources]
