@@ -232,3 +232,5 @@ def test_generators_do_not_warn():
     cv = cross_validate(model, X, y, folds=splitter.split(X), sample_weight=w)
     nested = evaluation.nested_cross_validate(model, X, y, folds=splitter.split(X), sample_weight=w)
     assert_allclose([cv.scores[:, 0], nested.scores], [errors(folds.kfold(120))] * 2, rtol=1e-4)
+    rivals, labels = [linear.Logistic(1e3), linear.Logistic(0.1)], iter(["ham", "spam"])
+    assert evaluation.compare(rivals, X, LABELS, classes=labels).fit.classes == ("ham", "spam")

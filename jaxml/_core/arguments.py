@@ -9,8 +9,9 @@ from typing import Any
 import jax
 
 
-def _is_container(node: Any) -> bool:
-    return type(node) in (list, dict)
+def _is_leaf(node: Any) -> bool:
+    """These are walked here. JAX warns about a generator that is not declared a leaf."""
+    return type(node) in (list, dict, type({}.values())) or hasattr(node, "__next__")
 
 
 def _may_hold_arrays(items: list[Any]) -> bool:
@@ -20,7 +21,7 @@ def _may_hold_arrays(items: list[Any]) -> bool:
 
 def arrays_in(tree: Any) -> Iterator[jax.Array]:
     """The JAX arrays and tracers."""
-    for leaf in jax.tree.leaves(tree, _is_container):
+    for leaf in jax.tree.leaves(tree, _is_leaf):
         if type(leaf) is dict:
             yield from arrays_in(tuple(leaf.values()))
         elif type(leaf) is list and _may_hold_arrays(leaf):
@@ -39,4 +40,4 @@ def map_arrays(function: Callable[[jax.Array], Any], tree: Any) -> Any:
             return list(map_arrays(function, tuple(leaf)))
         return function(leaf) if isinstance(leaf, jax.Array) else leaf
 
-    return jax.tree.map(visit, tree, is_leaf=_is_container)
+    return jax.tree.map(visit, tree, is_leaf=_is_leaf)

@@ -2,7 +2,7 @@
 
 import datetime
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, ValuesView
 from typing import Any
 
 import jax
@@ -107,6 +107,7 @@ def _as_times(labels: np.ndarray, dtype: str) -> np.ndarray:
 
 def as_classes(classes: Any) -> Classes:
     """The user's classes, in the order given. A set has none, so it is sorted."""
+    classes = list(classes) if isinstance(classes, Iterator | ValuesView) else classes
     if is_traced(classes):
         raise TypeError("classes must be concrete: it fixes the shape of the result.")
     values = as_labels(list(classes), "classes")

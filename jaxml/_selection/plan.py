@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxml._core import blocks, inputs, offsets
+from jaxml._core import blocks, inputs, labels, offsets
 from jaxml._core.arrays import AnyArray, namespace
 from jaxml._core.data import Data
 from jaxml._core.pytree import evolve
@@ -48,6 +48,9 @@ class Plan:
         axes = as_axes(grid, model)
         models = [model._with(**s) if s else model for s in axes.settings()]
         models = [each._among(models)._covering(axes.batched) for each in models]
+        classes = (
+            classes if classes is None else labels.as_classes(classes)
+        )  # A generator runs out.
         converted: dict[Any, Data] = {}  # Models that convert alike share one copy.
         for each in models:
             if each._conversion() not in converted:

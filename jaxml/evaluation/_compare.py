@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from jax import Array
 
+from jaxml._core import labels
 from jaxml._core.arrays import on_device
 from jaxml._core.indexes import aligned
 from jaxml._core.progress import collect, shown
@@ -90,6 +91,7 @@ def compare(
         raise ValueError(
             f"grid must map names of models to grids, but {unknown} are not among {list(named)}."
         )
+    classes = classes if classes is None else labels.as_classes(classes)  # A generator runs out.
     plans = [
         Plan.of(m, X, y, grids.get(name), metric, sample_weight, classes, key)
         for name, m in named.items()

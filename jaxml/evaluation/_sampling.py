@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxml._core import inputs, labels
+from jaxml._core.arguments import arrays_in
 from jaxml._core.arrays import is_traced
 from jaxml._core.split import UNUSED
 from jaxml.folds import Folds
@@ -17,7 +18,7 @@ class Draw(NamedTuple):
 
 
 def require_concrete(*values: Any) -> None:
-    if is_traced(values):
+    if is_traced(*arrays_in(values)):
         raise TypeError(
             "The studies in jaxml.evaluation must be called outside jit, vmap and grad."
         )
