@@ -13,8 +13,8 @@ def summarise(scores: AnyArray, counted: AnyArray, per_round: int) -> tuple[AnyA
     Repeating the folds brings no new rows, so it does not shrink the error.
     """
     xp = namespace(scores, counted)
-    counted = counted.reshape(-1, *[1] * (scores.ndim - 1))
-    count = counted.sum().astype(scores.dtype)
+    counted = counted.reshape(*counted.shape, *[1] * (scores.ndim - counted.ndim))
+    count = counted.sum(axis=0).astype(scores.dtype)
     with np.errstate(invalid="ignore", over="ignore"):
         mean = divide(xp.where(counted, scores, 0).sum(axis=0), count, np.nan)
         deviations = xp.where(counted, scores - mean[None], 0)

@@ -96,7 +96,8 @@ class CrossValidation(Tabular):
 
         def chosen(values: Array) -> list[Any]:
             picks = (np.asarray(index)[None] for index in choices.values())
-            return [np.take_along_axis(np.asarray(values), pick, 0).mean() for pick in picks]
+            found = (np.take_along_axis(np.asarray(values), pick, 0) for pick in picks)
+            return [np.nan if np.isnan(each).all() else np.nanmean(each) for each in found]
 
         params = {name: [self.params(i)[name] for i in choices.values()] for name in self.grid_keys}
         return (

@@ -11,7 +11,7 @@ from jaxml._core import loop, memo, progress
 from jaxml._core.arrays import AnyArray, is_traced, namespace, readable
 from jaxml._core.status import Code, ConvergenceWarning, Status, explain, warn, warn_if_failed
 from jaxml._model import Grid
-from jaxml._selection import choice
+from jaxml._selection import choice, targets
 from jaxml._selection.grid import Axes
 from jaxml._selection.result import CrossValidation
 from jaxml._selection.study import Study, Table, Winners
@@ -55,7 +55,9 @@ def select(studies: list[Study], axes: Axes) -> CrossValidation:
     table, places, positions, numeric, other = ranking
     total, scoring, name = len(table.status), studies[0].scoring, ranking.strength
 
-    losses, mean, error = studies[0].losses(table)
+    losses, mean, error = (targets.losses if scoring.per_target else Study.losses)(
+        studies[0], table
+    )
     status = verdict(table, losses, scoring.metrics[0][0])
     best = one_se = ranking.best(losses, scoring.selector)
     if name:
