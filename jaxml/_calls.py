@@ -8,6 +8,7 @@ from jaxml._core import inputs, meshes
 from jaxml._core.arrays import as_float, on_device
 from jaxml._core.design import Dense
 from jaxml._core.indexes import aligned
+from jaxml._core.precision import own_precision
 from jaxml._core.sparse_input import as_result
 from jaxml._core.status import warn_if_failed
 from jaxml._model import Fit, Model, require_model
@@ -55,6 +56,7 @@ def fit(
 
 
 @aligned
+@own_precision
 @meshes.rowwise
 def decision_function(fit: Fit, X: Any) -> Array:
     """Raw scores: (n,) for one target or for the second of two classes, else a column for each."""
@@ -62,6 +64,7 @@ def decision_function(fit: Fit, X: Any) -> Array:
 
 
 @aligned
+@own_precision
 @meshes.rowwise
 def predict(fit: Fit, X: Any) -> Any:
     """Predicted values, or labels in the coding that the fit was given.
@@ -71,6 +74,7 @@ def predict(fit: Fit, X: Any) -> Any:
     return _require_fit(fit)._predict(X)
 
 
+@own_precision
 @meshes.rowwise
 def predict_proba(fit: Fit, X: Any) -> Array:
     """Class probabilities (n, classes), in the order of `fit.classes`."""
@@ -79,6 +83,7 @@ def predict_proba(fit: Fit, X: Any) -> Array:
 
 
 @aligned
+@own_precision
 @meshes.rowwise
 def transform(fit: Fit, X: Any) -> Any:
     """`X` as a fitted pipeline step changes it. A sparse result is CSR, or BCOO if traced."""

@@ -12,6 +12,7 @@ from jaxml import metrics
 from jaxml._core import features, frames, inputs, labels
 from jaxml._core.arrays import AnyArray, as_float, is_traced
 from jaxml._core.data import Data
+from jaxml._core.precision import reduced
 from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
 from jaxml.losses import Loss, squared
@@ -68,6 +69,9 @@ class Fit:
     """A fitted model: a frozen pytree of arrays."""
 
     readout: Readout
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced(self)
 
     def _scores(self, X: Any) -> Array:
         raise TypeError(f"A {type(self).__name__} makes no predictions. Use jaxml.transform.")

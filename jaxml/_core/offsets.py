@@ -36,8 +36,15 @@ def typical_offset(sample: AnyArray) -> AnyArray:
 
 
 def as_origin(offset: AnyArray) -> AnyArray:
-    """(2, p): a high and a low part in JAX's precision."""
+    """(2, p): a high and a low part in JAX's precision. Float32 holds the high part exactly, so the
+    sum keeps its digits even if a float64 fit is cast."""
     high = offset.astype(float_dtype())
+    if high.dtype == np.float64:
+        xp = namespace(high)
+        high = xp.where(abs(high) <= np.finfo(np.float32).max, high, 0)
+        high = (
+            high.astype(np.float32).astype(float) if xp is np else lax.reduce_precision(high, 8, 23)
+        )
     return namespace(offset).stack([high, (offset - high).astype(float_dtype())])
 
 

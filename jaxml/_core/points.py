@@ -3,12 +3,14 @@
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxml._core import features, inputs
-from jaxml._core.arrays import AnyArray
+from jaxml._core.arrays import AnyArray, readable
 from jaxml._core.design import Dense
 from jaxml._core.kernels import kernel
+from jaxml._core.precision import require_unharmed
 
 
 def as_points(
@@ -22,6 +24,7 @@ def as_points(
 def as_points_like(X: Any, frame: Dense) -> Array:
     """New points in the origin and gain of `frame`."""
     inputs.require_dense(X, "X")
+    require_unharmed((readable(frame.gain) != np.inf).all())  # If it is traced, NaN follows.
     design: Any = features.as_design_like(X, frame.origin, frame.names)
     return _with_gain(design, frame.gain)
 

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -15,6 +16,7 @@ from jaxml._core.design import Design
 from jaxml._core.kernels import kernel
 from jaxml._core.linalg import matmul
 from jaxml._core.points import as_points
+from jaxml._core.precision import own_precision, require_unharmed
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.sparse_input import as_stored
 from jaxml._core.status import Code, Outcome, Status
@@ -49,15 +51,22 @@ class PCAFit(Fit, Outcome):
     feature_names: tuple[str, ...] | None = static()
 
     def _transform(self, X: Any) -> Array:
+        require_unharmed(_is_resolved(readable(self.scale)))
         return _project(features.as_design_like(X, self.origin, self.feature_names), self)
 
 
 @kernel
 def _project(X: Design, fit: PCAFit) -> Array:
     scores = X.times(fit.components).T - matmul(fit.components, fit.centre)[None]
-    return divide(scores, fit.scale[None])
+    return jnp.where(_is_resolved(fit.scale), divide(scores, fit.scale[None]), jnp.nan)
 
 
+def _is_resolved(scale: AnyArray) -> AnyArray:
+    """A fit that was cast from float64 may whiten a direction that is now all rounding."""
+    return ~((scale > 0) & (scale < epsilon() * scale[0])).any()
+
+
+@own_precision
 def inverse_transform(fit: PCAFit, scores: Any) -> Array:
     """The points, in the columns of X, that have these scores."""
     scores = as_float(features.as_matrix(scores, None, len(fit.components)))

@@ -8,18 +8,19 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import blocks, features, inputs, loop
-from jaxml._core.arrays import as_float, divide, is_traced
+from jaxml._core.arrays import AnyArray, as_float, divide, is_traced, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
 from jaxml._core.kernels import kernel
 from jaxml._core.linalg import cholesky, einsum, inverse_root, matmul
 from jaxml._core.moments import Moments, fold_moments
+from jaxml._core.precision import own_precision, require_unharmed
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split
 from jaxml._core.status import Code, Outcome, Status, explain
 from jaxml._core.threads import serial_lapack
 from jaxml._model import Fit, Model
-from jaxml.optimize._optimality import root_noise
+from jaxml.optimize._optimality import epsilon, root_noise
 
 
 @frozen
@@ -106,11 +107,14 @@ def _as_fit(moments: Moments, frame: Dense, ridge: Array, valid: Array, noise: f
     return NormalFit(mean, covariance, status, frame.origin, centre, scale, root, frame.names)
 
 
+@own_precision
 def log_density(fit: NormalFit, X: Any) -> Array:
     """The log of the density at each row. It is NaN for a singular fit that is traced."""
     if not is_traced(fit.status) and not fit.converged:
         raise ValueError(f"There is no density: {explain(fit.status.code)}.")
     inputs.require_dense(X, "X")
+    if not is_traced(fit):
+        require_unharmed(_is_regular(*readable((fit.scale, fit.root))))
     design = features.as_design_like(X, fit.origin, fit.feature_names)
     with serial_lapack(len(fit.mean)):
         return jax.block_until_ready(_log_density(fit, design))
@@ -123,9 +127,16 @@ def _log_density(fit: NormalFit, X: Any) -> Array:
         z = matmul(z, jax.lax.linalg.triangular_solve(fit.root, jnp.eye(len(logs), dtype=z.dtype)))
         logs += jnp.log(jnp.abs(fit.root.diagonal()))
     values = -(jnp.sum(z**2, axis=1) + len(logs) * float(np.log(2 * np.pi))) / 2 - logs.sum()
-    return jnp.where(fit.converged, values, jnp.nan)
+    return jnp.where(fit.converged & _is_regular(fit.scale, fit.root), values, jnp.nan)
 
 
+def _is_regular(scale: AnyArray, root: AnyArray | None) -> AnyArray:
+    """Whether it is in this precision, as a fit that was cast from float64 may not be."""
+    regular = ((scale > 0) & (scale < np.inf)).all()
+    return regular if root is None else regular & (abs(root.diagonal()).min() > epsilon())
+
+
+@own_precision
 def sample(fit: NormalFit, n: int, *, key: Array) -> Array:
     """`n` random rows."""
     inputs.require_key(key)

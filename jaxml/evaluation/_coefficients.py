@@ -200,11 +200,8 @@ def _classical(
     tilt = np.ones(n)
     if fit.classes:
         totals = np.bincount(y, weights, len(fit.classes))
-        tilt = (
-            divide(totals.max(), totals)
-            if fit.settings.balanced
-            else np.asarray(fit.settings.class_weight, float)
-        )[y]
+        given = np.asarray(fit.settings.class_weight, float)
+        tilt = (divide(totals.max(), totals) if fit.settings.balanced else given / given.max())[y]
     used, members = weights > 0, _sampling.as_groups(groups, n)
     rows = Rows(
         X[used], y[used], weights[used], tilt[used], None if members is None else members[used]

@@ -18,6 +18,7 @@ from jaxml._core.status import Status
 from jaxml._model import Readout
 from jaxml.linear._factors import Factors
 from jaxml.linear._fit import LinearFit, Settings
+from jaxml.linear._narrowing import marked
 from jaxml.linear._solutions import Solutions
 
 
@@ -100,6 +101,7 @@ class LinearBatch:
         else:
             slopes = _chosen(found.slopes[fit], choice)
         coef = (slopes * gain[None]).T
+        settings = evolve(settings, class_weight=marked(settings.class_weight, data, slopes, coef))
         intercept = level - (origin[:, :, None] * coef[None]).sum(axis=(0, 1))
         if self.flat:
             coef, intercept, level = coef[:, 0], intercept[0], level[0]

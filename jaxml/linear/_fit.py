@@ -2,20 +2,24 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 from jax import Array
 
-from jaxml._core.arrays import AnyArray
+from jaxml._core.arrays import AnyArray, is_traced
 from jaxml._core.design import Design
 from jaxml._core.features import as_design_like
 from jaxml._core.kernels import kernel
+from jaxml._core.precision import require_unharmed
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.status import Outcome, Status
 from jaxml._model import Fit, Readout
+from jaxml.linear._narrowing import is_unharmed, loaded_narrow
 
 
 @frozen
 class Settings:
-    """The options of `Linear` that define a fit's objective, as arrays."""
+    """The options of `Linear` that define a fit's objective, as arrays. Only the ratios of
+    `class_weight` have a meaning."""
 
     strength: AnyArray
     l1_ratio: AnyArray
@@ -41,6 +45,7 @@ class LinearFit(Fit, Outcome):
             Predictions start from it, so that a large offset in X costs no precision.
         settings: The strength and the other options that it was fitted with.
         feature_names: The column names of X, if it had any.
+        narrowed: Whether it is a float64 fit of version 0.3.0 that was unpickled without x64.
     """
 
     coef: Array
@@ -53,11 +58,18 @@ class LinearFit(Fit, Outcome):
     settings: Settings
     readout: Readout = static()
     feature_names: tuple[str, ...] | None = static()
+    narrowed: bool = static(default=False)
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        """Only the pickles of 0.3.0 and before come this way."""
+        vars(self).update(fields, narrowed=loaded_narrow(fields))
 
     def _scores(self, X: Any) -> Array:
         if self.origin.ndim > 2:
             raise ValueError("This is a batch of fits. Use jax.vmap to predict with each.")
-        return _scores(as_design_like(X, self.origin, self.feature_names), self.coef, self.level)
+        scores = _scores(as_design_like(X, self.origin, self.feature_names), self.coef, self.level)
+        unharmed = require_unharmed(is_unharmed(self, scores))
+        return jnp.where(unharmed, scores, jnp.nan) if is_traced(unharmed) else scores
 
     def _rescaled(self, centre: AnyArray, scale: AnyArray) -> "LinearFit":
         """The same scores as a function of (X - origin - centre) / scale."""

@@ -199,7 +199,7 @@ def _vote(data: Data, distances: Array, rows: Array, ks: Array, *, model: KNN) -
     votes = jnp.where(data.valid & ~jnp.isnan(distances), votes, jnp.nan)
 
     def with_first(k: Array) -> Array:
-        own = jnp.where(jnp.arange(rows.shape[1])[None] < k, votes, 0)
+        own = jnp.where(jnp.arange(rows.shape[1], dtype=k.dtype)[None] < k, votes, 0)
         total = own.sum(axis=1, keepdims=True)
         if data.classes is None:
             return (jnp.expand_dims(own / total, range(2, y.ndim)) * y).sum(axis=1)
