@@ -16,6 +16,7 @@ from jaxml._core import features, frames, inputs
 from jaxml._core.indexes import aligned, require_aligned
 from jaxml._core.moments import centre
 from jaxml._core.names import Names
+from jaxml._core.placement import placed
 from jaxml._core.progress import shown, tracked
 from jaxml._core.pytree import evolve
 from jaxml._core.split import TRAIN_ONLY
@@ -71,6 +72,7 @@ class _Part:
 
 
 @aligned
+@placed
 def cross_validate(
     model: Linear,
     X: Any,

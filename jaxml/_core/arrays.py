@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxml._core.kernels import inlined
+
 AnyArray: TypeAlias = Any
 """A NumPy array, a JAX array or a tracer."""
 
@@ -19,6 +21,11 @@ _ALIGNMENT = 64
 
 def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def is_symbolic(size: Any) -> bool:
+    """Whether a dimension is left open, as `jax.export` may leave the rows. `len` refuses those."""
+    return not isinstance(size, int | np.integer)
 
 
 def namespace(*trees: Any) -> Any:
@@ -59,6 +66,7 @@ def divide(numerator: AnyArray, denominator: AnyArray, otherwise: float = 0.0) -
     return xp.where(empty, otherwise, numerator / xp.where(empty, 1, denominator))
 
 
+@inlined
 def gather(array: AnyArray, index: AnyArray) -> jax.Array:
     """`array[index]` for indices that are not negative, which compiles to less."""
     return jnp.take(array, index, axis=0, mode="clip")

@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxml._core import blocks
-from jaxml._core.arrays import gather
+from jaxml._core.arrays import gather, is_symbolic
+from jaxml._core.kernels import inlined
 from jaxml._core.linalg import einsum, matmul
 from jaxml._core.pytree import evolve, frozen, static
 
@@ -164,6 +165,7 @@ class Dense(Design):
         shift, gain = self.shift[None, columns], self.gain[None, columns]
         return (values.astype(shift.dtype) - shift) * gain
 
+    @inlined
     def rows(self, index: Array) -> Array:
         return self._widen(gather(self.values, index))
 
@@ -194,8 +196,8 @@ class Dense(Design):
 
     def times(self, W: Array, index: Array | None = None) -> Array:
         n, p = self.shape
-        if index is None and self.shift is None:
-            return einsum("kp,bp->kb", W, self.values)
+        if index is None and (self.shift is None or is_symbolic(n)):
+            return einsum("kp,bp->kb", W, self._widen(self.values))
         index = jnp.arange(n) if index is None else index
         size = blocks.even(len(index), max(_GATHERED_CELLS // p, 1))
         padded = jnp.pad(index, (0, -len(index) % size)).reshape(-1, size)

@@ -5,19 +5,22 @@ from the origin. So the boundary moves the origin among the points, and wherever
 still decide an answer, the differences are taken one by one.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxml._core import blocks, loop, threads
-from jaxml._core.arrays import AnyArray, gather, is_traced, readable
+from jaxml._core.arrays import AnyArray, gather, is_symbolic, is_traced, readable
 from jaxml._core.kernels import kernel
 from jaxml._core.linalg import einsum
 
 UNROLLED = 32  # Columns in one fused loop.
+_EXPORTED = 64  # Queries in a block, where their count is symbolic.
 _SPARE = 2  # Groups that are searched beyond the k that must be.
 
 
@@ -81,9 +84,19 @@ def nearest(
     queries: Array, X: Array, k: int, allowed: AnyArray | None = None
 ) -> tuple[AnyArray, AnyArray]:
     """The squared distances (queries, k) to the nearest `allowed` rows, ascending, and the rows."""
+    if is_symbolic(queries.shape[0]):
+        return _for_any_count(partial(nearest, X=X, k=k, allowed=allowed), queries)
     rows = (_by_tree if _suits_tree(queries, X, allowed) else _by_products)(queries, X, k, allowed)
     size = blocks.rows(len(queries), k * X.shape[1])
     return readable(_measure(queries, X, rows, size=size)), rows
+
+
+def _for_any_count(search: Callable[[Array], Any], queries: Array) -> Any:
+    """The search sizes its blocks by the count of queries, so give it a fixed count at a time."""
+    count = queries.shape[0]
+    places = jnp.arange((count + _EXPORTED - 1) // _EXPORTED * _EXPORTED).reshape(-1, _EXPORTED)
+    found = lax.map(lambda own: search(gather(queries, own)), places)
+    return jax.tree.map(lambda a: gather(a.reshape(-1, a.shape[2]), jnp.arange(count)), found)
 
 
 def _suits_tree(queries: Array, X: Array, allowed: AnyArray | None) -> bool:

@@ -63,12 +63,23 @@ def as_design(
     gain = gain_for(xp.frexp(deviations)[1].sum(axis=0), (deviations != 0).sum(axis=0))
 
     def bound(gain: AnyArray) -> AnyArray:
-        fixed = jax.lax.stop_gradient(values) if is_traced(values) else values
-        ends = (xp.asarray(end, offset.dtype) for end in (fixed.min(axis=0), fixed.max(axis=0)))
+        ends = (xp.asarray(end, offset.dtype) for end in _ends(values))
         largest = xp.maximum(*(abs(end - offset) for end in ends))
         return bounded(gain, largest.max(keepdims=True) if isotropic else largest)
 
     return _place(values, as_origin(offset), loop.when((gain > 1).any(), bound, gain), names)
+
+
+def _ends(values: AnyArray) -> tuple[AnyArray, AnyArray]:
+    if isinstance(values, jax.Array):
+        return _ends_on_device(values)
+    return values.min(axis=0), values.max(axis=0)
+
+
+@kernel
+def _ends_on_device(values: jax.Array) -> tuple[jax.Array, jax.Array]:
+    fixed = jax.lax.stop_gradient(values)
+    return fixed.min(axis=0), fixed.max(axis=0)
 
 
 def as_design_like(X: Any, origin: AnyArray, names: tuple[str, ...] | None) -> Design:

@@ -10,6 +10,7 @@ from jaxml._core.arrays import (
     AnyArray,
     as_float,
     float_dtype,
+    is_symbolic,
     is_traced,
     namespace,
     readable,
@@ -40,6 +41,8 @@ def about_origin(values: AnyArray, names: Any, like: Dense | None) -> tuple[Dens
 
 
 def _origin(values: AnyArray) -> AnyArray:
+    if is_symbolic(values.shape[0]):  # There are no rows to sample, and they are narrowed already.
+        return as_origin(np.zeros(values.shape[1]))
     xp, sample = namespace(values), values[spread_rows(len(values), None)]
     # A known value stands in for the gaps. The sample nearly always has one.
     source = sample if xp is np and not np.isnan(sample).all(axis=0).any() else values

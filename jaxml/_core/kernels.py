@@ -61,6 +61,18 @@ def kernel(function: Function, *, hot: bool = False) -> Function:
     return _stored(function, options)
 
 
+def inlined(function: Function) -> Function:
+    """A `kernel` when eager, and otherwise a plain call. For a few operations that eager code needs
+    too: each would be a program of JAX's, which is never dropped."""
+    stored = kernel(function)
+
+    @functools.wraps(function)
+    def run(*arguments: Any, **named: Any) -> Any:
+        return (stored if is_eager() else function)(*arguments, **named)
+
+    return cast(Function, run)
+
+
 def _stored(function: Function, options: Callable[[tuple[Any, ...]], dict[str, Any]]) -> Function:
     """`options(arguments)` are those of `jax.jit`, asked once for each program."""
     static_names = frozenset(inspect.getfullargspec(function).kwonlyargs)

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxml._core import frames, inputs
+from jaxml._core.arrays import gather
 from jaxml._core.sparse_input import as_scipy
 
 
@@ -36,6 +38,8 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
         return [X[row] for row in rows]
     if inputs.is_sparse(X):
         return as_scipy(X)[rows]
+    if isinstance(X, jax.Array):
+        return gather(X, rows)
     if hasattr(X, "iloc"):
         return X.iloc[rows]
     table = frames.wrap(X, series=True)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import blocks, loop
-from jaxml._core.arrays import AnyArray, as_float, gather, is_traced, namespace
+from jaxml._core.arrays import AnyArray, as_float, gather, is_traced, namespace, readable
 from jaxml._core.design import Block, Dense, Design, State
 from jaxml._core.linalg import einsum, matmul
 from jaxml._core.pytree import evolve, frozen
@@ -199,7 +199,9 @@ class Joined(Operator):
     def beside(self, array: AnyArray, axis: int) -> zip:
         """Each part with its own piece of an array that has an axis of columns."""
         ends = np.cumsum([part.shape[1] for part in self.parts])
-        return zip(self.parts, namespace(array).split(array, ends[:-1], axis), strict=True)
+        return zip(
+            self.parts, namespace(array).split(readable(array), ends[:-1], axis), strict=True
+        )
 
     def forward(self, W: Array) -> Array:
         products = [

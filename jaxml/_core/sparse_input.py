@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxml._core import inputs, segments
 from jaxml._core.arrays import AnyArray, as_float, float_dtype, is_traced, readable
+from jaxml._core.kernels import inlined
 from jaxml._core.offsets import as_origin, bounded, gain_for, spread_rows, typical_offset
 from jaxml._core.segments import Segments
 from jaxml._core.sparse import Joined, Operator, Sparse, plain_frame
@@ -122,6 +123,7 @@ def _check_shape(X: Any, columns: int | None) -> None:
         )
 
 
+@inlined
 def _entries(X: Any) -> tuple[AnyArray, AnyArray, AnyArray]:
     """The values, rows and columns of a JAX matrix, with its padding made into zeros."""
     X = X.to_bcoo() if hasattr(X, "to_bcoo") else X

@@ -6,6 +6,7 @@ from jax import Array
 
 from jaxml._core import blocks
 from jaxml._core.arrays import AnyArray, gather, namespace
+from jaxml._core.kernels import inlined
 from jaxml._core.pytree import frozen, static
 
 TRAIN_ONLY = -1
@@ -65,8 +66,13 @@ class Split:
 
     def rows(self, start: Array, end: Array, length: int) -> tuple[Array, Array]:
         """order[start:end], cut to `length` or padded with its last, and which are not padding."""
-        places = start + jnp.arange(length, dtype=jnp.int32)
-        return gather(self.order, jnp.minimum(places, end - 1)), places < end
+        return _between(self.order, start, end, length=length)
+
+
+@inlined
+def _between(order: Array, start: Array, end: Array, *, length: int) -> tuple[Array, Array]:
+    places = start + jnp.arange(length, dtype=jnp.int32)
+    return gather(order, jnp.minimum(places, end - 1)), places < end
 
 
 def gathered(weights: AnyArray) -> tuple[AnyArray, AnyArray]:

@@ -1,6 +1,7 @@
 """How a solver ended."""
 
 import enum
+import operator
 import os
 import sys
 import warnings
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml._core.arrays import AnyArray, is_traced
+from jaxml._core.arrays import AnyArray, is_traced, readable
 from jaxml._core.pytree import frozen
 
 
@@ -63,7 +64,10 @@ class Status:
     def __eq__(self, other: object) -> Any:
         if isinstance(other, str):
             other = Status(Code[other.upper()].value)
-        return self.code == other.code if isinstance(other, Status) else NotImplemented
+        if not isinstance(other, Status):
+            return NotImplemented
+        # On the host, what is concrete stays so under the user's jit.
+        return operator.eq(*readable((self.code, other.code)))
 
     def __ne__(self, other: object) -> Any:
         return (self == other) ^ True

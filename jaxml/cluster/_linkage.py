@@ -16,6 +16,7 @@ from jaxml._core.arrays import (
 )
 from jaxml._core.indexes import aligned
 from jaxml._core.offsets import gain_for
+from jaxml._core.placement import placed
 from jaxml._core.points import as_points, coordinates
 from jaxml._core.rows import count_rows
 from jaxml.cluster import _chain
@@ -26,6 +27,7 @@ _MOST_FOR_WARD = 200_000
 
 
 @aligned
+@placed
 def linkage(
     X: Any, method: str = "ward", *, precomputed: bool | None = None, sample_weight: Any = None
 ) -> AnyArray:

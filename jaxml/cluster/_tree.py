@@ -7,8 +7,10 @@ from jax import Array
 
 from jaxml._core import inputs
 from jaxml._core.arrays import inverse_order, is_traced, namespace, on_device
+from jaxml._core.placement import placed
 
 
+@placed
 def cut(tree: Any, k: Any = None, *, height: Any = None) -> Array:
     """Each row's cluster, for exactly `k` clusters or with every merge up to `height`.
 

@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxml._core import blocks, frames, inputs, labels
 from jaxml._core.indexes import aligned, require_aligned
+from jaxml._core.placement import placed
 from jaxml._core.progress import shown, tracked
 from jaxml._core.pytree import frozen, static
 from jaxml._core.rows import count_rows, stack_rows, take_rows
@@ -70,6 +71,7 @@ class _Round:
 
 
 @aligned
+@placed
 def bias_variance(
     model: Model,
     X: Any,
@@ -206,7 +208,7 @@ def _stacked(
 
 def _read(readout: Readout, scores: Array, offset: Any) -> np.ndarray:
     """Values or probabilities (fits, candidates, points, outputs), in float64."""
-    flat = scores.reshape(-1, *scores.shape[3:])
+    flat = np.asarray(scores).reshape(-1, *scores.shape[3:])
     if readout.classes is None:
         values = np.asarray(readout.values(flat), float) + offset
     elif readout.loss.inverse_link is None:

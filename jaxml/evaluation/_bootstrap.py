@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxml._core import frames, inputs, labels, loop
 from jaxml._core.indexes import aligned
+from jaxml._core.placement import placed
 from jaxml._core.progress import shown, tracked
 from jaxml._core.pytree import frozen, static
 from jaxml._core.status import warn
@@ -80,6 +81,7 @@ class Bootstrap(Tabular):
 
 
 @aligned
+@placed
 def bootstrap(
     model: Any,
     X: Any,

@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxml._core import inputs
 from jaxml._core.indexes import aligned
+from jaxml._core.placement import placed
 from jaxml._core.progress import shown
 from jaxml._core.pytree import frozen, static
 from jaxml._core.table import Tabular
@@ -42,6 +43,7 @@ class LearningCurve(Tabular):
 
 
 @aligned
+@placed
 def learning_curve(
     model: Model,
     X: Any,

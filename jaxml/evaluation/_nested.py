@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array
 
 from jaxml._core.indexes import aligned
+from jaxml._core.placement import placed
 from jaxml._core.progress import shown
 from jaxml._core.pytree import frozen, static
 from jaxml._core.table import Tabular, cell
@@ -50,6 +51,7 @@ class Nested(Tabular):
 
 
 @aligned
+@placed
 def nested_cross_validate(
     model: Model,
     X: Any,

@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxml._core import blocks, inputs
 from jaxml._core.indexes import aligned
+from jaxml._core.placement import placed
 from jaxml._core.progress import collect, shown
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.rows import take_rows
@@ -47,6 +48,7 @@ class PermutationTest(Tabular):
 
 
 @aligned
+@placed
 def permutation_test(
     model: Model,
     X: Any,

@@ -11,6 +11,7 @@ import numpy as np
 from jaxml._core import blocks, inputs, labels
 from jaxml._core.arrays import AnyArray, as_float, inverse_order, is_traced, namespace, readable
 from jaxml._core.indexes import aligned
+from jaxml._core.kernels import inlined
 from jaxml._core.split import TRAIN_ONLY, UNUSED
 from jaxml.folds._folds import Folds, from_rounds
 
@@ -31,7 +32,12 @@ def _ranks(size: int, key: Any) -> AnyArray:
     if key is None:
         return np.arange(size)
     inputs.require_key(key)
-    return readable(jax.random.bits(key, (size,), np.uint32))
+    return readable(_bits(key, size=size))
+
+
+@inlined
+def _bits(key: jax.Array, *, size: int) -> jax.Array:
+    return jax.random.bits(key, (size,), np.uint32)
 
 
 def _weighed(sample_weight: Any, n: int) -> AnyArray:

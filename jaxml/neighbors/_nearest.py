@@ -9,6 +9,7 @@ from jax import Array
 from jaxml._core import distances, inputs
 from jaxml._core.arrays import AnyArray, divide, is_traced, on_device
 from jaxml._core.kernels import kernel
+from jaxml._core.placement import placed
 from jaxml._core.points import as_points, as_points_like, coordinates, root
 
 
@@ -42,6 +43,7 @@ def _in_units(squares: Array, gain: Array, *, metric: str) -> Array:
     return squares / 2 if metric == "cosine" else root(squares) / gain[0]
 
 
+@placed
 def nearest(queries: Any, X: Any, k: int, *, metric: str = "euclidean") -> tuple[Array, Array]:
     """The distances (queries, k) to the `k` nearest rows of X, ascending, and those rows' numbers.
 

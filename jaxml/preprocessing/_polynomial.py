@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import blocks, features, frames, inputs
-from jaxml._core.arrays import AnyArray, namespace
+from jaxml._core.arrays import AnyArray, is_symbolic, namespace
 from jaxml._core.data import Data
 from jaxml._core.pytree import frozen, static
 from jaxml._model import Fit, Step
@@ -37,9 +37,10 @@ class PolynomialFit(Fit):
         values = inputs.as_wide(features.as_matrix(X, self.feature_names, self.columns), "X")
         inputs.require_finite(values, "X", self.feature_names)
         count = _count(self.columns, self.degree, self.interaction_only)
-        if count > _MOST_COLUMNS or count * len(values) > _MOST_CELLS:
+        n = 1 if is_symbolic(values.shape[0]) else len(values)
+        if count > _MOST_COLUMNS or count * n > _MOST_CELLS:
             raise ValueError(
-                f"Degree {self.degree} gives {len(values):,} rows of {count:,} columns. The limits "
+                f"Degree {self.degree} gives {n:,} rows of {count:,} columns. The limits "
                 f"are {_MOST_COLUMNS:,} columns and {_MOST_CELLS:,} values. Use a lower degree."
             )
         xp, steps = namespace(values), _steps(self.terms, self.columns)
