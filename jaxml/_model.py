@@ -11,7 +11,9 @@ from jax import Array
 from jaxml import metrics
 from jaxml._core import features, frames, inputs, labels
 from jaxml._core.arrays import AnyArray, as_float, is_traced
+from jaxml._core.closures import is_built_in
 from jaxml._core.data import Data
+from jaxml._core.kernels import inlined
 from jaxml._core.precision import reduced
 from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
@@ -37,12 +39,13 @@ class Readout:
         return dataclasses.replace(self, loss=self.loss.stored())
 
     def codes(self, scores: Array) -> Array:
-        best = scores > 0 if scores.ndim == 1 else scores.argmax(axis=1)
-        return best.astype(jnp.int32)
+        return _codes(scores)
 
     def values(self, scores: Array) -> Array:
         link = self.loss.inverse_link
-        return scores if link is None else link(scores)
+        if link is None:
+            return scores
+        return _linked(scores, link=link) if is_built_in(link) else link(scores)
 
     def probabilities(self, scores: Array) -> Array:
         if self.classes is None or self.loss.inverse_link is None:
@@ -50,12 +53,9 @@ class Readout:
                 f"The loss {self.loss} gives no class probabilities. Use decision_function, or "
                 "the logistic loss."
             )
-        if scores.ndim == 2:
-            return self.values(scores)
-        second = self.values(scores)
-        # Where the link is symmetric, a tiny first probability keeps its digits.
-        first = self.values(-scores) if self.loss.link is not None else 1 - second
-        return jnp.stack([first, second], axis=1)
+        link, symmetric = self.loss.inverse_link, self.loss.link is not None
+        read = _compiled_probabilities if is_built_in(link) else _probabilities
+        return read(scores, link=link, symmetric=symmetric)
 
     def default_metric(self) -> Any:
         if self.loss.metric is not None:
@@ -63,6 +63,27 @@ class Readout:
         if self.classes is None:
             return metrics.mean_squared_error if self.loss.function is squared.function else "loss"
         return metrics.accuracy if self.loss.inverse_link is None else metrics.log_loss
+
+
+@inlined
+def _codes(scores: Array) -> Array:
+    return (scores > 0 if scores.ndim == 1 else scores.argmax(axis=1)).astype(jnp.int32)
+
+
+@inlined
+def _linked(scores: Array, *, link: Callable[[Array], Array]) -> Array:
+    return link(scores)
+
+
+def _probabilities(scores: Array, *, link: Callable[[Array], Array], symmetric: bool) -> Array:
+    if scores.ndim == 2:
+        return link(scores)
+    second = link(scores)
+    # Where the link is symmetric, a tiny first probability keeps its digits.
+    return jnp.stack([link(-scores) if symmetric else 1 - second, second], axis=1)
+
+
+_compiled_probabilities = inlined(_probabilities)  # A link of the user's may change its meaning.
 
 
 class Fit:
@@ -83,9 +104,7 @@ class Fit:
         predicted = labels.decode(self.readout.codes(scores), self.classes)
         if is_traced(predicted) and predicted.dtype != bool:
             void = jnp.nan if predicted.dtype.kind == "f" else jnp.iinfo(predicted.dtype).min
-            return jnp.where(
-                jnp.isnan(scores).reshape(len(scores), -1).any(axis=1), void, predicted
-            )
+            return jnp.where(jnp.isnan(scores).any(tuple(range(1, scores.ndim))), void, predicted)
         return predicted
 
     def _transform(self, X: Any) -> Any:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxml._core import inputs, meshes
-from jaxml._core.arrays import AnyArray, is_traced
+from jaxml._core.arrays import AnyArray, gather, is_traced
 from jaxml._core.missing import where_missing
 
 Classes = tuple[Any, ...]
@@ -165,7 +165,7 @@ def decode(codes: AnyArray, classes: Classes) -> AnyArray:
     if known.dtype.kind in "biuf":
         narrowed = known.astype(jax.dtypes.canonicalize_dtype(known.dtype))
         if np.array_equal(narrowed, known):
-            return jnp.asarray(narrowed)[codes]
+            return gather(narrowed, codes)
     if is_traced(codes):
         raise TypeError(
             f"JAX cannot hold the labels {classes}. Under a transformation, use "

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 from jax import lax
 
-from jaxml._core.arrays import AnyArray, float_dtype, is_traced, namespace
+from jaxml._core.arrays import AnyArray, float_dtype, gather, is_traced, namespace
 
 _SAMPLE_ROWS = 64
 _HEADROOM = 40  # A gain takes no value past this power of two, so that squares can be added up.
@@ -18,7 +18,8 @@ def spread_rows(n: int, weights: AnyArray | None) -> np.ndarray:
 
 def sample_rows(values: AnyArray, weights: AnyArray | None) -> AnyArray:
     """Those rows, in float64 unless they are traced."""
-    sample = values[spread_rows(len(values), weights)]
+    rows = spread_rows(len(values), weights)
+    sample = gather(values, rows) if isinstance(values, jax.Array) else values[rows]
     if is_traced(sample):
         return lax.stop_gradient(sample).astype(float_dtype())
     sample = np.asarray(sample, np.float64)

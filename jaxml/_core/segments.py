@@ -15,7 +15,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from jaxml._core import blocks, loop
-from jaxml._core.arrays import AnyArray, aligned_empty, float_dtype, gather, on_device
+from jaxml._core.arrays import AnyArray, aligned_empty, float_dtype, gather, is_symbolic, on_device
 from jaxml._core.kernels import compiled
 from jaxml._core.pytree import evolve, frozen
 
@@ -85,8 +85,10 @@ def _cut(values: np.ndarray, indices: np.ndarray, pointers: np.ndarray, coarse: 
 
 def from_entries(values: Array, major: Array, minor: Array, size: int) -> Segments:
     """From traced entries in any order. Repeated ones are added up."""
-    width = max(w for w in _WIDTHS if w == 2 or w * size <= len(values))
-    total = len(values) // width + min(size, len(values)) + 1
+    count, width = values.shape[0], _WIDTHS[0]
+    if not (is_symbolic(count) or is_symbolic(size)):
+        width = max(w for w in _WIDTHS if w == width or w * size <= count)
+    total = count // width + jax.core.min_dim(size, count) + 1
     order = jnp.lexsort((minor, major))
     values, major, minor = values[order], major[order], minor[order]
     new = (major != jnp.roll(major, 1)) | (minor != jnp.roll(minor, 1))
@@ -114,7 +116,8 @@ def _compute(W: Array, *arrays: Array) -> Array:
     # XLA from working W out afresh inside every gather, which a barrier alone does not.
     W = lax.optimization_barrier(jnp.pad(W, [(0, 1), (0, -k % 8 if k > 2 else 0)]))
     count, width = matrix.values.shape
-    size = blocks.even(count, (_CELLS if blocks.on_cpu() else 32 * _CELLS) // W.shape[1])
+    most = (_CELLS if blocks.on_cpu() else 32 * _CELLS) // W.shape[1]
+    size = count if is_symbolic(count) else blocks.even(count, most)
 
     def add(number: Any, totals: Array) -> Array:
         start = jnp.minimum(number * size, count - size)

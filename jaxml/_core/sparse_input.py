@@ -75,7 +75,8 @@ def from_dense(values: AnyArray) -> Any:
     from jax.experimental.sparse import BCOO
 
     if is_traced(values):
-        return BCOO.fromdense(values, nse=values.size)
+        places = jnp.stack(jnp.divmod(jnp.arange(values.size, dtype=jnp.int32), values.shape[1]), 1)
+        return BCOO((values.ravel(), places), shape=values.shape)
     return scipy.sparse.csr_array(np.asarray(values, float))
 
 

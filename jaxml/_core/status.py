@@ -1,7 +1,6 @@
 """How a solver ended."""
 
 import enum
-import operator
 import os
 import sys
 import warnings
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml._core.arrays import AnyArray, is_traced, readable
+from jaxml._core.arrays import AnyArray, is_traced
 from jaxml._core.pytree import frozen
 
 
@@ -64,10 +63,7 @@ class Status:
     def __eq__(self, other: object) -> Any:
         if isinstance(other, str):
             other = Status(Code[other.upper()].value)
-        if not isinstance(other, Status):
-            return NotImplemented
-        # On the host, what is concrete stays so under the user's jit.
-        return operator.eq(*readable((self.code, other.code)))
+        return self.code == other.code if isinstance(other, Status) else NotImplemented
 
     def __ne__(self, other: object) -> Any:
         return (self == other) ^ True

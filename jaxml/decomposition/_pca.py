@@ -15,6 +15,7 @@ from jaxml._core.data import Data
 from jaxml._core.design import Design
 from jaxml._core.kernels import kernel
 from jaxml._core.linalg import matmul
+from jaxml._core.placement import placed
 from jaxml._core.points import as_points
 from jaxml._core.precision import own_precision, require_unharmed
 from jaxml._core.pytree import evolve, frozen, static
@@ -66,11 +67,17 @@ def _is_resolved(scale: AnyArray) -> AnyArray:
     return ~((scale > 0) & (scale < epsilon() * scale[0])).any()
 
 
+@placed
 @own_precision
 def inverse_transform(fit: PCAFit, scores: Any) -> Array:
     """The points, in the columns of X, that have these scores."""
     scores = as_float(features.as_matrix(scores, None, len(fit.components)))
     inputs.require_finite(scores, "scores")
+    return _restore(scores, fit)
+
+
+@kernel
+def _restore(scores: Array, fit: PCAFit) -> Array:
     return matmul(scores * fit.scale[None], fit.components) + fit.mean[None]
 
 

@@ -14,6 +14,7 @@ from jaxml._core.design import Dense
 from jaxml._core.kernels import kernel
 from jaxml._core.linalg import cholesky, einsum, inverse_root, matmul
 from jaxml._core.moments import Moments, fold_moments
+from jaxml._core.placement import placed
 from jaxml._core.precision import own_precision, require_unharmed
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split
@@ -107,10 +108,11 @@ def _as_fit(moments: Moments, frame: Dense, ridge: Array, valid: Array, noise: f
     return NormalFit(mean, covariance, status, frame.origin, centre, scale, root, frame.names)
 
 
+@placed
 @own_precision
 def log_density(fit: NormalFit, X: Any) -> Array:
     """The log of the density at each row. It is NaN for a singular fit that is traced."""
-    if not is_traced(fit.status) and not fit.converged:
+    if not is_traced(fit.status) and readable(fit.status.code).any():
         raise ValueError(f"There is no density: {explain(fit.status.code)}.")
     inputs.require_dense(X, "X")
     if not is_traced(fit):
@@ -136,9 +138,15 @@ def _is_regular(scale: AnyArray, root: AnyArray | None) -> AnyArray:
     return regular if root is None else regular & (abs(root.diagonal()).min() > epsilon())
 
 
+@placed
 @own_precision
 def sample(fit: NormalFit, n: int, *, key: Array) -> Array:
     """`n` random rows."""
     inputs.require_key(key)
-    z = jax.random.normal(key, (inputs.as_count(n, "n"), len(fit.mean)), fit.mean.dtype)
+    return _sample(fit, key, n=inputs.as_count(n, "n"))
+
+
+@kernel
+def _sample(fit: NormalFit, key: Array, *, n: int) -> Array:
+    z = jax.random.normal(key, (n, len(fit.mean)), fit.mean.dtype)
     return fit.mean[None] + (z if fit.root is None else matmul(z, fit.root)) * fit.scale[None]

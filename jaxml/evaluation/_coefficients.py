@@ -6,9 +6,10 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import features, inputs, labels
-from jaxml._core.arrays import divide
+from jaxml._core.arrays import divide, readable
 from jaxml._core.indexes import aligned
 from jaxml._core.names import titles
+from jaxml._core.placement import placed
 from jaxml._core.pytree import frozen, static
 from jaxml._core.sparse_input import as_result, as_scipy
 from jaxml._core.status import explain
@@ -69,6 +70,7 @@ def term_names(fit: Any, skip: int = 0) -> tuple[str, ...]:
 
 
 @aligned
+@placed
 def coefficient_table(
     fit: Any,
     X: Any,
@@ -117,7 +119,7 @@ def coefficient_table(
     scale = np.r_[np.nan, _deviations(X, shares / shares.sum())][:, None]
     estimate, freedom = _stacked(fit), np.inf
     errors = ratio = p_value = spread = stability = None
-    if np.any(fit.settings.strength) and np.any(fit.settings.penalty_factor):
+    if all(a.any() for a in readable((fit.settings.strength, fit.settings.penalty_factor))):
         options = {"sample_weight": sample_weight, "groups": groups, "key": key, "metric": "loss"}
         folds = applied(folds, given)
         cv = cross_validate(_model_of(fit), X, y, folds=folds, fold_fits=True, **options)
@@ -145,9 +147,8 @@ def coefficient_table(
 
 
 def _stacked(fit: Any) -> np.ndarray:
-    return np.vstack(
-        [np.reshape(fit.intercept, (1, -1)), np.reshape(fit.coef, (len(fit.coef), -1))]
-    ).astype(float)
+    intercept, coef = readable((fit.intercept, fit.coef))
+    return np.vstack([intercept.reshape(1, -1), coef.reshape(len(coef), -1)]).astype(float)
 
 
 def _deviations(X: Any, shares: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from jax import Array
 from jaxml._core import labels
 from jaxml._core.arrays import on_device
 from jaxml._core.indexes import aligned
+from jaxml._core.placement import placed
 from jaxml._core.progress import collect, shown
 from jaxml._core.pytree import frozen, static
 from jaxml._core.table import Tabular
@@ -57,6 +58,7 @@ class Comparison(Tabular):
 
 
 @aligned
+@placed
 def compare(
     models: Mapping[str, Model] | Sequence[Model],
     X: Any,

@@ -10,6 +10,7 @@ from jaxml._core import inputs, labels
 from jaxml._core.arrays import as_float, on_device
 from jaxml._core.data import supervised_data
 from jaxml._core.indexes import aligned
+from jaxml._core.placement import placed
 from jaxml._core.pytree import evolve, frozen
 from jaxml._core.rows import count_rows, take_rows
 from jaxml._core.status import warn
@@ -82,6 +83,7 @@ class Holdout(Tabular):
 
 
 @aligned
+@placed
 def holdout(
     X: Any,
     y: Any,

@@ -38,11 +38,8 @@ class KNNFit(Fit, Outcome):
     readout: Readout = static()
 
     def _scores(self, X: Any) -> Array:
-        queries = as_points_like(X, self.data.X)
-        scores = _vote(
-            self.data, *_find(self.model, self.data, queries), self.k[None], model=self.model
-        )[0]
-        return scores if self.data.classes else scores + self.data.y_offset[None]
+        found = _find(self.model, self.data, as_points_like(X, self.data.X))
+        return _vote_once(self.data, *found, self.k, model=self.model)
 
 
 @frozen
@@ -188,6 +185,12 @@ def _without_self(distances: Array, rows: Array) -> tuple[Array, Array]:
     return jnp.where(past, distances[:, 1:], distances[:, :-1]), jnp.where(
         past, rows[:, 1:], rows[:, :-1]
     )
+
+
+@kernel
+def _vote_once(data: Data, distances: Array, rows: Array, k: Array, *, model: KNN) -> Array:
+    scores = _vote(data, distances, rows, k[None], model=model)[0]
+    return scores if data.classes else scores + data.y_offset[None]
 
 
 @kernel

@@ -12,6 +12,7 @@ from jaxml._core.arrays import AnyArray
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
 from jaxml._core.gaps import as_gappy
+from jaxml._core.kernels import inlined
 from jaxml._core.pytree import evolve, frozen
 from jaxml._core.sparse import Joined
 from jaxml._model import Fit, Step
@@ -46,8 +47,12 @@ class JoinFit(Fit):
         joined = Joined.of([p if inputs.is_sparse(p) else as_gappy(p)[0] for p in parts])
         if any(part.sparse for part in joined.parts):
             return joined
-        values = jnp.hstack([part.columns() for part in joined.parts])
-        return Dense(values, None, joined.gain, joined.origin)
+        return Dense(_side_by_side(joined.parts), None, joined.gain, joined.origin)
+
+
+@inlined
+def _side_by_side(parts: Any) -> Array:
+    return jnp.hstack([part.columns() for part in parts])
 
 
 @frozen
