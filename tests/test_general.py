@@ -105,7 +105,7 @@ def test_a_mixed_grid_equals_separate_fits(batch_size):
         assert_allclose(cv.scores[0, index], expected, rtol=1e-4)
 
 
-def test_one_trace_for_each_static_value():
+def test_a_study_traces_once_for_each_static_value():
     widths = []
 
     def init(key, X, hyper):
@@ -115,8 +115,9 @@ def test_one_trace_for_each_static_value():
     model = Trained(init, affine, losses.squared, lambda hyper: optax.sgd(hyper["rate"]), 5)
     X, y, _ = scaled()
     for rates in ([0.1, 0.2, 0.3], [0.05, 0.01, 0.02]):
+        widths.clear()
         cv = cross_validate(model, X, y, grid={"width": [1, 2], "rate": rates})
-    assert widths == [(1, 96), (2, 96), (cv.best_params["width"], 120)]
+        assert widths == [(1, 96), (2, 96), (cv.best_params["width"], 120)]
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, jax.jit], ids=["eager", "jit"])

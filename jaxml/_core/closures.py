@@ -6,6 +6,7 @@ argument. Each call traces it, and hands the kernels a `Closure`.
 """
 
 import dataclasses
+import functools
 import types
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -16,10 +17,11 @@ import numpy as np
 from jax import lax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxpr_as_fun
 
-from jaxml._core import fingerprints
+from jaxml._core import fingerprints, manual
 from jaxml._core.arrays import aligned_empty
 from jaxml._core.kernels import compiled
-from jaxml._core.pytree import frozen, static
+from jaxml._core.placement import placed
+from jaxml._core.pytree import evolve, frozen, static
 
 T = TypeVar("T")
 
@@ -64,6 +66,13 @@ class Closure:
     @classmethod
     def of(cls, function: Callable[..., Any], *arguments: Any) -> "Closure":
         """`arguments` are pytrees of arrays, or of `jax.ShapeDtypeStruct`."""
+        closure = cls._of(function, arguments)
+        if manual.inside() and (axes := manual.varying(closure.arrays)):
+            return cls._of(manual.typed(function, axes), arguments)
+        return closure
+
+    @classmethod
+    def _of(cls, function: Callable[..., Any], arguments: tuple[Any, ...]) -> "Closure":
         leaves, structure = jax.tree.flatten(arguments)
         results = []
 
@@ -80,7 +89,27 @@ class Closure:
 
     def __call__(self, *arguments: Any) -> Any:
         flat = evaluate(self.arrays, self.numbers, jax.tree.leaves(arguments), code=self.code)
-        return self.results.unflatten(flat)
+        return flat if self.results is None else self.results.unflatten(flat)
+
+    def flat(self) -> "Closure":
+        """One that gives the result's leaves, as its structure may hold the user's functions."""
+        return evolve(self, results=None)
+
+    def given_to(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """`function(self, *arguments)` as a public call, which follows this one's arrays too."""
+        if manual.inside() and manual.varying(self.arrays):  # They must keep their types.
+            return manual.call(functools.partial(function, self), arguments, {}, self.arrays)
+        return _placed(function, *arguments, closure=self)
+
+
+@placed
+def _placed(function: Callable[..., Any], *arguments: Any, closure: Closure) -> Any:
+    return function(closure, *arguments)
+
+
+def shapes_of(tree: Any) -> Any:
+    """Arguments for `Closure.of` that tell nothing of where the arrays lie."""
+    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), tree)
 
 
 @compiled

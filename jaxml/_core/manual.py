@@ -24,9 +24,24 @@ def inside() -> bool:
     return bool(jax.sharding.get_abstract_mesh().manual_axes)
 
 
-def call(function: Callable[..., Any], arguments: Any, options: Any) -> Any:
-    """Its result varies over every axis that one of the arguments does."""
-    axes = frozenset().union(*map(_varying, arrays_in((arguments, options))))
+def varying(tree: Any) -> Axes:
+    """The axes over which any of the arrays varies."""
+    return frozenset().union(*map(_varying, arrays_in(tree)))
+
+
+def typed(function: Callable[..., Any], axes: Axes) -> Callable[..., Any]:
+    """For the code between to call a function that closes over values with their types still on."""
+
+    def run(*arguments: Any) -> Any:
+        result = function(*jax.tree.map(lambda leaf: _reveal(leaf, axes), arguments))
+        return jax.tree.map(lambda leaf: _hide(leaf, axes), result)
+
+    return run
+
+
+def call(function: Callable[..., Any], arguments: Any, options: Any, closed: Any = ()) -> Any:
+    """Its result varies over every axis that the arguments or the `closed`-over values do."""
+    axes = varying((arguments, options, closed))
     if not axes:
         return function(*arguments, **options)
 

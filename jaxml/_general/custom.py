@@ -35,7 +35,7 @@ class Custom(Supervised):
 
     fit: Callable[..., Any] = static()
     predict: Callable[..., Any] = static()
-    loss: Any = static(default=losses.squared)
+    loss: Any = losses.squared
     _: dataclasses.KW_ONLY
     hyper: Any = None
     classes: Any = static(default=None)

@@ -33,7 +33,7 @@ class Hyper:
 
     def updated(self, changes: Mapping[str, Any]) -> "Hyper":
         values = self.continuous | dict(self.discrete) | dict(changes)
-        continuous = {name: as_float(v) for name, v in values.items() if is_continuous(v)}
+        continuous = {name: as_float(v).copy() for name, v in values.items() if is_continuous(v)}
         rest = {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
         return Hyper(
             continuous, tuple(sorted((k, v) for k, v in rest.items() if k not in continuous))

@@ -1,50 +1,66 @@
 """The general route: fit any model once for each fold and candidate."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, cast
 
 import jax
 from jax import Array
 
-from jaxml._core import blocks, inputs, loop, meshes, progress, threads
+from jaxml._core import blocks, inputs, loop, memo, meshes, progress, threads
 from jaxml._core.arrays import AnyArray, gather, is_traced, on_device, readable
+from jaxml._core.closures import Aside, Closure, evaluate, shapes_of
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
 from jaxml._core.kernels import compiled
-from jaxml._core.pytree import evolve, frozen
+from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split, gathered
 from jaxml._model import Fit, Grid, Model, candidate_count
+from jaxml.losses import Loss
 
 
 @frozen
 class Stacked:
-    """Fits whose every leaf leads with (folds, candidates)."""
+    """Fits whose every leaf leads with (folds, candidates). Their tree structure holds the user's
+    functions, so it is kept aside, and a kernel scores with the closure that `for_rows` adds."""
 
-    fits: Any
+    leaves: list[Any]
+    status: AnyArray
+    structure: Aside[Any] = static()
+    shapes: Aside[Any] = static()  # of one fit's leaves, and of X
+    apply: Closure | None = None
 
-    @property
-    def status(self) -> AnyArray:
-        return self.fits.status.code
+    def for_rows(self, count: int) -> "Stacked":
+        def apply(leaves: list[Any], X: Any) -> Array:
+            return self.structure.value.unflatten(leaves)._apply(X)
+
+        leaves, X = self.shapes.value
+        X = jax.tree.map(lambda leaf: leaf.update(shape=(count, *leaf.shape[1:])), X)
+        return evolve(self, apply=Closure.of(apply, leaves, X))
 
     def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
         X = inputs.in_units(data.X) if isinstance(data.X, Dense) else data.X
-        X = jax.tree.map(lambda leaf: gather(leaf, rows), X)
+        X, apply = jax.tree.map(lambda leaf: gather(leaf, rows), X), cast(Closure, self.apply)
 
         def scores(choices: Array) -> Array:
             if choices.shape[1] > 1:
                 raise ValueError(
                     "per_target needs a linear model: this one fits all targets as one."
                 )
-            return jax.vmap(lambda own: own._apply(X))(loop.take(self.fits, (fit, choices[:, 0])))
+            return jax.vmap(lambda own: apply(own, X))(loop.take(self.leaves, (fit, choices[:, 0])))
 
         return scores
 
     def extract(self, data: Data, fit: int, choice: AnyArray) -> Fit:
-        return loop.take(self.fits, (fit, choice[0]))
+        return self.structure.value.unflatten(loop.take(self.leaves, (fit, choice[0])))
 
 
 class General(Model):
     """A model that can only be fitted one problem at a time, on its training rows alone."""
+
+    loss: Loss
+
+    def _runs_user_code(self) -> bool:
+        return True
 
     def _train(self, data: Data, key: Array | None) -> Fit:
         """Traceable. Rows of weight zero come last, and are copies of training rows."""
@@ -65,47 +81,62 @@ class General(Model):
         return 8 * len(data.weights), min(sum(4 * a.size for a in jax.tree.leaves(data.X)), 1 << 22)
 
 
-@compiled
-def _fit_one(model: General, data: Data, rows: Array, own: Array, values: Grid, key: Any) -> Fit:
-    X, y = jax.tree.map(lambda leaf: gather(leaf, rows), (data.X, data.y))
-    return model._set(values)._train(evolve(data, X=X, y=y, weights=own), key)
+def _trainer(model: General, *arguments: Any) -> Closure:
+    """Of `(model without its loss, data, rows, their weights, values, key)`, giving one fit."""
+
+    def train(bare: General, data: Data, rows: Array, own: Array, values: Grid, key: Any) -> Fit:
+        X, y = jax.tree.map(lambda leaf: gather(leaf, rows), (data.X, data.y))
+        whole = evolve(bare, loss=model.loss)  # The fit keeps the options that are concrete.
+        return whole._set(values)._train(evolve(data, X=X, y=y, weights=own), key)
+
+    def key() -> Hashable:
+        leaves, structure = jax.tree.flatten(arguments[1:])
+        return id(model), structure, tuple(map(jax.typeof, leaves))
+
+    # Behind a pipeline step, every fold asks. The entry holds the model, so its id is not reused.
+    return memo.remember(key, lambda: (Closure.of(train, *arguments), model))[0]
 
 
 def _fit_all(model: General, data: Data, weights: AnyArray, candidates: Grid, key: Any) -> Stacked:
-    folds = gathered(readable(weights))
+    folds, bare = gathered(readable(weights)), evolve(model, loss=None)
     columns = {name: values[:, 0] for name, values in candidates.items()}
-    count = candidate_count(columns)
-    if is_traced(model, data, folds, candidates, key) or not blocks.on_cpu():
-        return Stacked(_fit_batched(model, data, folds, columns, key, count=count))
-    model, data, key = on_device((model, data, key))
-    jobs = [
-        (model, data, *fold, loop.take(columns, candidate), key)
-        for fold in zip(*folds, strict=True)
-        for candidate in range(count)
-    ]
-    fits = [_fit_one(*jobs[0])] if len(jobs) == 1 else _side_by_side(jobs)
-    return Stacked(loop.in_chunks(loop.stack(fits), count))
+    count, (fold, values) = candidate_count(columns), loop.take((folds, columns), 0)
+    train = _trainer(model, bare, data, *fold, values, key)
+    if is_traced(train, bare, data, folds, candidates, key) or not blocks.on_cpu():
+        given = jax.tree.leaves((bare, data))
+        leaves = _fit_batched(train.flat(), given, folds, columns, key, count=count)
+    else:
+        *given, key = on_device((*jax.tree.leaves((bare, data)), key))
+        jobs = [
+            jax.tree.leaves((given, fold, loop.take(columns, candidate), key))
+            for fold in zip(*folds, strict=True)
+            for candidate in range(count)
+        ]
+        fits = [train.flat()(jobs[0])] if len(jobs) == 1 else _side_by_side(train, jobs)
+        leaves = loop.in_chunks(loop.stack(fits), count)
+    one = [jax.ShapeDtypeStruct(leaf.shape[2:], leaf.dtype) for leaf in leaves]
+    status = train.results.unflatten(leaves).status.code
+    return Stacked(leaves, status, Aside(train.results), Aside((one, shapes_of(data.X))))
 
 
 @compiled
 def _fit_batched(
-    model: General, data: Data, folds: Any, columns: Grid, key: Any, *, count: int
-) -> Fit:
+    train: Closure, given: list[Any], folds: Any, columns: Grid, key: Any, *, count: int
+) -> list[Any]:
     """The candidates of a fold share its rows, so side by side their products merge into one."""
 
-    def one_fold(fold: tuple[Array, Array]) -> Fit:
-        return jax.vmap(lambda own: _fit_one(model, data, *fold, own, key), axis_size=count)(
-            columns
-        )
+    def one_fold(fold: tuple[Array, Array]) -> list[Any]:
+        return jax.vmap(lambda own: train(given, fold, own, key), axis_size=count)(columns)
 
     return loop.over(one_fold, folds)
 
 
-def _side_by_side(jobs: list[tuple[Any, ...]]) -> list[Fit]:
-    # The user's functions may read any setting of this thread, so compile them in it.
-    lowered = _fit_one.lower(*jobs[0])  # type: ignore[attr-defined]
+def _side_by_side(train: Closure, jobs: list[list[Any]]) -> list[list[Any]]:
+    closed = on_device((train.arrays, train.numbers))
+    # Compiling reads settings of this thread, so do it here.
+    lowered = evaluate.lower(*closed, jobs[0], code=train.code)  # type: ignore[attr-defined]
     program, text = lowered.compile(), lowered.as_text()
     # These calls wait for other threads or devices, so several at once can deadlock.
-    waits = "@lapack_" in text or "stablehlo.fft" in text or meshes.on_several(jobs[0])
+    waits = "@lapack_" in text or "stablehlo.fft" in text or meshes.on_several((closed, jobs[0]))
     spread = progress.collect if waits else threads.spread
-    return spread(lambda job: program(*jax.tree.leaves(job)), jobs)
+    return spread(lambda job: program(*jax.tree.leaves(closed), *job), jobs)

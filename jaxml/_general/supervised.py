@@ -11,10 +11,10 @@ from jax import Array
 
 from jaxml._core import inputs
 from jaxml._core.arrays import AnyArray, as_float, is_traced, on_device
+from jaxml._core.closures import call_afresh
 from jaxml._core.data import Data, supervised_data
 from jaxml._core.design import Design
 from jaxml._core.frames import column_names, in_order
-from jaxml._core.kernels import compiled
 from jaxml._core.offsets import require_digits
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.status import Code, Outcome, Status, warn
@@ -79,10 +79,7 @@ class TrainedFit(Fit, Outcome):
         return jnp.where(self.status == "invalid_input", jnp.nan, scores)
 
     def _scores(self, X: Any) -> Array:
-        return _apply(self, as_rows(in_order(X, self.feature_names))[0])
-
-
-_apply = compiled(TrainedFit._apply)
+        return call_afresh(TrainedFit._apply, self, as_rows(in_order(X, self.feature_names))[0])
 
 
 def as_scores(scores: Any, rows: int, readout: Readout, target_shape: tuple[int, ...]) -> Array:
@@ -96,6 +93,8 @@ def as_scores(scores: Any, rows: int, readout: Readout, target_shape: tuple[int,
             f"With the loss {readout.loss}, the model must give scores of shape {shape}, but it "
             f"gave {jnp.shape(scores)}."
         )
+    if jnp.iscomplexobj(scores):
+        raise TypeError("The model must give real scores. Take their real part or their modulus.")
     return as_float(scores).reshape(shape)
 
 
@@ -152,7 +151,7 @@ class Supervised(General):
         readout, zero = self._readout(data), jnp.zeros((), data.weights.dtype)
         status = Status(jnp.int32(0))
         fit = TrainedFit(
-            params, state, zero, status, jnp.int32(steps), self.hyper, apply, readout,
+            params, state, zero, status, jnp.int32(steps), self.hyper, apply, readout.stored(),
             data.y.shape[1:], data.names,
         )  # fmt: skip
         loss = readout.loss.mean(fit._apply(data.X, view), data.y, data.weights)
@@ -163,7 +162,9 @@ class Supervised(General):
 
         def void(leaf: Array) -> Array:
             return (
-                jnp.where(data.valid, leaf, jnp.nan) if jnp.result_type(leaf).kind == "f" else leaf
+                jnp.where(data.valid, leaf, jnp.nan)
+                if jnp.issubdtype(jnp.result_type(leaf), jnp.inexact)
+                else leaf
             )
 
         params, loss = jax.tree.map(void, (params, loss))

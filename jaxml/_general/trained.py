@@ -1,6 +1,7 @@
 """Any pytree model, trained by any optax optimiser."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,11 +13,12 @@ from jax import Array, lax
 from jaxml import losses
 from jaxml._core import inputs, labels
 from jaxml._core.arrays import gather
+from jaxml._core.closures import call_afresh
 from jaxml._core.data import Data
 from jaxml._core.pytree import frozen, static
 from jaxml._general.hyper import Hyper, View, call
 from jaxml._general.supervised import Supervised, TrainedFit, as_scores, with_key
-from jaxml.optimize import _descent
+from jaxml.optimize import _descent, _optax
 
 
 @frozen
@@ -31,7 +33,8 @@ class Trained(Supervised):
         apply: `apply(params, X)` gives scores: (n,) for a binary loss and two classes, (n, classes)
             for more or for a multiclass loss, and otherwise the shape of y.
         loss: A `losses.Loss`, or a bare function `loss(score, y)` for regression.
-        optimizer: An optax optimiser, or a function from `hyper` to one.
+        optimizer: An optax optimiser, or a function from `hyper` to one. With a schedule-free one
+            or lookahead, the fit has the point to evaluate.
         steps: How many updates. Finishing them with finite values counts as converged.
         batch_size: Rows for each step, drawn with replacement in proportion to their weight. By
             default every step takes all rows.
@@ -54,7 +57,7 @@ class Trained(Supervised):
 
     init: Callable[..., Any] = static()
     apply: Callable[..., Any] = static()
-    loss: Any = static()
+    loss: Any
     optimizer: Any = static()
     steps: int = static()
     _: dataclasses.KW_ONLY
@@ -67,9 +70,7 @@ class Trained(Supervised):
     def __post_init__(self) -> None:
         if not callable(self.init) or not callable(self.apply):
             raise TypeError("init and apply must be functions: init(key, X) and apply(params, X).")
-        if not (
-            isinstance(self.optimizer, optax.GradientTransformation) or callable(self.optimizer)
-        ):
+        if not (_optax.is_optimizer(self.optimizer) or callable(self.optimizer)):
             raise TypeError(f"optimizer must come from optax, or make one, not {self.optimizer!r}.")
         size = None if self.batch_size is None else inputs.as_count(self.batch_size, "batch_size")
         vars(self).update(
@@ -90,7 +91,7 @@ class Trained(Supervised):
         params, cumulative = _descent.as_parameters(params), jnp.cumsum(data.weights)
 
         def step(carry: tuple[Any, ...], number: Array) -> tuple[tuple[Any, ...], None]:
-            params, state, memory, done = carry
+            params, state, before, done = carry
             X, y, weights, noise = data.X, data.y, data.weights, None
             if key is not None:
                 draw, noise = jax.random.split(
@@ -112,14 +113,19 @@ class Trained(Supervised):
                 return readout.loss.mean(scores, y, weights) + penalty, after
 
             (value, after), grad = jax.value_and_grad(objective, has_aux=True)(params)
-            moved, memory = _descent.update(
-                optimizer, lambda params: objective(params)[0], params, memory, value, grad
+            moved, memory = _optax.update(
+                optimizer, lambda p: objective(p)[0], params, before, value, _optax.uphill(grad)
             )
             sound = (done == number) & _descent.all_finite(moved)
             params, state = optax.tree.where(sound, (moved, after), (params, state))
+            if memory.trains_elsewhere:  # Then it is a part of the last finite parameters.
+                memory = optax.tree.where(sound, memory, before)
             return (params, state, memory, done + sound.astype(done.dtype)), None
 
-        carry = params, state, optimizer.init(params), jnp.int32(0)
+        carry = params, state, _optax.start(optimizer, params), jnp.int32(0)
         numbers = jnp.arange(self.steps, dtype=jnp.int32)
-        (params, state, _, done), _ = with_key(lambda: lax.scan(step, carry, numbers), key)
+        # As a closure, the step takes a learning rate or any other float in its code as a value.
+        lifted = functools.partial(call_afresh, step)
+        (params, state, memory, done), _ = with_key(lambda: lax.scan(lifted, carry, numbers), key)
+        params = memory.evaluation_point(params)
         return self._fitted(data, self.apply, view, params, state, done, done == self.steps)

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxml._core import loop
 from jaxml._core.arrays import AnyArray, namespace, readable
+from jaxml._core.closures import Closure
 from jaxml._core.data import Data
 from jaxml._core.design import Dense
 from jaxml._core.features import in_frame
@@ -67,7 +69,13 @@ class PerFold:
         return self.batches.status[:, 0]
 
     def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
-        return loop.take(self.batches, fit).scorer(data, jnp.int32(0), rows)
+        def is_shared(node: Any) -> bool:  # It was added after the folds were stacked.
+            return isinstance(node, Closure)
+
+        def own(node: Any) -> Any:
+            return node if is_shared(node) else loop.take(node, fit)
+
+        return jax.tree.map(own, self.batches, is_leaf=is_shared).scorer(data, jnp.int32(0), rows)
 
     def extract(self, data: Data, fit: int, choice: AnyArray) -> Fit:
         return loop.take(self.batches, fit).extract(data, 0, choice)

@@ -216,12 +216,29 @@ def _by_batch(function: Function) -> Function:
     return cast(Function, run)
 
 
-@_by_batch
+def for_rows(batch: Batch, count: int) -> Batch:
+    """`batch`, ready for a kernel to score so many rows. One that runs the user's code, in a
+    pipeline or not, has a method of this name to trace it."""
+
+    def traces(node: Any) -> bool:
+        return hasattr(type(node), "for_rows")
+
+    nodes, structure = jax.tree.flatten(batch, traces)
+    if not any(map(traces, nodes)):
+        return batch
+    return structure.unflatten([node.for_rows(count) if traces(node) else node for node in nodes])
+
+
 def score(
     batch: Batch, data: Data, split: Split, scoring: Scoring, *, training: bool = False
 ) -> Array:
     """(folds, candidates, metrics, 1 or targets), on the held-out rows or on the training rows."""
+    batch = for_rows(batch, len(data.y) if training else split.capacity)
+    return _score(batch, data, split, scoring, training=training)
 
+
+@_by_batch
+def _score(batch: Batch, data: Data, split: Split, scoring: Scoring, *, training: bool) -> Array:
     def one_fold(part: tuple[Array, Array, Array]) -> Array:
         fold, (rows, used) = part[0], split.rows(*part[1:], split.capacity)
         if training:
@@ -285,9 +302,13 @@ def _scores_by_fold(batch: Batch, data: Data, split: Split, choices: Array) -> A
     return loop.each(one_fold, _held_out(split), given=(batch, data, split))
 
 
-@loop.staged
 def held_out_scores(batch: Batch, data: Data, split: Split, choices: AnyArray) -> AnyArray:
     """(n, choices, ...): each row's raw score from the fold that holds it out, or zero."""
+    return _held_out_scores(for_rows(batch, split.capacity), data, split, choices)
+
+
+@loop.staged
+def _held_out_scores(batch: Batch, data: Data, split: Split, choices: AnyArray) -> AnyArray:
     scores = readable(_scores_by_fold(batch, data, split, choices))
     xp, parts = namespace(scores), split.parts
     held, folds = parts < split.count, xp.minimum(parts, split.count - 1)

@@ -15,7 +15,7 @@ from jaxml._core.kernels import kernel
 from jaxml._core.split import Split, gathered
 from jaxml._model import Batch, Grid, Model, candidate_count
 from jaxml._selection.plan import Plan
-from jaxml._selection.scoring import Scoring, score_fit
+from jaxml._selection.scoring import Scoring, for_rows, score_fit
 
 Item = TypeVar("Item")
 
@@ -46,7 +46,7 @@ def fit_all(model: Model, data: Data, copies: np.ndarray, candidates: Grid, key:
 def score_all(batch: Batch, data: Data, tested: np.ndarray, scoring: Scoring) -> np.ndarray:
     """(candidates, fits, metrics, 1), each fit on its row of `tested` (fits, n). NaN if none."""
     rows, weights = gathered(as_float(tested) * np.asarray(data.weights)[None])
-    scoring = scoring.at(data, rows.shape[1])
+    batch, scoring = for_rows(batch, rows.shape[1]), scoring.at(data, rows.shape[1])
     scores = np.asarray(_score(batch, data, rows, weights, scoring)).swapaxes(0, 1)
     return np.where(weights.any(axis=1)[None, :, None, None], scores, np.nan)
 
@@ -59,7 +59,8 @@ def _score(batch: Batch, data: Data, rows: Array, weights: Array, scoring: Scori
 
 def predict_all(batch: Batch, data: Data, rows: np.ndarray, candidates: Grid) -> Array:
     """Raw scores (fits, candidates, rows, ...), less `data.y_offset`."""
-    return _predict(batch, data, rows, np.arange(candidate_count(candidates))[:, None])
+    choices = np.arange(candidate_count(candidates))[:, None]
+    return _predict(for_rows(batch, len(rows)), data, rows, choices)
 
 
 @kernel

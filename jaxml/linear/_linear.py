@@ -4,12 +4,13 @@ import dataclasses
 from collections.abc import Hashable
 from typing import Any, ClassVar
 
+import jax
 import numpy as np
 from jax import Array
 
 from jaxml import losses
 from jaxml._core import blocks, features, inputs
-from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace
+from jaxml._core.arrays import AnyArray, as_float, float_dtype, is_traced, namespace
 from jaxml._core.closures import Aside
 from jaxml._core.data import Data, supervised_data
 from jaxml._core.pytree import evolve, frozen, static
@@ -23,6 +24,7 @@ from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._options import checked_options
 from jaxml.linear._path import StrengthPath, strength_path
 from jaxml.linear._solutions import invalidate
+from jaxml.optimize import _optax
 from jaxml.optimize._optimality import Limits, default_tol
 
 _BATCHED = ("strength", "l1_ratio")
@@ -96,9 +98,15 @@ class Linear(Model):
         return self.solver is not None
 
     def _pinned(self, data: Data) -> "Linear":
+        model, classes = self, len(data.classes or ())
+        if _optax.is_optimizer(self.solver):
+            columns = getattr(data.X, "shape", (0,))[-1]  # A pipeline's X may be any pytree.
+            shape = 1, 1, classes if classes > 2 else 1, columns + 1
+            unknowns = jax.ShapeDtypeStruct(shape, float_dtype())
+            model = evolve(model, solver=_optax.Current.of(self.solver, unknowns))
         if self.loss.is_built_in and not self.loss.options:
-            return self
-        return evolve(self, loss=self._readout(data).loss.pinned(len(data.classes or ())))
+            return model
+        return evolve(model, loss=self._readout(data).loss.pinned(classes))
 
     def _objective(self, data: Data) -> Objective:
         p, classes = data.X.shape[1], data.classes or ()

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import optax
 
 from jaxml import losses
 from jaxml._core import inputs, labels
 from jaxml._core.arrays import is_traced
 from jaxml.optimize import gradient_descent
+from jaxml.optimize._optax import Current, is_optimizer
 
 
 def checked_options(model: Any) -> dict[str, Any]:
@@ -48,7 +48,7 @@ def checked_options(model: Any) -> dict[str, Any]:
 def _as_solver(solver: Any) -> Any:
     if solver is gradient_descent or (isinstance(solver, str) and solver == "gradient_descent"):
         return "gradient_descent"
-    if not isinstance(solver, optax.GradientTransformation | None):
+    if not (is_optimizer(solver) or isinstance(solver, Current | None)):
         raise TypeError(f"solver must be optimize.gradient_descent or from optax, not {solver!r}.")
     return solver
 

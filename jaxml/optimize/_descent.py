@@ -1,6 +1,5 @@
 """One loop that drives any optax optimiser."""
 
-import dataclasses
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,13 +9,13 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jaxml._core import inputs
+from jaxml._core import inputs, manual
 from jaxml._core.arrays import float_dtype
+from jaxml._core.closures import Closure, shapes_of
 from jaxml._core.kernels import compiled
 from jaxml._core.pytree import evolve, frozen
 from jaxml._core.status import Code, Outcome, Status, warn_if_failed
-from jaxml.optimize import _line_search
-from jaxml.optimize._closure import hoisted
+from jaxml.optimize import _line_search, _optax
 
 
 @frozen
@@ -26,7 +25,8 @@ class Iterate:
     params: Any
     value: Array
     grad: Any
-    state: Any
+    memory: _optax.Memory
+    training: Any  # the point where the optimiser takes its gradients, or None if it is `params`
     iterations: Array
     finite: Array
 
@@ -35,25 +35,26 @@ def all_finite(*trees: Any) -> Array:
     return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(trees)]).all()
 
 
-def begin(fun: Callable[[Any], Array], params: Any, optimizer: Any) -> Iterate:
+def _measure(fun: Callable[[Any], Array], params: Any) -> tuple[Array, Any]:
     value, grad = jax.value_and_grad(fun)(params)
-    state = optimizer.init(params)
-    return Iterate(params, value, grad, state, jnp.int32(0), all_finite(value, grad))
+    return value, _optax.uphill(grad)
 
 
-def update(
-    optimizer: Any, fun: Callable[[Any], Array], params: Any, state: Any, value: Array, grad: Any
-) -> tuple[Any, Any]:
-    """One step: the new parameters and state. A line search gets the arguments that it needs."""
-    step = optax.with_extra_args_support(optimizer).update
-    updates, state = step(grad, state, params, value=value, grad=grad, value_fn=fun)
-    return optax.apply_updates(params, updates), state
+def begin(fun: Callable[[Any], Array], params: Any, optimizer: Any) -> Iterate:
+    (value, grad), memory = _measure(fun, params), _optax.start(optimizer, params)
+    training = params if memory.trains_elsewhere else None
+    return Iterate(params, value, grad, memory, training, jnp.int32(0), all_finite(value, grad))
 
 
 def _advance(fun: Callable[[Any], Array], optimizer: Any, now: Iterate) -> Iterate:
-    params, state = update(optimizer, fun, now.params, now.state, now.value, now.grad)
-    value, grad = jax.value_and_grad(fun)(params)
-    following = Iterate(params, value, grad, state, now.iterations + 1, now.finite)
+    if (training := now.training) is None:
+        params, memory = _optax.update(optimizer, fun, now.params, now.memory, now.value, now.grad)
+    else:
+        measured = _measure(fun, training)
+        training, memory = _optax.update(optimizer, fun, training, now.memory, *measured)
+        params = memory.evaluation_point(training)
+    value, grad = _measure(fun, params)
+    following = Iterate(params, value, grad, memory, training, now.iterations + 1, now.finite)
     finite = now.finite & all_finite(params, value, grad)
     return evolve(optax.tree.where(finite, following, now), finite=finite)
 
@@ -72,7 +73,7 @@ def descend(
         before, _, values = carry
         after = _advance(fun, optimizer, before)
         values = None if values is None else values.at[after.iterations].set(after.value)
-        return after, after.finite & settled(before, after), values
+        return after, after.finite & after.memory.at_rest() & settled(before, after), values
 
     def going(carry: tuple[Iterate, Array, Any]) -> Array:
         return carry[0].finite & ~carry[1] & (carry[0].iterations < most)
@@ -121,7 +122,7 @@ class Minimum(Outcome):
 def minimize(
     fun: Callable[[Any], Any],
     params: Any,
-    optimizer: optax.GradientTransformation,
+    optimizer: optax.GradientTransformation | optax.MultiSteps,
     *,
     tol: Any = None,
     max_iter: int = 10_000,
@@ -131,6 +132,8 @@ def minimize(
     """Minimise `fun` over any pytree with any optax optimiser, line searches included.
 
     The status is "diverged" if the loss stops being finite, or ends unsettled above its start.
+    Parameters may be complex. With a schedule-free optimiser or lookahead, the result is the point
+    to evaluate, not the one where gradients are taken.
 
     Args:
         tol: Stop when a step changes the loss by at most this. By default, stop when the change is
@@ -143,11 +146,11 @@ def minimize(
     >>> print(result.params.round(3), result.status)
     [2. 2.] converged
     """
-    if not isinstance(optimizer, optax.GradientTransformation):
+    if not _optax.is_optimizer(optimizer):
         raise TypeError(
             f"optimizer must come from optax, such as optax.adam(0.1), not {optimizer!r}."
         )
-    return _run(fun, params, _Given(optimizer), None, tol, max_iter, steps, history)
+    return _run(fun, params, optimizer, None, tol, max_iter, steps, history)
 
 
 def gradient_descent(
@@ -170,7 +173,7 @@ def gradient_descent(
     if learning_rate is not None:
         learning_rate = inputs.as_scalar(learning_rate, "learning_rate")
         inputs.require(learning_rate > 0, learning_rate, "learning_rate", "be positive")
-    return _run(fun, params, steepest_descent, learning_rate, tol, max_iter, steps, history)
+    return _run(fun, params, None, learning_rate, tol, max_iter, steps, history)
 
 
 def steepest_descent(learning_rate: Any = None) -> optax.GradientTransformation:
@@ -179,30 +182,18 @@ def steepest_descent(learning_rate: Any = None) -> optax.GradientTransformation:
     return optax.chain(optax.sgd(1.0), _line_search.scale_by_golden_section())
 
 
-@dataclasses.dataclass(frozen=True)
-class _Given:
-    """An optimiser in the form of `steepest_descent`, equal for equal optimisers."""
-
-    optimizer: optax.GradientTransformation
-
-    def __call__(self, _: None) -> optax.GradientTransformation:
-        return self.optimizer
-
-
 def as_parameters(params: Any) -> Any:
-    """Floating-point JAX arrays with firm dtypes, which a loop can carry."""
+    """Real or complex JAX arrays with firm dtypes, which a loop can carry."""
 
     def convert(leaf: Any) -> Array:
         leaf = jnp.asarray(leaf)
-        return leaf.astype(
-            leaf.dtype if jnp.issubdtype(leaf.dtype, jnp.floating) else float_dtype()
-        )
+        return leaf.astype(leaf.dtype if jnp.issubdtype(leaf.dtype, jnp.inexact) else float_dtype())
 
     return jax.tree.map(convert, params)
 
 
 def _run(
-    fun: Any, params: Any, make: Any, rate: Any, tol: Any, max_iter: int, steps: Any, history: bool
+    fun: Any, params: Any, given: Any, rate: Any, tol: Any, max_iter: int, steps: Any, history: bool
 ) -> Minimum:
     if steps is not None and tol is not None:
         raise ValueError("Give steps or tol, not both. To cap the steps under a tol, use max_iter.")
@@ -214,30 +205,30 @@ def _run(
     most = (
         inputs.as_count(max_iter, "max_iter") if steps is None else inputs.as_count(steps, "steps")
     )
-    closed, constants = hoisted(fun, params)
-    options = {"make": make, "most": most, "fixed": steps is not None, "record": history}
-    result = _minimize(params, constants, rate, tol, fun=closed, **options)
+    example = shapes_of(params) if manual.inside() else params
+    optimizer = None if given is None else _optax.Current.of(given, example)
+    run = partial(_minimize, given=optimizer, most=most, fixed=steps is not None, record=history)
+    result = Closure.of(fun, example).given_to(run, params, rate, tol)
     warn_if_failed(result.status)
     return result
 
 
 @compiled
 def _minimize(
+    closure: Closure,
     params: Any,
-    constants: Any,
     rate: Any,
     tol: Any,
     *,
-    fun: Callable[..., Array],
-    make: Any,
+    given: _optax.Current | None,
     most: int,
     fixed: bool,
     record: bool,
 ) -> Minimum:
-    def loss(params: Any) -> Array:
-        return fun(params, *constants)
+    def loss(params: Any) -> Array:  # optax reads its signature.
+        return closure(params)
 
-    optimizer = make(rate)
+    optimizer = given or steepest_descent(rate)
     start = begin(loss, params, optimizer)
     values: Any = jnp.full(most + 1, jnp.nan, start.value.dtype).at[0].set(start.value)
 

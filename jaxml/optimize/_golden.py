@@ -11,10 +11,10 @@ from jax import Array, lax
 
 from jaxml._core import inputs
 from jaxml._core.arrays import as_float, divide
+from jaxml._core.closures import Closure, shapes_of
 from jaxml._core.kernels import compiled
 from jaxml._core.pytree import frozen
 from jaxml._core.status import Code, Outcome, Status, warn_if_failed
-from jaxml.optimize._closure import hoisted
 
 SHORT = (3 - 5**0.5) / 2  # The shorter part of the golden section, 0.382.
 
@@ -121,24 +121,24 @@ def golden_section(
     tol = 0.0 if tol is None else inputs.as_scalar(tol, "tol")
     valid = inputs.in_range(upper - lower, "upper - lower") & inputs.in_range(tol, "tol")
     lower, upper, tol = as_float(lower), as_float(upper), as_float(tol)
-    closed, constants = hoisted(f, lower)
     most = inputs.as_count(max_iter, "max_iter")
-    result = _golden_section(lower, upper, constants, tol, most, valid, f=closed)
+    closure = Closure.of(f, shapes_of(lower))
+    result = closure.given_to(_golden_section, lower, upper, tol, most, valid)
     warn_if_failed(result.status)
     return result
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
+@jax.custom_jvp
 def _search(
-    f: Callable[..., Array], lower: Array, upper: Array, constants: Any, tol: Array, most: Array
+    f: Closure, lower: Array, upper: Array, tol: Array, most: Array
 ) -> tuple[Array, Array, Array, Array]:
     """The minimiser, its value, the steps taken, and whether they ran out."""
     points = lower, lower + (SHORT * upper - SHORT * lower), upper
-    values: Any = tuple(lax.map(lambda x: nan_as_inf(f(x, *constants)), jnp.stack(points)))
+    values: Any = tuple(lax.map(lambda x: nan_as_inf(f(x)), jnp.stack(points)))
     start = Bracket(points, values)
     # Near zero the dtype would allow hundreds of steps more, which no function can tell apart.
     least = jnp.where(tol > 0, tol, jnp.finfo(lower.dtype).eps ** 2 * jnp.minimum(start.width, 1))
-    end, steps = narrow(lambda x: f(x, *constants), start, lambda b: b.width < least, most)
+    end, steps = narrow(f, start, lambda b: b.width < least, most)
     (x, value), (outer, outer_value) = end.best(), start.best()
     unfinished = end.can_narrow() & (end.width >= least)
     return (
@@ -150,38 +150,31 @@ def _search(
 
 
 @_search.defjvp
-def _search_jvp(f: Callable[..., Array], primals: Any, tangents: Any) -> Any:
-    (lower, upper, constants, *_), (d_lower, d_upper, d_constants, *_) = primals, tangents
-    x, value, steps, unfinished = found = _search(f, *primals)
+def _search_jvp(primals: Any, tangents: Any) -> Any:
+    (f, lower, upper, tol, _), (d_f, d_lower, d_upper, *_) = primals, tangents
+    x, value, steps, unfinished = found = _search(*primals)
 
-    def at(x: Array, constants: Any) -> Array:
-        return jnp.asarray(f(x, *constants), value.dtype)
+    def at(x: Array, f: Closure) -> Array:
+        return jnp.asarray(f(x), value.dtype)
 
-    slope, curvature = jax.value_and_grad(jax.grad(at))(x, constants)
-    d_slope = jax.jvp(partial(jax.grad(at), x), (constants,), (d_constants,))[1]
+    slope, curvature = jax.value_and_grad(jax.grad(at))(x, f)
+    d_slope = jax.jvp(partial(jax.grad(at), x), (f,), (d_f,))[1]
     # Rounding can stop the search a hair inside a bound that the slope presses against.
-    hair = jnp.maximum(primals[3], jnp.finfo(x.dtype).eps ** 0.5 * (upper - lower))
+    hair = jnp.maximum(tol, jnp.finfo(x.dtype).eps ** 0.5 * (upper - lower))
     on_lower = (x - lower <= hair) & (slope > jnp.abs(curvature) * (x - lower))
     on_upper = (upper - x <= hair) & (-slope > jnp.abs(curvature) * (upper - x))
     d_inside = d_slope * jnp.where(on_lower | on_upper, 0, divide(-1, curvature))
     d_bound = jnp.where(on_lower, d_lower, 0) + jnp.where(on_upper, d_upper, 0)
-    d_value = jax.jvp(partial(at, x), (constants,), (d_constants,))[1] + slope * d_bound
+    d_value = jax.jvp(partial(at, x), (f,), (d_f,))[1] + slope * d_bound
     counts = (np.zeros(jnp.shape(a), jax.dtypes.float0) for a in (steps, unfinished))
     return found, (d_inside + d_bound, d_value.astype(value.dtype), *counts)
 
 
 @compiled
 def _golden_section(
-    lower: Array,
-    upper: Array,
-    constants: Any,
-    tol: Array,
-    most: Array,
-    valid: Array,
-    *,
-    f: Callable[..., Array],
+    f: Closure, lower: Array, upper: Array, tol: Array, most: Array, valid: Array
 ) -> ScalarMinimum:
-    x, value, steps, unfinished = _search(f, lower, upper, constants, tol, most)
+    x, value, steps, unfinished = _search(f, lower, upper, tol, most)
     failures = [~valid, ~jnp.isfinite(value), unfinished]
     code = jnp.select(failures, [Code.INVALID_INPUT, Code.DIVERGED, Code.NOT_CONVERGED], 0)
     x = jnp.where(valid & (value < jnp.inf), x, jnp.nan)
