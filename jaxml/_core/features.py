@@ -193,7 +193,10 @@ def copied(
         values.size * np.dtype(dtype).itemsize, "X", "Shard it, or use jaxml.streaming"
     )
     stored = aligned_empty(values.shape, dtype)
-    shifts = [] if origin is None else [part for part in np.asarray(origin) if part.any()]
+    parts: Any = () if origin is None else np.asarray(origin)
+    if len(parts) and parts.dtype == np.float64:  # It holds their sum, which saves a pass.
+        parts = parts.sum(axis=0, keepdims=True)
+    shifts = [part for part in parts if part.any()]
     scales = gain is not None and (np.asarray(gain) != 1).any()
     size = max(_CACHED_CELLS // max(values.shape[1], 1), 1)
     with np.errstate(over="ignore", invalid="ignore"):
