@@ -9,11 +9,12 @@ import numpy as np
 from jax import Array
 
 from jaxml import metrics
-from jaxml._core import features, frames, inputs, labels
+from jaxml._core import features, frames, inputs, labels, typed
 from jaxml._core.arrays import AnyArray, as_float, is_traced
 from jaxml._core.closures import is_built_in
 from jaxml._core.data import Data
 from jaxml._core.kernels import inlined
+from jaxml._core.names import Names
 from jaxml._core.precision import reduced
 from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
@@ -33,6 +34,14 @@ class Readout:
 
     loss: Loss
     classes: labels.Classes | None
+    target_names: Names | None = None
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Readout)
+            and self.loss == other.loss
+            and typed.same((self.classes, self.target_names), (other.classes, other.target_names))
+        )
 
     def stored(self) -> "Readout":
         """As a fit keeps it: with the user's own functions, and no tracer."""
@@ -112,7 +121,7 @@ class Fit:
 
     @property
     def classes(self) -> Any:
-        """The sorted labels of a classifier, or None."""
+        """A classifier's labels in the order of its columns: as given, or else sorted. Or None."""
         return self.readout.classes
 
 
@@ -162,7 +171,7 @@ class Model:
         weights, valid = inputs.as_weights(sample_weight, self._row_count(X))
         converted, finite = self._features(X, weights)
         data = self._targets(converted, y, weights, valid & finite, classes)
-        return evolve(data, names=frames.column_names(X), unit=inputs.weight_unit(sample_weight))
+        return evolve(data, names=frames.all_names(X), unit=inputs.weight_unit(sample_weight))
 
     def _row_count(self, X: Any) -> int:
         return features.row_count(X)

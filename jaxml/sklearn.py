@@ -131,6 +131,8 @@ class _Adapter(BaseEstimator):
 class Regressor(RegressorMixin, _Adapter):
     """By default a ridge regression that tunes itself. It uses float64 unless X is float32."""
 
+    score = aligned(RegressorMixin.score)
+
     @aligned
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Regressor":
         given = Given(X, y, groups)
@@ -158,6 +160,8 @@ def _has_probabilities(adapter: "Classifier") -> bool:
 class Classifier(ClassifierMixin, _Adapter):
     """By default a logistic regression that tunes itself. It computes in float64 unless X is
     float32."""
+
+    score = aligned(ClassifierMixin.score)
 
     @aligned
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Classifier":

@@ -90,8 +90,8 @@ def test_which_columns_are_coded():
         }
     )
     fit = jaxml.fit(OneHot(), table)
-    assert list(fit.categories) == ["declared", "band"]
-    expected = [[1.5, 0.25, np.nan], [np.nan] * 3, [2, 1, np.nan]]
+    assert list(fit.categories) == ["empty", "declared", "band"]
+    expected = [[1.5, 0.25, 1], [np.nan, np.nan, 1], [2, 1, 1]]
     assert_allclose(jaxml.transform(fit, table)[:, :3], expected)
     numbered = pd.DataFrame([[1, 2, 3]], columns=[1, 2, 7])
     assert jaxml.fit(OneHot([1, 7]), numbered).categories == {1: (1,), 7: (3,)}

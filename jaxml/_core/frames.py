@@ -142,7 +142,7 @@ def _as_floats(column: Any, name: str) -> np.ndarray:
 
 
 def as_columns(X: Any) -> tuple[list[np.ndarray], list[bool]]:
-    """Each column of a table or an array, and whether its type declares it categorical."""
+    """Each column of a table or an array, and whether its type alone makes it categorical."""
     import narwhals
 
     if _is_pandas(X):
@@ -153,8 +153,11 @@ def as_columns(X: Any) -> tuple[list[np.ndarray], list[bool]]:
         values = np.asarray(unmasked(X), object if isinstance(X, list | tuple) else None)
         columns = list(values.T) if values.ndim == 2 else []
         return columns, [False] * len(columns)
-    kinds = narwhals.Categorical, narwhals.Enum
-    return [*map(_as_column, table.iter_columns())], [k in kinds for k in table.schema.values()]
+    kinds, series = (narwhals.Categorical, narwhals.Enum), [*table.iter_columns()]
+    return [*map(_as_column, series)], [
+        c.dtype in kinds or (c.dtype == narwhals.String and c.null_count() == len(c))
+        for c in series
+    ]
 
 
 def _as_column(column: Any) -> np.ndarray:

@@ -60,6 +60,8 @@ def _of_one_kind(labels: np.ndarray, name: str) -> np.ndarray:
     """Objects as an array of NumPy's own type for them, where that loses nothing."""
     types = set(map(type, labels))
     kinds = set(map(_kind_of_type, types))
+    if kinds == {"text"} and not types <= {str, np.str_}:  # NumPy would cut an enum's repr short.
+        return np.array([*map(str.__str__, labels)])
     if kinds in ({"text"}, {"bytes"}):
         return labels.astype(str if kinds == {"text"} else bytes)
     rule = "be all text or all numbers, or of one other kind, with none missing"
@@ -111,9 +113,9 @@ def as_classes(classes: Any) -> Classes:
     if is_traced(classes):
         raise TypeError("classes must be concrete: it fixes the shape of the result.")
     values = as_labels(list(classes), "classes")
-    if len(distinct := np.unique(values)) < len(values):
+    if not 0 < len(distinct := np.unique(values)) == len(values):
         raise ValueError(
-            "classes lists a label twice, but it gives the order of the columns. List each once."
+            "classes is empty or lists a label twice. List each once, in the order of the columns."
         )
     return _as_tuple(distinct if isinstance(classes, set | frozenset) else values)
 

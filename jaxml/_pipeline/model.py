@@ -12,7 +12,7 @@ from jaxml._core import inputs, loop, memo
 from jaxml._core.arrays import AnyArray, is_traced
 from jaxml._core.data import Data
 from jaxml._core.design import Design
-from jaxml._core.frames import column_names
+from jaxml._core.frames import all_names, column_names
 from jaxml._core.kernels import compiled
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split
@@ -64,7 +64,7 @@ class Pipeline(Model):
         converted, finite = self.steps[self._start]._features(X, weights)
         data = self._last._targets(converted, y, weights, valid & finite, classes)
         return evolve(
-            data, names=column_names(X), earlier=tuple(fits), unit=inputs.weight_unit(sample_weight)
+            data, names=all_names(X), earlier=tuple(fits), unit=inputs.weight_unit(sample_weight)
         )
 
     def _conversion(self) -> Hashable:

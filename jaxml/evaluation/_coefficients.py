@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxml._core import features, inputs, labels
+from jaxml._core import features, frames, inputs, labels
 from jaxml._core.arrays import divide, readable
 from jaxml._core.indexes import aligned
 from jaxml._core.names import titles
@@ -65,7 +65,7 @@ def term_names(fit: Any, skip: int = 0) -> tuple[str, ...]:
     names = "intercept", *map(str, titles(fit.feature_names, len(fit.coef)))
     if fit.coef.ndim == 1:
         return names
-    outputs = (fit.classes or range(fit.coef.shape[1]))[skip:]
+    outputs = (fit.classes or fit.readout.target_names or range(fit.coef.shape[1]))[skip:]
     return tuple(f"{name} [{output}]" for name in names for output in outputs)
 
 
@@ -108,7 +108,7 @@ def coefficient_table(
         raise ValueError(f'weights must be "counts", "precisions" or "sampling", not {weights!r}.')
     if not fit.converged:
         raise ValueError(f"The fit has no coefficients to report: {explain(fit.status.code)}.")
-    p = len(fit.coef)
+    p, y = len(fit.coef), frames.in_order(y, fit.readout.target_names, "y")
     X = (
         as_scipy(X)
         if inputs.is_sparse(X)

@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 
 from jaxml._calls import decision_function
-from jaxml._core import inputs, labels
+from jaxml._core import frames, inputs, labels
 from jaxml._core.arrays import as_float, on_device
 from jaxml._core.data import supervised_data
 from jaxml._core.indexes import aligned
@@ -63,9 +63,8 @@ class Holdout(Tabular):
             warn(self._notes()[0])
         scores, readout = decision_function(fit, self.test.X), fit.readout
         weights, valid = inputs.as_weights(self.test.sample_weight, len(scores))
-        data = supervised_data(
-            None, self.test.y, weights, valid, readout.loss, fit.classes, centre=False
-        )
+        y = frames.in_order(self.test.y, readout.target_names, "y")
+        data = supervised_data(None, y, weights, valid, readout.loss, fit.classes, centre=False)
         scoring = as_scoring(metric, readout, False)
         values = scoring(data, on_device(data.y), scores, as_float(weights))[:, 0]
         return values.squeeze(), evolve(self, uses=self.uses + 1)

@@ -79,8 +79,6 @@ def by_class(prediction: Any, name: str, y: AnyArray, classes: Any) -> tuple[Any
     if given is None or (classes is None and (is_traced(y) or names.are_places(given))):
         return prediction, classes
     wanted = labels.find_classes(y, "y_true") if classes is None else labels.as_classes(classes)
-    if wanted and isinstance(wanted[0], np.datetime64):
-        wanted = tuple(label.astype("M8[us]").item() for label in wanted)
     places = names.locate(wanted, given)
     if all(place is None for place in places):  # Such names as "p0" and "p1" say nothing.
         return prediction, classes
@@ -91,8 +89,9 @@ def by_class(prediction: Any, name: str, y: AnyArray, classes: Any) -> tuple[Any
                 f"classes. Pass {name}[list(classes)] if they are labels, or {name}.to_numpy()."
             )
         return prediction, classes
-    if classes is None and len(given) > len(wanted) and set(wanted) <= set(given):
-        classes = wanted = labels.as_classes(set(given))  # y_true lacks some.
+    if classes is None and len(given) > len(wanted) and None not in places:  # y_true lacks some.
+        every = map(names.meaning, given) if y.dtype.kind in "biuf" else given
+        classes = wanted = labels.as_classes(set(every))
     if len(given) > len(wanted):
         raise ValueError(f"{name} has the columns {given}, but the classes are {wanted}.")
     return frames.in_order(prediction, wanted, name, "are classes"), classes

@@ -24,6 +24,7 @@ from jaxml._model import Fit, Grid, Model, Readout
 from jaxml.neighbors._nearest import require_metric, search
 
 _FLOOR = 1e-15  # The probability of a class with no votes, which keeps its score finite.
+_MOST_CLASSES = 20  # More distinct numbers than this are looked at more closely.
 
 
 @frozen
@@ -51,7 +52,8 @@ class KNN(Model):
     accuracy, since a class with no votes makes the log loss huge.
 
     Args:
-        task: "classification" or "regression".
+        task: "classification" or "regression". Unset, it classifies, and refuses a y that looks
+            like amounts: fractions, or many whole numbers that are rare or far apart.
         weights: "uniform", or "distance" for votes in inverse proportion to it. Rows at distance
             zero then take all the votes.
         metric: "euclidean" or "cosine".
@@ -59,7 +61,7 @@ class KNN(Model):
     """
 
     k: int = static(default=5)
-    task: str = static(default="classification")
+    task: str | None = static(default=None)
     weights: str = static(default="uniform")
     _: dataclasses.KW_ONLY
     metric: str = static(default="euclidean")
@@ -68,7 +70,7 @@ class KNN(Model):
     def __post_init__(self) -> None:
         require_metric(self.metric)
         for name, allowed in (
-            ("task", ("classification", "regression")),
+            ("task", ("classification", "regression", None)),
             ("weights", ("uniform", "distance")),
         ):
             if getattr(self, name) not in allowed:
@@ -82,6 +84,11 @@ class KNN(Model):
     def _targets(self, X: Any, y: Any, weights: AnyArray, valid: AnyArray, classes: Any) -> Data:
         loss = losses.squared if self.task == "regression" else losses.logistic
         classes = self.classes if classes is None else classes
+        if self.task is None and classes is None and _are_amounts(y):
+            raise ValueError(
+                "y looks like amounts or continuous values, but KNN classifies by default. Pass "
+                'task="regression", or task="classification" if each value is a class.'
+            )
         return supervised_data(X, y, weights, valid, loss, classes, centre=True)
 
     def _conversion(self) -> Hashable:
@@ -89,7 +96,7 @@ class KNN(Model):
 
     def _readout(self, data: Data) -> Readout:
         if data.classes is None:
-            return Readout(losses.squared, None)
+            return Readout(losses.squared, None, data.target_names)
         loss = losses.logistic.for_classes(len(data.classes))
         return Readout(dataclasses.replace(loss, metric="accuracy"), data.classes)
 
@@ -131,6 +138,22 @@ class KNN(Model):
 
     def _covering(self, grid: Grid) -> "KNN":
         return evolve(self, k=int(grid["k"].max())) if "k" in grid else self
+
+
+def _are_amounts(y: Any) -> bool:
+    values = labels.as_array(y, "y")
+    if values.ndim == 2 and values.shape[1] > 1:
+        return values.dtype.kind == "f"
+    values = labels.as_labels(y, "y")
+    if is_traced(values) or values.dtype.kind not in "fiu" or not len(values):
+        return False
+    distinct, counts = np.unique(values, return_counts=True)
+    far_apart = float(distinct[-1]) - float(distinct[0]) > 10 * len(distinct)
+    if len(distinct) > _MOST_CLASSES:
+        suspect = far_apart or np.mean(counts == 1) >= 0.05
+    else:
+        suspect = far_apart and len(distinct) > max(len(values) / 2, 4)
+    return bool(suspect or (distinct != np.round(distinct)).any())
 
 
 @frozen

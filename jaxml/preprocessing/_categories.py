@@ -4,7 +4,6 @@ A reader of files guesses each batch's types anew. So "1" comes back as 1 once "
 as 1.0 beside a gap. A value that equals no category is therefore matched by what it stands for.
 """
 
-import contextlib
 import datetime
 import itertools
 import numbers
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from jaxml._core.missing import is_missing
+from jaxml._core.names import meaning
 from jaxml._core.status import warn
 
 _TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
@@ -84,8 +84,8 @@ def _distinct(values: list[Any]) -> tuple[Any, ...]:
     texts = {value for value in values if isinstance(value, _TEXT)}
     others = set(values) - texts - {None}
     if others:
-        spelt = set(map(_meaning, texts))
-        others = {value for value in others if _meaning(value) not in spelt}
+        spelt = set(map(meaning, texts))
+        others = {value for value in others if meaning(value) not in spelt}
     return *_sorted(others), *_sorted(texts), *[None] * (None in values)
 
 
@@ -100,23 +100,6 @@ def _is_whole(number: Any) -> bool:
     return not isinstance(number, float | np.floating) or float(number).is_integer()
 
 
-def _meaning(value: Any) -> Any:
-    """The number that a value stands for: for a date, its nanoseconds. Else the value."""
-    value = value.decode(errors="replace") if isinstance(value, bytes) else value
-    if isinstance(value, str):
-        if value.lower() in ("true", "false"):
-            return value.lower() == "true"
-        for read in (int, float, datetime.datetime.fromisoformat):
-            with contextlib.suppress(ValueError):
-                return _meaning(read(value))
-    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
-        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
-    if isinstance(value, datetime.date):
-        return 1000 * int(np.datetime64(value, "us").astype(np.int64))
-    is_other_number = isinstance(value, numbers.Number) and not isinstance(value, int | complex)
-    return float(value) if is_other_number else value  # type: ignore[arg-type]
-
-
 def _rounded(number: Any, dtype: Any) -> float:
     with np.errstate(over="ignore"):
         return float(np.asarray(number, float).astype(dtype))
@@ -127,19 +110,19 @@ def _matcher(known: tuple[Any, ...], dtype: np.dtype, name: Any) -> Callable[[An
     exact, narrowed = defaultdict(list), defaultdict(list)
     narrow = dtype if dtype.kind == "f" and dtype.itemsize < 8 else np.float32
     for place, category in enumerate(known):
-        exact[meaning := _meaning(category)].append(place)
-        if isinstance(meaning, int | float) and abs(meaning) < 1e300:
+        exact[number := meaning(category)].append(place)
+        if isinstance(number, int | float) and abs(number) < 1e300:
             # Whole numbers have lost digits only if they came as floats.
-            if not _is_whole(meaning):
-                narrowed[_rounded(meaning, narrow)].append(place)
+            if not _is_whole(number):
+                narrowed[_rounded(number, narrow)].append(place)
             elif dtype.kind == "f":
-                narrowed[_rounded(meaning, dtype)].append(place)
+                narrowed[_rounded(number, dtype)].append(place)
 
     def find(value: Any) -> int:
-        meaning = _meaning(value)
-        found = exact.get(meaning) or narrowed.get(meaning, [])
-        if not found and not _is_whole(meaning) and not _is_whole(_rounded(meaning, np.float32)):
-            found = exact.get(_rounded(meaning, np.float32), [])  # The fit's were the narrow ones.
+        number = meaning(value)
+        found = exact.get(number) or narrowed.get(number, [])
+        if not found and not _is_whole(number) and not _is_whole(_rounded(number, np.float32)):
+            found = exact.get(_rounded(number, np.float32), [])  # The fit's were the narrow ones.
         if isinstance(value, str):  # "01" is not "1".
             found = [place for place in found if not isinstance(known[place], str)]
         if len(found) > 1:

@@ -13,6 +13,7 @@ from jaxml._core.data import Data
 from jaxml._core.design import Dense
 from jaxml._core.gaps import as_gappy
 from jaxml._core.kernels import inlined
+from jaxml._core.names import are_places
 from jaxml._core.pytree import evolve, frozen
 from jaxml._core.sparse import Joined
 from jaxml._model import Fit, Step
@@ -47,7 +48,9 @@ class JoinFit(Fit):
         joined = Joined.of([p if inputs.is_sparse(p) else as_gappy(p)[0] for p in parts])
         if any(part.sparse for part in joined.parts):
             return joined
-        return Dense(_side_by_side(joined.parts), None, joined.gain, joined.origin)
+        own = [part.names or () for part in joined.parts]
+        names = None if any(map(are_places, own)) else sum(own, ())
+        return Dense(_side_by_side(joined.parts), None, joined.gain, joined.origin, names)
 
 
 @inlined
@@ -85,8 +88,10 @@ class Join(Step):
         return tuple(step._conversion() for step in self.steps)
 
     def _fit(self, data: Data, key: Array | None) -> JoinFit:
-        pairs = zip(self.steps, data.X, strict=True)
-        return JoinFit(tuple(step._fit(evolve(data, X=part), key) for step, part in pairs))
+        names = dict(data.names or ())
+        parts = [evolve(data, X=part, names=names.get(i)) for i, part in enumerate(data.X)]
+        pairs = zip(self.steps, parts, strict=True)
+        return JoinFit(tuple(step._fit(part, key) for step, part in pairs))
 
     def _fields(self) -> set[str]:
         return {name for step in self.steps for name in step._fields()}
