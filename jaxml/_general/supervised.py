@@ -15,6 +15,7 @@ from jaxml._core.closures import call_afresh
 from jaxml._core.data import Data, supervised_data
 from jaxml._core.design import Design
 from jaxml._core.frames import column_names, in_order
+from jaxml._core.names import Names
 from jaxml._core.offsets import require_digits
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.status import Code, Outcome, Status, warn
@@ -70,7 +71,7 @@ class TrainedFit(Fit, Outcome):
     apply: Callable[..., Array] = static()
     readout: Readout = static()
     target_shape: tuple[int, ...] = static()
-    feature_names: tuple[str, ...] | None = static(default=None)
+    feature_names: Names | None = static(default=None)
 
     def _apply(self, X: Any, hyper: View | None = None) -> Array:
         view = View(self.hyper) if hyper is None else hyper
@@ -121,7 +122,9 @@ class Supervised(General):
         return "rows", self.loss, self.classes
 
     def _readout(self, data: Data) -> Readout:
-        return Readout(self.loss.for_classes(len(data.classes or ())), data.classes)
+        return Readout(
+            self.loss.for_classes(len(data.classes or ())), data.classes, data.target_names
+        )
 
     def _fields(self) -> set[str]:
         return super()._fields() - {"hyper"}

@@ -31,6 +31,7 @@ _ROW_MEANS = (
     metrics.mean_squared_error,
     metrics.top_k_accuracy,
 )
+_TAKE_RAW_SCORES = metrics.log_loss.function, metrics.top_k_accuracy.function
 
 
 @frozen
@@ -117,10 +118,10 @@ class Scoring:
             return metric(y, scores, **options, loss=self.loss)
         if readout.classes and "classes" in inspect.signature(metric.function).parameters:
             options["classes"] = range(len(readout.classes))  # type: ignore[assignment]
-            if (positive := dict(metric.options).get("positive")) is not None:
-                options["positive"] = readout.classes.index(positive)  # type: ignore[assignment]
+            if (positive := _positive(metric, readout)) is not None:
+                options["positive"] = positive  # type: ignore[assignment]
         needs = _needs(metric, readout)
-        if metric.function is metrics.log_loss.function and needs == "scores":
+        if metric.function in _TAKE_RAW_SCORES and needs == "scores":
             return metric(y, scores=scores, **options)
         read = {
             "values": readout.values,
@@ -143,11 +144,20 @@ def _is_fixed(metric: Metric | None) -> bool:
     return is_built_in(metric.function) and all(plain)
 
 
+def _positive(metric: Metric, readout: Readout) -> int | None:
+    """The index of the positive class, where a metric could not tell it from the indices."""
+    classes, positive = readout.classes or (), dict(metric.options).get("positive")
+    if positive is not None:
+        return classes.index(positive)
+    descending = len(classes) == 2 and classes[0] > classes[1]
+    takes = {"classes", "positive"} <= set(inspect.signature(metric.function).parameters)
+    return 0 if descending and takes else None
+
+
 def _ranking(scores: Array, metric: Metric, readout: Readout) -> Array:
     """Scores in the order of the probabilities, which they outlast where those round to 0 or 1."""
     if scores.ndim == 1:
-        first = dict(metric.options).get("positive") == (readout.classes or (None,))[0]
-        return -scores if first else scores
+        return -scores if _positive(metric, readout) == 0 else scores
     if readout.loss.inverse_link is not losses.softmax_cross_entropy.inverse_link:
         return scores
     top = jnp.arange(scores.shape[1])[None] == scores.argmax(axis=1)[:, None]
