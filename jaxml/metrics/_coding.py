@@ -1,5 +1,6 @@
 """The classes that a metric's arguments are coded in."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,13 @@ def _find(named: dict[str, AnyArray], count: int | None) -> labels.Classes:
     return tuple(sorted(seen))
 
 
+def _as_labels_like(columns: names.Names, y: np.ndarray) -> Iterable[Any]:
+    """The labels that the names of columns spell."""
+    if y.dtype.kind == "M":
+        return np.array(columns, y.dtype)
+    return map(names.meaning, columns) if y.dtype.kind in "biuf" else columns
+
+
 def by_class(prediction: Any, name: str, y: AnyArray, classes: Any) -> tuple[Any, Any]:
     """A table whose columns name the classes, in the order of the classes; and those."""
     given = frames.target_names(prediction)
@@ -90,8 +98,7 @@ def by_class(prediction: Any, name: str, y: AnyArray, classes: Any) -> tuple[Any
             )
         return prediction, classes
     if classes is None and len(given) > len(wanted) and None not in places:  # y_true lacks some.
-        every = map(names.meaning, given) if y.dtype.kind in "biuf" else given
-        classes = wanted = labels.as_classes(set(every))
+        classes = wanted = labels.as_classes(set(_as_labels_like(given, y)))
     if len(given) > len(wanted):
         raise ValueError(f"{name} has the columns {given}, but the classes are {wanted}.")
     return frames.in_order(prediction, wanted, name, "are classes"), classes
