@@ -96,6 +96,15 @@ def test_timestamps_keep_their_digits_in_a_pickle_a_checkpoint_and_jit(tmp_path)
     assert_allclose(found, [np.polyval(np.polyfit(STEPS, line, 1), STEPS)] * 4, atol=1e-4)
 
 
+def test_a_float64_fit_is_scored_in_float64():
+    split = jaxml.evaluation.holdout(X, y + 1.7e9)
+    with jax.enable_x64():
+        fit = jaxml.fit(RIDGE, split.train.X, split.train.y)
+    errors = jaxml.predict(fit, split.test.X) - split.test.y
+    assert abs(errors).max() < 0.1
+    assert_allclose(split.score(fit)[0], np.mean(errors**2), rtol=1e-9)
+
+
 def test_a_float64_fit_has_derivatives_without_x64():
     fit = wide("ridge")[0]
     slopes = jax.jit(jax.grad(lambda X: jaxml.predict(fit, X).sum()))(X)

@@ -11,6 +11,7 @@ from jaxml._core.arrays import as_float, on_device
 from jaxml._core.data import supervised_data
 from jaxml._core.indexes import aligned
 from jaxml._core.placement import placed
+from jaxml._core.precision import own_precision
 from jaxml._core.pytree import evolve, frozen
 from jaxml._core.rows import count_rows, take_rows
 from jaxml._core.status import warn
@@ -30,6 +31,17 @@ class Part(NamedTuple):
     sample_weight: Any
     groups: Any
     rows: np.ndarray  # their numbers in the whole
+
+
+@own_precision
+def _score(fit: Fit, test: Part, metric: Any) -> Array:
+    scores, readout = decision_function(fit, test.X), fit.readout
+    weights, valid = inputs.as_weights(test.sample_weight, len(scores))
+    y = frames.in_order(test.y, readout.target_names, "y")
+    data = supervised_data(None, y, weights, valid, readout.loss, fit.classes, centre=False)
+    scoring = as_scoring(metric, readout, False)
+    values = scoring(data, on_device(data.y), scores, as_float(weights))[:, 0]
+    return values.squeeze()
 
 
 @frozen
@@ -61,13 +73,7 @@ class Holdout(Tabular):
         """A fit's score on the test rows, and this split with that use counted. Keep the latter."""
         if self.stale:
             warn(self._notes()[0])
-        scores, readout = decision_function(fit, self.test.X), fit.readout
-        weights, valid = inputs.as_weights(self.test.sample_weight, len(scores))
-        y = frames.in_order(self.test.y, readout.target_names, "y")
-        data = supervised_data(None, y, weights, valid, readout.loss, fit.classes, centre=False)
-        scoring = as_scoring(metric, readout, False)
-        values = scoring(data, on_device(data.y), scores, as_float(weights))[:, 0]
-        return values.squeeze(), evolve(self, uses=self.uses + 1)
+        return _score(fit, self.test, metric), evolve(self, uses=self.uses + 1)
 
     def _printable(self) -> bool:
         return True
