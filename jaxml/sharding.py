@@ -63,10 +63,10 @@ def place(
         dtype = jax.dtypes.canonicalize_dtype(values.dtype)
         padded = (
             np.concatenate([values, fillers], dtype=dtype, casting="unsafe")
-            if total > n
+            if total > n or mesh.devices.flat[0].platform == "cpu"  # which would share its memory
             else values
         )
-        return jax.make_array_from_process_local_data(sharding, padded)
+        return jax.make_array_from_process_local_data(sharding, padded).block_until_ready()
 
     weights = (
         np.ones(n)

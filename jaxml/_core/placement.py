@@ -24,6 +24,13 @@ def placed(function: Function) -> Function:
 
     @functools.wraps(function)
     def run(*arguments: Any, **options: Any) -> Any:
+        result = follow(*arguments, **options)
+        if is_eager():  # JAX may read NumPy's memory in place, and the caller is about to reuse it.
+            for leaf in arrays_in(result):
+                leaf.block_until_ready()
+        return result
+
+    def follow(*arguments: Any, **options: Any) -> Any:
         if manual.inside():
             return manual.call(function, arguments, options)
         if blocks.has_one_device():

@@ -16,7 +16,7 @@ from jaxml._core.status import warn
 Needs = Literal["values", "labels", "scores", "ranking", "probabilities"]
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Metric(Described):
     """A function `metric(y_true, prediction, *, sample_weight)` that `cross_validate` can use.
 
