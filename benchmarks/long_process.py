@@ -1,0 +1,77 @@
+"""Default studies of different shapes in one process, which must stay in bounded memory. Linux.
+
+    python -m benchmarks.long_process [STUDIES] [--limit OPERATIONS]
+
+Every new shape compiles, so most studies are ridge and lasso, which compile soonest. It fails if
+memory or maps peak higher in the last quarter than before it, or if the user's own program or a
+study that is kept in use compiles again.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import jaxml
+from jaxml import linear
+from jaxml._core import programs
+
+_MODELS = [linear.Ridge(), linear.Lasso()] * 4 + [linear.Ridge(), linear.Logistic()]
+_SLACK = 1.05
+
+
+def _study(model: linear.Linear, rows: int, columns: int) -> None:
+    rng = np.random.default_rng(rows)
+    X = rng.normal(size=(rows, columns))
+    y = X[:, 0] + rng.normal(size=rows)
+    cv = jaxml.cross_validate(model, X, y if model.loss.task == "regression" else y > 0)
+    if not cv.converged.all():
+        raise SystemExit(f"The study of {rows} x {columns} lost a candidate.")
+    jaxml.predict(cv.fit, X)
+
+
+def _usage() -> tuple[float, int]:
+    """Resident megabytes, and memory maps."""
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    maps = Path("/proc/self/maps").read_text().count("\n")
+    return int(status["VmRSS"].split()[0]) / 1024, maps
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("studies", nargs="?", type=int, default=1000)
+    parser.add_argument("--limit", type=int, default=programs.LIMIT, help="for a short run")
+    options = parser.parse_args()
+    programs.LIMIT = options.limit
+    events: list[str] = []
+    jax.monitoring.register_event_duration_secs_listener(lambda name, _, **__: events.append(name))
+    own = jax.jit(lambda x: jax.numpy.tanh(x).sum())
+
+    def compiles_again() -> bool:
+        events.clear()
+        own(np.ones(3))
+        _study(linear.Ridge(), 50, 2)
+        return any("compile" in name for name in events)
+
+    compiles_again()
+    usage, start = [], time.perf_counter()
+    print("studies  seconds  resident MB    maps")
+    for number in range(1, options.studies + 1):
+        _study(_MODELS[number % len(_MODELS)], 100 + number, 3 + number % 3)
+        if compiles_again():
+            raise SystemExit(f"What was in use compiled again, after {number} studies.")
+        usage.append(_usage())
+        if number % max(options.studies // 20, 1) == 0:
+            seconds, (megabytes, maps) = time.perf_counter() - start, usage[-1]
+            print(f"{number:7} {seconds:8.0f} {megabytes:12.0f} {maps:7}", flush=True)
+    before, last = (part.max(axis=0) for part in np.split(np.array(usage), [len(usage) * 3 // 4]))
+    for name, earlier, later in zip(("resident MB", "maps"), before, last, strict=True):
+        print(f"Peak {name}: {earlier:.0f}, and in the last quarter {later:.0f}")
+    if (last > _SLACK * before).any():
+        raise SystemExit("The process keeps growing.")
+
+
+if __name__ == "__main__":
+    main()
