@@ -2,13 +2,13 @@
 
 JAX remembers a function by its identity. One that reads a changed variable would keep its old
 meaning, and one made afresh would compile again. So no function of the user's is ever a static
-argument. Each call traces it, and hands the kernels a `Closure`.
+argument. Each call traces it, unless its recipe shows no change, and hands kernels a `Closure`.
 """
 
 import dataclasses
 import functools
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -17,13 +17,15 @@ import numpy as np
 from jax import lax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxpr_as_fun
 
-from jaxml._core import fingerprints, manual
+from jaxml._core import fingerprints, manual, recipes
 from jaxml._core.arrays import aligned_empty
-from jaxml._core.kernels import compiled
+from jaxml._core.kernels import compiled, is_eager
 from jaxml._core.placement import placed
 from jaxml._core.pytree import evolve, frozen, static
 
 T = TypeVar("T")
+_MOST_KEPT = 64
+_kept: dict[Hashable, "Closure"] = {}  # by recipe, the most recently used last
 
 
 def is_built_in(function: Any) -> bool:
@@ -66,6 +68,15 @@ class Closure:
     @classmethod
     def of(cls, function: Callable[..., Any], *arguments: Any) -> "Closure":
         """`arguments` are pytrees of arrays, or of `jax.ShapeDtypeStruct`."""
+        if is_eager() and (key := _key(function, arguments)) is not None:
+            if (closure := _kept.pop(key, None)) is None:
+                closure = cls._of(function, arguments)
+                if _key(function, arguments) != key:  # It changes something as it runs.
+                    return closure
+            _kept[key] = closure
+            for oldest in list(_kept)[:-_MOST_KEPT]:
+                _kept.pop(oldest, None)
+            return closure
         closure = cls._of(function, arguments)
         if manual.inside() and (axes := manual.varying(closure.arrays)):
             return cls._of(manual.typed(function, axes), arguments)
@@ -100,6 +111,27 @@ class Closure:
         if manual.inside() and manual.varying(self.arrays):  # They must keep their types.
             return manual.call(functools.partial(function, self), arguments, {}, self.arrays)
         return _placed(function, *arguments, closure=self)
+
+
+def _key(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Hashable:
+    """All that a trace depends on, or None. The arguments' structure may hold functions too."""
+    leaves, structure = jax.tree.flatten(arguments)
+    recipe = recipes.of((function, structure.unflatten([None] * len(leaves))))
+    if recipe is None:
+        return None
+    kinds = (leaf if type(leaf) is jax.ShapeDtypeStruct else jax.typeof(leaf) for leaf in leaves)
+    return recipe, structure, tuple(kinds), _settings()
+
+
+@frozen
+class _Settings:
+    token: object = static()
+
+
+@compiled
+def _settings() -> _Settings:
+    """Equal for as long as JAX would reuse a trace: under one precision, mesh and so on."""
+    return _Settings(object())
 
 
 @placed

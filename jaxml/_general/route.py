@@ -30,12 +30,10 @@ class Stacked:
     apply: Closure | None = None
 
     def for_rows(self, count: int) -> "Stacked":
-        def apply(leaves: list[Any], X: Any) -> Array:
-            return self.structure.value.unflatten(leaves)._apply(X)
-
         leaves, X = self.shapes.value
         X = jax.tree.map(lambda leaf: leaf.update(shape=(count, *leaf.shape[1:])), X)
-        return evolve(self, apply=Closure.of(apply, leaves, X))
+        fit = self.structure.value.unflatten(leaves)
+        return evolve(self, apply=Closure.of(type(fit)._apply, fit, X))
 
     def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
         X = inputs.in_units(data.X) if isinstance(data.X, Dense) else data.X
@@ -83,10 +81,11 @@ class General(Model):
 
 def _trainer(model: General, *arguments: Any) -> Closure:
     """Of `(model without its loss, data, rows, their weights, values, key)`, giving one fit."""
+    loss = model.loss  # It is no argument, so that the fit keeps the options that are concrete.
 
     def train(bare: General, data: Data, rows: Array, own: Array, values: Grid, key: Any) -> Fit:
         X, y = jax.tree.map(lambda leaf: gather(leaf, rows), (data.X, data.y))
-        whole = evolve(bare, loss=model.loss)  # The fit keeps the options that are concrete.
+        whole = evolve(bare, loss=loss)
         return whole._set(values)._train(evolve(data, X=X, y=y, weights=own), key)
 
     def key() -> Hashable:

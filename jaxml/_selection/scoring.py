@@ -67,7 +67,7 @@ class Scoring:
             many = self.readout.loss.task == "multiclass"
             shapes = (rows, len(data.classes or ())) if many else y.shape, (rows,)
             floats = (jax.ShapeDtypeStruct(shape, float_dtype()) for shape in shapes)
-            return Closure.of(self._measure, data.y_offset, y, *floats)
+            return Closure.of(evolve(self, meaning=None)._measure, data.y_offset, y, *floats)
 
         return evolve(self, meaning=sizes, loss=None, closures=tuple(map(closure, sizes)))
 

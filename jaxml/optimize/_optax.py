@@ -3,22 +3,19 @@
 import dataclasses
 import functools
 import logging
-import types
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax import Array
 from optax.contrib import SAMState, ScheduleFreeState, schedule_free_eval_params
 
-from jaxml._core import fingerprints
+from jaxml._core import fingerprints, recipes
 from jaxml._core.closures import Closure
 from jaxml._core.pytree import frozen
 
-_LIBRARIES = ("optax", "jax", "jaxml", "numpy", "builtins")
 _CYCLES = (optax.LookaheadState, SAMState, optax.MultiStepsState)
 
 
@@ -126,11 +123,11 @@ class Current:
     @classmethod
     def of(cls, optimizer: Any, params: Any) -> "Current":
         """`params` gives the shapes that it will work on."""
-        try:
-            return cls(optimizer, _recipe(optimizer, frozenset()))
-        except LookupError:  # It holds the user's code, such as a schedule.
-            step = Closure.of(functools.partial(_trial, optimizer), params)
-            return cls(optimizer, (step.code, fingerprints.of_value((step.arrays, step.numbers))))
+        recipe = recipes.of(optimizer)
+        if recipe is not None and not recipe.has_user_code:  # such as a schedule
+            return cls(optimizer, recipe.parts)
+        step = Closure.of(functools.partial(_trial, optimizer), params)
+        return cls(optimizer, (step.code, fingerprints.of_value((step.arrays, step.numbers))))
 
     def init(self, params: Any) -> Any:
         return self.given.init(params)
@@ -141,36 +138,3 @@ def _trial(optimizer: Any, params: Any) -> Any:
         return jnp.stack([abs(leaf).sum().astype(float) for leaf in jax.tree.leaves(params)]).sum()
 
     return update(optimizer, fun, params, start(optimizer, params), fun(params), params)
-
-
-def _recipe(value: Any, within: frozenset[int]) -> Hashable:
-    """A key for what is made of optax's functions and plain values alone, else a LookupError.
-    Tracing L-BFGS would take longer than most searches do."""
-
-    def of(*parts: Any) -> Hashable:
-        return tuple(_recipe(part, within | {id(value)}) for part in parts)
-
-    if id(value) in within:
-        return None
-    if isinstance(value, str | int | float | np.generic | np.dtype | np.ndarray | jax.Array | None):
-        return type(value), fingerprints.of_value(value)
-    if isinstance(value, types.FunctionType) and _is_library(value.__globals__.get("__name__")):
-        cells = (cell.cell_contents for cell in value.__closure__ or () if _is_filled(cell))
-        return value.__code__, of(value.__defaults__, value.__kwdefaults__, *cells)
-    if isinstance(value, type) and _is_library(value.__module__):
-        return value
-    if isinstance(value, tuple | list):
-        return type(value), of(*value)
-    if type(value) is dict:
-        return dict, of(*value.items())
-    if type(value) is functools.partial:
-        return functools.partial, of(value.func, value.args, value.keywords)
-    raise LookupError
-
-
-def _is_library(module: Any) -> bool:
-    return str(module).partition(".")[0] in _LIBRARIES
-
-
-def _is_filled(cell: types.CellType) -> bool:
-    return cell != types.CellType()
