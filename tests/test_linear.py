@@ -37,7 +37,10 @@ CASES = [
 
 
 def model_for(loss, *arguments, **options):
-    return linear.Linear(getattr(losses, loss, log_cosh), *arguments, **options)
+    loss = (
+        losses.huber.with_options(delta=1) if loss == "huber" else getattr(losses, loss, log_cosh)
+    )
+    return linear.Linear(loss, *arguments, **options)
 
 
 def peer_score(loss, kind, scores, y, w):

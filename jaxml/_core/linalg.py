@@ -36,6 +36,11 @@ def each_matrix(function: Callable[..., Any], *arrays: Array) -> Any:
     return jax.vmap(function)(*arrays)
 
 
+def after(result: Array | None, matrix: Array) -> Array:
+    """`matrix`, once a finite `result` is ready. Two batched LAPACK calls at once deadlock too."""
+    return matrix if result is None else matrix + 0 * result.max()
+
+
 def cholesky(matrix: Array) -> Array:
     """The lower factor L of a positive definite matrix; NaN for any other matrix."""
     return lax.linalg.cholesky(matrix, symmetrize_input=False)

@@ -116,7 +116,7 @@ def over(function: Callable[[Any], Result], items: Any) -> Result:
 
 
 def map_batched(function: Callable[..., Result], arguments: Any, axes: Any) -> Result:
-    """A primitive's rule for `vmap`, which takes the members in turn. The results lead with them."""
+    """A primitive's rule for `vmap`, which takes the members in turn along a first axis."""
 
     def one(member: list[Any]) -> Result:
         pairs = zip(member, arguments, strict=True)

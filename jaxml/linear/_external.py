@@ -7,6 +7,7 @@ from jax import Array, lax
 
 from jaxml._core import loop
 from jaxml._core.kernels import kernel
+from jaxml.linear._curvature import floor_of
 from jaxml.linear._newton import separated_loss
 from jaxml.linear._objective import Strengths
 from jaxml.linear._problem import Folded, Problem
@@ -20,29 +21,43 @@ _MOST_ANCHORS = 6
 
 @kernel
 def solve_path(
-    problem: Problem, null: Progress, strengths: Strengths, limits: Limits, *, solver: Any
+    problem: Problem,
+    gram: Array | None,
+    null: Progress,
+    strengths: Strengths,
+    limits: Limits,
+    *,
+    solver: Any,
 ) -> Descent:
     """Each problem on its own, from the null model, to the same tolerance as any other solver."""
     optimizer = _descent.steepest_descent() if isinstance(solver, str) else solver
 
-    def one_fold(items: tuple[Folded, Progress]) -> Descent:
-        fold, start = problem.with_fold(items[0]), loop.take(items[1], None)
+    def one_fold(items: tuple[Folded, Progress, Array | None]) -> Descent:
+        fold, (start, floor) = problem.with_fold(items[0]), loop.take(items[1:], None)
         return loop.over(
-            lambda s: _solve(fold, start, loop.take(s, None), limits, optimizer), strengths
+            lambda s: _solve(fold, start, floor, loop.take(s, None), limits, optimizer), strengths
         )
 
-    return loop.over(one_fold, (problem.folds, null))
+    return loop.over(one_fold, (problem.folds, null, floor_of(problem, gram)))
 
 
 def _solve(
-    problem: Problem, null: Progress, strengths: Strengths, limits: Limits, optimizer: Any
+    problem: Problem,
+    null: Progress,
+    floor: Array | None,
+    strengths: Strengths,
+    limits: Limits,
+    optimizer: Any,
 ) -> Descent:
     penalty, enough = problem.penalty(strengths), separated_loss(problem, strengths)
     # A column with a heavy penalty would otherwise set the step size for all the rest.
     stretch = lax.rsqrt(1 + penalty.l2 / null.curvature[..., None, None])
 
+    def residual(point: Point) -> Array:
+        return penalty.evidence(point, null.curvature, floor).residual(limits)
+
     def unfinished(point: Point) -> Array:
-        far = penalty.residual(point, null.curvature) > limits.tol
+        far = residual(point) > limits.tol
         return (far & (point.loss > enough))[0, 0]
 
     def from_anchor(state: tuple[Point, Array, Array, Array]) -> tuple[Point, Array, Array, Array]:
@@ -77,5 +92,5 @@ def _solve(
 
     state = null.point, jnp.array(True), jnp.int32(0), jnp.int32(0)
     point, finite, spent, _ = lax.while_loop(going, from_anchor, state)
-    residual = jnp.where(finite, penalty.residual(point, null.curvature)[0, 0], jnp.nan)
-    return Descent(point.u[0, 0], residual, spent, (point.loss <= enough)[0, 0])
+    reached = jnp.where(finite, residual(point)[0, 0], jnp.nan)
+    return Descent(point.u[0, 0], reached, spent, (point.loss <= enough)[0, 0])

@@ -21,7 +21,7 @@ from jaxml._core.kernels import kernel
 from jaxml._core.linalg import einsum
 from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
-from jaxml.linear import _routes
+from jaxml.linear import _certified, _routes
 from jaxml.linear._classes import mean_of_present
 from jaxml.linear._objective import Objective, Strengths, penalty_units
 from jaxml.linear._problem import Folded, Problem, prepare
@@ -35,7 +35,7 @@ _MOST_STEPS = 2000
 
 @jax.custom_jvp
 def solve(objective: Objective, data: Data, split: Split, strengths: Strengths) -> Solutions:
-    return _routes.solve(objective, data, split, strengths)
+    return _certified.solve(objective, data, split, strengths)
 
 
 @solve.defjvp

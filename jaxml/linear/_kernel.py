@@ -19,7 +19,7 @@ from jaxml.linear import _smooth
 from jaxml.linear._newton import separated_loss
 from jaxml.linear._objective import Strengths
 from jaxml.linear._problem import ABSENT, Folded, Problem
-from jaxml.optimize import _optimality
+from jaxml.optimize import _certificate, _optimality
 from jaxml.optimize._conjugate_gradients import dot, each
 from jaxml.optimize._lbfgs import Progress, choose
 from jaxml.optimize._optimality import Limits
@@ -75,7 +75,7 @@ def solve_path(
     zeros = np.zeros((*level.shape[:-1], len(problem.y)), level.dtype)
     memo = _Dual(zeros, zeros, level), _Dual(zeros, zeros, np.zeros(level.shape, level.dtype))
     size = blocks.even(len(strengths.l2), blocks.lanes() // level.size)
-    return _smooth.along(solve, (null, memo), strengths, size, (problem, limits))
+    return _smooth.along(solve, (null, memo), strengths, size, problem, limits)
 
 
 @kernel
@@ -153,7 +153,8 @@ def _descend(
 
         spread = jnp.sqrt(dot(weights * slopes, slopes) / shape[2])
         curvature = divide(spread**2, 2 * jnp.abs(value))
-        yardstick = _optimality.yardstick(spread, curvature, jnp.sqrt(weights) * point.image)
+        reach = jnp.sqrt(dot(weights * point.image, point.image))
+        yardstick = _certificate.yardstick(spread, curvature, reach)
         # The margin is for rounding.
         bound = jnp.repeat(limits.tol / 2 * yardstick[..., None], shape[2], axis=2)
 
@@ -166,8 +167,11 @@ def _descend(
         # Until the last few steps, a sample of the columns shows that there is more to do.
         beyond = beyond_every(blocks.count(len(inverse), _SAMPLED))
         beyond = loop.when((state.going & ~beyond).any(), lambda _: beyond_every(1), beyond)
-        going = beyond & (value > enough)
         size = dot(steepest, image)
+        # The duality gap is size / (2 strength).
+        objective = jnp.abs(value) + strength * dot(point.a, point.image) / 2
+        beyond |= size > _certificate.GAP_PER_TOL * limits.tol * objective * strength
+        going = beyond & (value > enough)
         # Polak and Ribiere's choice.
         turn = jnp.maximum(divide(size - dot(state.steepest, image), state.size), 0)
         direction = _Dual(-steepest, -image, state.direction.level).plus(state.direction, turn)
@@ -193,7 +197,7 @@ def _descend(
     u = divide(units * backward(end.a), inverse).T.reshape(*shape, -1)
     point = problem.evaluate(jnp.concatenate([u, end.level], axis=-1))
     curvature = point.rough_curvature()
-    residual = problem.penalty(strengths).residual(point, curvature)
+    residual = problem.penalty(strengths).evidence(point, curvature).residual(limits)
     last = loop.take(end, np.s_[:, -1:])
     earlier = loop.take(end, np.s_[:, -2:-1]) if shape[1] > 1 else start
     return Progress(point, curvature, residual, state.steps), (

@@ -1,12 +1,15 @@
 """The lasso and elastic net on tall dense X, from each fold's Gram matrix."""
 
 import jax
+import numpy as np
 
 from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, divide, namespace, on_device
 from jaxml._core.data import Data
+from jaxml._core.kernels import kernel
 from jaxml._core.linalg import einsum
 from jaxml._core.moments import fold_moments
+from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
 from jaxml.linear._objective import (
     Objective,
@@ -18,12 +21,19 @@ from jaxml.linear._objective import (
 )
 from jaxml.linear._solutions import Solutions, status_of, unscale
 from jaxml.optimize._admm import minimise
+from jaxml.optimize._certificate import curvature_floor
+from jaxml.optimize._optimality import epsilon
 from jaxml.optimize._quadratic import Estimate, Quadratic
 
 
 def _chunk_size(count: int, p: int) -> int:
     """Neighbouring strengths to solve together, from the solution of those before them."""
     return blocks.even(count, max(25, 1600 // p))
+
+
+@kernel
+def _curvature_floor(gram: AnyArray) -> AnyArray:
+    return curvature_floor(gram)[:, None]
 
 
 @loop.staged
@@ -36,9 +46,11 @@ def solve(objective: Objective, data: Data, split: Split, strengths: Strengths) 
     gram, products = normal_equations(objective, moments, scale)
     variances = (divide(moments.squares, moments.total[:, None]) + rest**2)[:, p:]
     xp, size, placed = namespace(moments), _chunk_size(count, p), on_device(gram)
+    floor = _curvature_floor(placed)
 
     def one_target(items: tuple[AnyArray, AnyArray, Strengths]) -> Estimate:
         product, variance, path = items
+        null = xp.sqrt(variance)[:, None]
 
         def one_chunk(u: AnyArray, chunk: Strengths) -> tuple[AnyArray, Estimate]:
             gradient = einsum("fij,fj->fi", gram, u) - product
@@ -46,8 +58,13 @@ def solve(objective: Objective, data: Data, split: Split, strengths: Strengths) 
             u, gradient, error = (xp.repeat(a[:, None], size, axis=1) for a in (u, gradient, error))
             l1 = weigh(chunk.l1[None, :, None], scale.l1[:, None])
             l2 = weigh(chunk.l2[None, :, None], scale.l2[:, None])
-            estimate = minimise(Quadratic(placed, u, gradient, error, l1, l2), product, limits)
-            return estimate.u[:, -1], jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), estimate)
+            problem = Quadratic(placed, u, gradient, error, l1, l2, floor, null)
+            estimate = minimise(problem, product, limits)
+            # Past this size, the moments' rounding is all that is left of the error.
+            unresolved = epsilon() * (estimate.u**2).sum(axis=2) > 1e-4 * null**2
+            estimate = evolve(estimate, residual=xp.where(unresolved, np.inf, estimate.residual))
+            last = limits.abandon(estimate.u[:, -1], estimate.residual)
+            return last, jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), estimate)
 
         chunks = loop.in_chunks(path, size)
         return loop.unchunk(

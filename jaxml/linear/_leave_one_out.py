@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._core import blocks, loop
-from jaxml._core.arrays import divide, is_traced, readable
+from jaxml._core import blocks, float64, loop
+from jaxml._core.arrays import AnyArray, divide, float_dtype, is_traced, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Block, Design
 from jaxml._core.kernels import kernel
@@ -23,6 +23,7 @@ from jaxml._core.moments import fold_moments
 from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
 from jaxml.linear import _implicit, _ridge, _routes, _row_space
+from jaxml.linear._certified import provisional
 from jaxml.linear._objective import (
     Objective,
     Scaling,
@@ -44,21 +45,36 @@ def exact(objective: Objective, data: Data, strengths: Array) -> Array:
 
 
 def _exact(objective: Objective, data: Data, strengths: Array) -> Array:
+    if float_dtype() == np.float64:
+        return _finally(objective, data, strengths)
+    scores, doubtful = _attempt(provisional(objective), data, strengths)
+    return float64.again(doubtful & data.valid, scores, _finally, objective, data, strengths)
+
+
+def _finally(objective: Objective, data: Data, strengths: Array) -> Array:
+    return _attempt(objective, data, strengths)[0]
+
+
+def _attempt(objective: Objective, data: Data, strengths: Array) -> tuple[Array, AnyArray]:
+    """The scores, and whether rounding may have spoilt those from the Gram matrix."""
+    (n, p), weights, limits = data.X.shape, readable(data.weights), objective.limits
+    y, even = data.y.reshape(n, -1), not is_traced(weights) and np.ptp(weights[weights > 0]) == 0
+    if n <= 2 * p and not limits.final:  # Leverages are near one.
+        return np.zeros((len(strengths), *y.shape), y.dtype), np.True_  # type: ignore[return-value]
     if _routes.route(objective, data) is _routes.Route.ROW_SPACE:
         objective, data = _row_space.reduced(objective, data)
-    (n, p), weights = data.X.shape, readable(data.weights)
-    y, even = data.y.reshape(n, -1), not is_traced(weights) and np.ptp(weights[weights > 0]) == 0
     moments = fold_moments(data.X, y, weights, Split.whole(n), "gram")
     scale = scaling(objective, moments, data.X.gain)
     level = moments.mean - uncentred(objective, moments)
     shared = data.X, y, weights / weights.sum(), loop.take(scale, 0), strengths
     options: Any = {"intercept": objective.intercept, "even": bool(even)}
-    careful = partial(_by_projection, *shared, **options)
+    careful = partial(_by_projection, *shared, objective.limits.noise, **options)
     if n <= 2 * p:
-        return careful()
+        return careful(), np.False_
     gram, products = loop.take(normal_equations(objective, moments, scale), 0)
     scores, error = _by_gram(*shared, gram, products, level[0, p:], **options)
-    return loop.when(~(readable(error) <= 100 * objective.limits.tol), lambda _: careful(), scores)
+    doubtful = ~(readable(error) <= 100 * limits.tol)
+    return loop.when(doubtful, lambda _: careful(), scores) if limits.final else scores, doubtful
 
 
 _differentiable = jax.custom_jvp(_exact)
@@ -144,6 +160,7 @@ def _by_projection(
     weights: Array,
     scale: Scaling,
     strengths: Array,
+    noise: Array,
     *,
     intercept: bool,
     even: bool,
@@ -151,9 +168,9 @@ def _by_projection(
     """Writes 1 - leverage as a sum of positive parts, since the difference cancels near 0."""
     (n, p), roots = X.shape, jnp.sqrt(weights)[:, None]
     rows = pad((X.rows(jnp.arange(n)) - scale.centre[None]) * scale.inverse[None], intercept)
-    noise = root_noise(n, p)
-    spectrum, images = _spectrum.from_root(
-        jnp.where(roots > 0, roots * rows, 0), pad(scale.l2), strengths.max(), noise
+    rounding = root_noise(n, p)
+    spectrum, images, _ = _spectrum.from_root(
+        jnp.where(roots > 0, roots * rows, 0), pad(scale.l2), strengths.max(), rounding, noise
     )
     U, targets = divide(images, jnp.sqrt(spectrum.data)[None]), roots * y
     projections = einsum("nt,nr->tr", targets, U)
@@ -167,7 +184,7 @@ def _by_projection(
     )
     outside -= einsum("mr,nr->mn", matmul(outside, U), U)
     lengths = jnp.sum(outside**2, axis=1)
-    real = lengths > (30 * noise) ** 2
+    real = lengths > jnp.maximum(30 * rounding, noise) ** 2
     gap = gap.at[high].set(jnp.where(real, lengths, 0))
     left = left.at[high].set(jnp.where(real[:, None], matmul(outside, left), 0))
 

@@ -1,6 +1,7 @@
 """The linear model."""
 
 import dataclasses
+import functools
 from collections.abc import Hashable
 from typing import Any, ClassVar
 
@@ -17,7 +18,7 @@ from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split
 from jaxml._core.threads import serial_lapack
 from jaxml._model import Fit, Grid, Model, Readout
-from jaxml.linear import _implicit, _leave_one_out, _one_step, _routes
+from jaxml.linear import _certified, _huber, _implicit, _leave_one_out, _one_step, _routes
 from jaxml.linear._batch import LinearBatch
 from jaxml.linear._fit import Settings
 from jaxml.linear._objective import Objective, Strengths
@@ -25,7 +26,7 @@ from jaxml.linear._options import checked_options
 from jaxml.linear._path import StrengthPath, strength_path
 from jaxml.linear._solutions import invalidate
 from jaxml.optimize import _optax
-from jaxml.optimize._optimality import Limits, default_tol
+from jaxml.optimize._optimality import Limits
 
 _BATCHED = ("strength", "l1_ratio")
 
@@ -92,6 +93,8 @@ class Linear(Model):
             if loss != losses.softmax_cross_entropy:
                 raise ValueError('Two classes have one score, so the loss needs task="binary".')
             loss = losses.logistic
+        if _huber.is_automatic(loss) and loss.metric == "loss":  # Each fold has its own delta.
+            loss = dataclasses.replace(loss, metric="mean_absolute_error")
         return Readout(loss.for_classes(count), data.classes)
 
     def _runs_user_code(self) -> bool:
@@ -128,7 +131,7 @@ class Linear(Model):
         return Objective(
             as_float(factors),
             class_weight,
-            Limits(as_float(self.tol or default_tol()), np.int32(min(self.max_iter, 1 << 30))),
+            Limits.on_rows(self.tol, self.max_iter, data.X.shape[0]),
             loss=self._readout(data).loss.current(len(classes), wide=True),
             outputs=len(classes) if len(classes) > 2 else 1,
             has_l1=self.has_l1,
@@ -180,9 +183,11 @@ class Linear(Model):
         if self.unpenalised is not None:
             valid &= (objective.penalty_factor == 0).sum() <= self.unpenalised
         strengths = Strengths.of(strength, ratio)
-        solve = _routes.solve
+        solve = _certified.solve
         if is_traced(objective, data, split, strengths):
             solve, objective = _implicit.solve, evolve(objective, factored=False)
+        if _huber.is_automatic(objective.loss):
+            solve = functools.partial(_huber.solve, solve)
         with serial_lapack(min(data.X.shape)):
             solutions = invalidate(solve(objective, data, split, strengths), valid)
         flat = data.y.ndim == 1 and objective.outputs == 1
@@ -222,7 +227,9 @@ class Linear(Model):
             if self._is_ridge(data):
                 scores = _leave_one_out.exact(objective, data, strengths.l2)
             else:
-                scores = _one_step.approximate(objective, data, strengths, batch.solutions)
+                scores = _one_step.approximate(
+                    _huber.settled(objective, data), data, strengths, batch.solutions
+                )
         return batch, batch.completed(data, scores)
 
     def _separates_targets(self) -> bool:
@@ -266,4 +273,5 @@ class Linear(Model):
 
     def _path(self, data: Data, grid: Grid, key: Array | None) -> StrengthPath:
         ratios = as_float(grid.get("l1_ratio", self.l1_ratio)).reshape(-1)
-        return strength_path(self._objective(data), data, ratios, "l1_ratio" in grid)
+        objective = _huber.settled(self._objective(data), data)
+        return strength_path(objective, data, ratios, "l1_ratio" in grid)

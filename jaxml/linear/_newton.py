@@ -5,23 +5,48 @@ problems that L-BFGS found too ill conditioned.
 """
 
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxml import losses
 from jaxml._core import loop
+from jaxml._core.arrays import divide
 from jaxml._core.design import Block
 from jaxml._core.kernels import kernel
-from jaxml._core.linalg import add_diagonal, matmul
+from jaxml._core.linalg import add_diagonal, after, matmul
 from jaxml.linear._objective import Strengths
-from jaxml.linear._problem import Folded, Problem
+from jaxml.linear._problem import Folded, Problem, pad
 from jaxml.optimize._active_set import active_set
+from jaxml.optimize._certificate import curvature_floor
+from jaxml.optimize._conjugate_gradients import dot
 from jaxml.optimize._lbfgs import Penalty, Point, Progress, choose
-from jaxml.optimize._optimality import Limits, epsilon, yardstick
+from jaxml.optimize._optimality import Limits, epsilon
+from jaxml.optimize._spectrum import is_unclear, least_penalised
 
 MOST_UNKNOWNS = 2048
 _MOST_STEPS = 100
+_FIRST_STEPS = 40  # before float64 takes over
+_MOST_IDLE = 10
+_DAMPING = 1e-2  # The share of its rough curvature that a loss is given at first where it has none.
 _FAR = 30.0  # A change of score that takes any probability to the limit of the precision.
+
+
+class _State(NamedTuple):
+    progress: Progress
+    separable: Array
+    idle: Array
+    done: Array
+
+
+class _Model(NamedTuple):
+    """The objective's curvature at one point."""
+
+    hessian: Array
+    curvature: Array  # (1, 1) the mean of the loss's part of its diagonal
+    floor: Array  # in units of that
+    units: Array  # the L2 penalty at unit strength
 
 
 def separated_loss(problem: Problem, strengths: Strengths) -> Array:
@@ -54,69 +79,127 @@ def _descend(
 ) -> tuple[Progress, Array]:
     penalty, enough = problem.penalty(strengths), separated_loss(problem, strengths)
     suspect = (strengths.l1 + strengths.l2 == 0)[None] & problem.loss.separable
-    most = jnp.minimum(start.iterations + _MOST_STEPS, limits.max_iter)
+    # A loss with straight parts may bend only one more row with each step.
+    steps = _MOST_STEPS + 10 * start.point.u.size if limits.final else _FIRST_STEPS
+    most = jnp.minimum(start.iterations + steps, limits.max_iter)
 
-    def iterate(state: tuple[Progress, Array, Array]) -> tuple[Progress, Array, Array]:
-        progress = state[0]
-        point = progress.point
-        slack = limits.tol * yardstick(point.spread, progress.curvature, point.u)[0, 0] / 10
-        step, curvature = _step(problem, penalty, point, slack)
+    def iterate(state: _State) -> _State:
+        progress = state.progress
+        before = penalty.evidence(progress.point, progress.curvature).stationarity()
+        model = _model(problem, penalty, progress.point, _DAMPING * jnp.minimum(before[0, 0], 1))
+        step, unclear = _step(model, penalty, progress.point, limits)
         separable = jnp.zeros_like(suspect)
         if problem.loss.separable:
-            flat = (suspect & (progress.residual < 1e-3))[0, 0]
-            separable |= loop.when(flat, lambda _: _recedes(problem, point.u, step), flat)
-        point, stalled = _line_search(problem, penalty, point, step)
+            flat = (suspect & (before < 1e-3))[0, 0]
+            separable |= loop.when(flat, lambda _: _recedes(problem, progress.point.u, step), flat)
+        point, stalled = _line_search(problem, penalty, progress.point, step)
         separable |= point.loss <= enough
-        residual = penalty.residual(point, curvature)
+        evidence = penalty.evidence(point, model.curvature, model.floor)
+        residual = jnp.where(unclear, jnp.inf, evidence.residual(limits))
         # A small gradient alone does not rule out separation. The step must have shrunk too.
-        checked = ~suspect | (progress.residual < 1e-3) & (jnp.abs(step).max() < 1e-2)
+        checked = ~suspect | (before < 1e-3) & (jnp.abs(step).max() < 1e-2)
         checked |= progress.residual <= limits.tol
+        # Where rounding keeps the gap open, the residual only wanders.
+        idle = (before <= limits.tol) & ~(residual < 0.9 * progress.residual)
+        idle = state.idle + idle.astype(jnp.int32)
         done = separable | stalled | ~(residual > limits.tol) & checked
-        return Progress(point, curvature, residual, progress.iterations + 1), separable, done
+        done |= idle > (_MOST_IDLE if limits.final else 1)
+        after = Progress(point, model.curvature, residual, progress.iterations + 1)
+        return _State(after, separable, idle, done)
 
-    def going(state: tuple[Progress, Array, Array]) -> Array:
-        return (~state[2] & (state[0].iterations < most))[0, 0]
+    def going(state: _State) -> Array:
+        return (~state.done & (state.progress.iterations < most))[0, 0]
 
-    state = start, jnp.zeros_like(suspect), ~(start.residual > limits.tol)
-    return lax.while_loop(going, iterate, state)[:2]
+    done = ~(start.residual > limits.tol)
+    end = lax.while_loop(going, iterate, _State(start, done & False, 0 * most, done))
+    return end.progress, end.separable
 
 
-def _step(problem: Problem, penalty: Penalty, point: Point, slack: Array) -> tuple[Array, Array]:
-    """The minimiser of the local quadratic model, less u, and the mean curvature of the loss."""
-    shape, u = point.u.shape, point.u.ravel()
-    hessian = problem.hessian(point.u[0, 0], averaged=False).reshape(len(u), len(u))
-    curvature = hessian.diagonal().mean()[None, None]
+def _model(problem: Problem, penalty: Penalty, point: Point, damping: Array) -> _Model:
+    shape, size = point.u.shape, point.u.size
+    share = damping * point.rough_curvature()[0, 0] * divide(1, point.spread[0, 0] ** 2)
+    hessian = problem.hessian(point.u[0, 0], averaged=False, damping=share).reshape(size, size)
+    curvature = hessian.diagonal().mean()
+    curvature = jnp.where(curvature > 0, curvature, 1)
+    hessian = add_diagonal(hessian, jnp.broadcast_to(penalty.l2, shape).ravel())
+
+    # No score depends on these directions, so they get a curvature that keeps steps out of them.
+    absent = problem.folds.absent[0]
+    held = jnp.maximum(problem.held()[0][None], absent[:, None].astype(hessian.dtype))
+    hessian = add_diagonal(hessian, curvature * held.ravel())
+    if problem.loss == losses.softmax_cross_entropy:
+        present = (~absent).astype(hessian.dtype)
+        free = (penalty.l2 if penalty.l1 is None else penalty.l1 + penalty.l2)[0, 0, 0] == 0
+        shifts = jnp.outer(present, present) / present.sum()
+        hessian += jnp.kron(shifts, jnp.diag(jnp.where(free, curvature, 0)))
+    floor = curvature_floor(hessian).reshape(shape) / curvature
+    units = jnp.broadcast_to(pad(problem.folds.scale.l2), shape[2:]).ravel()
+    return _Model(after(floor, hessian), curvature[None, None], floor, units)
+
+
+def _step(model: _Model, penalty: Penalty, point: Point, limits: Limits) -> tuple[Array, Array]:
+    """The minimiser of the local quadratic model, less u, and whether its rank is in doubt."""
+    shape, u, curvature = point.u.shape, point.u.ravel(), model.curvature[0, 0]
     l2 = jnp.broadcast_to(penalty.l2, shape).ravel()
-    hessian, gradient = add_diagonal(hessian, l2), point.gradient.ravel() + l2 * u
+    hessian, gradient = model.hessian, point.gradient.ravel() + l2 * u
 
-    def smooth(_: Array) -> Array:
-        # Dependent columns and the softmax both leave null directions. Stay out of them.
-        lengths = jnp.sqrt(curvature[0] + l2)
+    def smooth(_: Any) -> tuple[Array, Array]:
+        # Dependent columns leave null directions. Stay out of them.
+        lengths = jnp.sqrt(curvature + l2)
         values, vectors = jnp.linalg.eigh(hessian / jnp.outer(lengths, lengths))
-        gains = jnp.where(values > 2 * epsilon() * values[-1], 1 / values, 0)
-        return -matmul(vectors, gains * matmul(gradient / lengths, vectors)) / lengths
+        least = jnp.maximum(2 * epsilon() * values[-1], limits.noise**2)
+        gains = jnp.where(values > least, 1 / values, 0)
+        step = -matmul(vectors, gains * matmul(gradient / lengths, vectors))
+        if not limits.final:
+            return step / lengths, jnp.array(False)
+        null = (values <= least) & ~l2.any()
+        step = least_penalised(step[:, None], vectors, null, model.units, jnp.sqrt(least))[:, 0]
+        return step / lengths, is_unclear(jnp.sqrt(jnp.abs(values)), limits.noise) & null.any()
 
     if penalty.l1 is None:
-        return smooth(u).reshape(shape), curvature
+        step, unclear = smooth(None)
+        return step.reshape(shape), unclear
     l1 = jnp.broadcast_to(penalty.l1, shape).ravel()
     # Rounding can leave a null direction curving down, where the model would have no minimum.
-    convex = add_diagonal(hessian, 16 * epsilon() * (hessian.diagonal() + curvature[0]))
-    target, _ = active_set(convex, gradient, l1, u, slack, jnp.where(l1.any(), 10_000, 0))
-    return loop.when(~l1.any(), smooth, target - u).reshape(shape), curvature
+    convex = add_diagonal(hessian, 16 * epsilon() * (hessian.diagonal() + curvature))
+    slack = (limits.blur / 2 + epsilon()) * point.spread[0, 0]
+    most = jnp.where(l1.any(), 10_000, 0)
+    target, _ = active_set(convex, gradient, l1, u, slack, curvature, most)
+    step, unclear = loop.when(~l1.any(), smooth, (target - u, jnp.array(False)))
+    return step.reshape(shape), unclear
+
+
+class _Search(NamedTuple):
+    best: Point
+    found: Array  # whether that is better than the start
+    length: Array
+    low: Array  # The least value lies between these lengths.
+    high: Array
+    done: Array
 
 
 def _line_search(
     problem: Problem, penalty: Penalty, point: Point, step: Array
 ) -> tuple[Point, Array]:
-    """Halve the step until it is accepted. Also says whether none was."""
+    """The whole step if it will do, and else the least value along it, which a loss with straight
+    parts needs if it is to find its next bend. Also says whether there was none."""
+    first = dot(penalty.steepest(point), step)[0, 0]
 
-    def shorten(state: tuple[Point, Array, Array]) -> tuple[Point, Array, Array]:
-        trial = problem.evaluate(point.u + state[1] * step)
-        return trial, state[1] / 2, penalty.accepts(point, trial)
+    def probe(search: _Search) -> _Search:
+        trial, length = problem.evaluate(point.u + search.length * step), search.length
+        accepted, slope = penalty.accepts(point, trial), dot(penalty.steepest(trial), step)[0, 0]
+        falling = accepted[0, 0] & (slope < 0)
+        low, high = jnp.where(falling, length, search.low), jnp.where(falling, search.high, length)
+        level = jnp.abs(slope) <= -first * jnp.where(length == 1, 0.5, 0.01)
+        done = accepted[0, 0] & level | ~(high - low > 16 * epsilon() * high) | (high < 1e-20)
+        following = jnp.where(low > 0, (low + high) / 2, high / 4)
+        best = choose(accepted, trial, search.best)
+        return _Search(best, search.found | accepted, following, low, high, done)
 
-    start = point, jnp.ones((), step.dtype), jnp.zeros((1, 1), bool)
-    trial, _, accepted = lax.while_loop(lambda s: ~s[2][0, 0] & (s[1] > 1e-9), shorten, start)
-    return choose(accepted, trial, point), ~accepted
+    one = jnp.ones((), step.dtype)
+    start = _Search(point, jnp.zeros((1, 1), bool), one, 0 * one, one, ~(first < 0))
+    end = lax.while_loop(lambda search: ~search.done, probe, start)
+    return end.best, ~end.found
 
 
 def _recedes(problem: Problem, u: Array, step: Array) -> Array:

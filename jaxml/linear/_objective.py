@@ -57,6 +57,12 @@ def class_totals(weights: AnyArray, data: Data) -> AnyArray:
     return matmul(weights, jax.nn.one_hot(data.y, count, dtype=weights.dtype))
 
 
+def effective_rows(shares: AnyArray) -> AnyArray:
+    """Counts copies of the lightest row, so that whole weights are like repeated rows."""
+    xp = namespace(shares)
+    return xp.minimum(1 / xp.where(shares > 0, shares, 1).min(), 10 / xp.sum(shares**2))
+
+
 @frozen
 class Strengths:
     """The multipliers of the two penalties, with a leading axis of candidates."""

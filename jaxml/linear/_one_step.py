@@ -2,29 +2,51 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxml._core import blocks, loop
-from jaxml._core.arrays import divide
+from jaxml._core import blocks, float64, loop
+from jaxml._core.arrays import divide, float_dtype, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Block
 from jaxml._core.kernels import kernel
 from jaxml._core.linalg import add_diagonal, einsum, inverse_root, matmul
+from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
 from jaxml.linear import _routes, _row_space
+from jaxml.linear._certified import provisional
 from jaxml.linear._newton import MOST_UNKNOWNS
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._problem import Problem, pad, prepare
 from jaxml.linear._solutions import Solutions
 from jaxml.optimize._optimality import epsilon
 
+_LARGEST_ERROR = 1e-2
+
 
 def approximate(objective: Objective, data: Data, strengths: Strengths, found: Solutions) -> Array:
     """(candidates, n, outputs). The columns' scales and the non-zero set are those of all rows."""
+    if float_dtype() == np.float64:
+        return _finally(objective, data, strengths, found)
+    scores, errors = _attempt(provisional(objective), data, strengths, found)
+    doubtful = ~(readable(errors) <= _LARGEST_ERROR).all() & data.valid
+    return float64.again(doubtful, scores, _finally, objective, data, strengths, found)
+
+
+def _finally(objective: Objective, data: Data, strengths: Strengths, found: Solutions) -> Array:
+    return _attempt(objective, data, strengths, found)[0]
+
+
+def _attempt(
+    objective: Objective, data: Data, strengths: Strengths, found: Solutions
+) -> tuple[Array, Array]:
+    """The scores, and an estimate of the relative rounding error of each candidate's steps."""
     split, chosen = Split.whole(len(data.y)), _routes.route(objective, data)
     if chosen is _routes.Route.ROW_SPACE:
         objective, data = _row_space.reduced(objective, data)
         found = _routes.solve(objective, data, split, strengths)
+        failed, level = readable((found.status, found.level))
+        found = evolve(found, level=namespace(level).where(failed[..., None] > 0, np.nan, level))
     n, p = data.X.shape
     size = min(p, 2 * n) if objective.has_l1 else p
     if objective.outputs * size > 2 * MOST_UNKNOWNS or data.y.ndim == 2:
@@ -35,43 +57,46 @@ def approximate(objective: Objective, data: Data, strengths: Strengths, found: S
     problem = Problem.of(
         objective, data.X, data.y, prepare(objective, data, split, with_gram=False)[0]
     )
-    return _step_all(problem, found.slopes[0], found.level[0], strengths, size=size)
+    noise = objective.limits.noise
+    return _step_all(problem, found.slopes[0], found.level[0], strengths, noise, size=size)
 
 
 @kernel
 def _step_all(
-    problem: Problem, slopes: Array, level: Array, strengths: Strengths, *, size: int
-) -> Array:
+    problem: Problem, slopes: Array, level: Array, strengths: Strengths, noise: Array, *, size: int
+) -> tuple[Array, Array]:
     scale = loop.take(problem.folds.scale, 0)
     level += einsum("ckp,p->ck", slopes, scale.centre)
     u = jnp.concatenate([divide(slopes, scale.inverse[None, None]), level[..., None]], axis=-1)
 
-    def one_candidate(items: tuple[Array, Strengths]) -> Array:
+    def one_candidate(items: tuple[Array, Strengths]) -> tuple[Array, Array]:
         u, strength = items
         if size == problem.X.shape[1]:
-            return _step(problem, u, strength)
+            return _step(problem, u, strength, noise)
         heights, columns = lax.top_k(jnp.abs(u[:, :-1]).max(axis=0), size + 1)
-        scores = _step(problem.on_columns(columns[:-1]), u[:, pad(columns[:-1], -1)], strength)
-        return jnp.where(heights[-1] > 0, jnp.nan, scores)
+        part, kept = problem.on_columns(columns[:-1]), u[:, pad(columns[:-1], -1)]
+        scores, error = _step(part, kept, strength, noise)
+        return jnp.where(heights[-1] > 0, jnp.nan, scores), error
 
     return lax.map(one_candidate, (u, strengths))
 
 
-def _step(problem: Problem, u: Array, strength: Strengths) -> Array:
+def _step(problem: Problem, u: Array, strength: Strengths, noise: Array) -> tuple[Array, Array]:
     (outputs, size), scale = u.shape, problem.folds.scale
     penalty = loop.take(problem.penalty(strength), 0)
     l2, l1 = penalty.l2[0], 0 if penalty.l1 is None else penalty.l1[0]
     free = (((u != 0) | (l1 == 0)) & (problem.held() == 0)).ravel()
     hessian = problem.hessian(u, averaged=False).reshape(u.size, u.size)
     # The damping fills the directions that no score depends on.
-    diagonal = jnp.broadcast_to(l2, u.shape).ravel() + 16 * epsilon() * hessian.diagonal().max()
+    damping = jnp.maximum(16 * epsilon(), 10 * noise**2) * hessian.diagonal().max()
+    diagonal = jnp.broadcast_to(l2, u.shape).ravel() + damping
     hessian = add_diagonal(
         jnp.where(free[:, None] & free[None], hessian, 0), jnp.where(free, diagonal, 1)
     )
     root = jnp.where(free[None], inverse_root(hessian), 0)
     pull, scorer = matmul(root, (l2 * u + l1 * jnp.sign(u)).ravel()), problem.scorer(u[None, None])
 
-    def visit(result: Array, block: Block) -> Array:
+    def visit(state: tuple[Array, Array], block: Block) -> tuple[Array, Array]:
         scores = scorer(block)[0, 0]
         y = block.take(problem.y)
         weights = block.take(problem.folds.weights)[0]
@@ -87,9 +112,12 @@ def _step(problem: Problem, u: Array, strength: Strengths) -> Array:
             if outputs == 1
             else jnp.linalg.solve(system, push[..., None])[..., 0]
         )
-        return lax.dynamic_update_slice_in_dim(result, scores.T + step, block.start, 0)
+        placed = lax.dynamic_update_slice_in_dim(state[0], scores.T + step, block.start, 0)
+        return placed, jnp.minimum(state[1], jnp.diagonal(system, axis1=1, axis2=2).min())
 
     n = len(problem.y)
-    return problem.X.reduce_dense(
-        visit, jnp.zeros((n, outputs), u.dtype), blocks.rows(n, outputs * u.size)
-    )
+    start = jnp.zeros((n, outputs), u.dtype), jnp.ones((), u.dtype)
+    scores, gap = problem.X.reduce_dense(visit, start, blocks.rows(n, outputs * u.size))
+    # The damping is as large as the Hessian's rounding, and 1 - leverage magnifies both.
+    inflation = jnp.sum(root**2, axis=0).reshape(u.shape)[:, :-1].max()
+    return scores, divide(damping * inflation, jnp.maximum(gap, 0), jnp.inf)

@@ -11,9 +11,10 @@ from jaxml._core.kernels import kernel
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split
 from jaxml._model import Grid
-from jaxml.linear import _routes
-from jaxml.linear._objective import Objective, Strengths
+from jaxml.linear import _certified
+from jaxml.linear._objective import Objective, Strengths, effective_rows
 from jaxml.linear._problem import Problem, null_model, prepare
+from jaxml.linear._solutions import Solutions
 
 _WIDER = 100.0  # How far one re-span moves an end.
 _FLAT = 1e-4  # A curve whose last step gains less than this share of its value has levelled off.
@@ -64,7 +65,7 @@ def strength_path(
         # The model with no penalised column still has the others.
         objective = evolve(objective, factored=False)
         huge = as_float(np.full((1, 1), 1e25))
-        null = _routes.solve(objective, data, split, Strengths(huge, 0 * huge))
+        null = _certified.solve(objective, data, split, Strengths(huge, 0 * huge))
     problem = Problem.of(objective, data.X, data.y, folds)
     largest, trace, rows, ratio = readable((*_scales(problem, null), as_float(l1_ratio)))
     xp = namespace(largest, ratio)
@@ -79,7 +80,7 @@ def strength_path(
 
 
 @kernel
-def _scales(problem: Problem, null: "_routes.Solutions | None") -> tuple[Array, Array, Array]:
+def _scales(problem: Problem, null: Solutions | None) -> tuple[Array, Array, Array]:
     """The least L1 strength that zeroes every coefficient; the trace of the null model's Hessian in
     units of the L2 penalty; and the effective number of rows."""
     scale, weights = loop.take(problem.folds.scale, 0), problem.folds.weights
@@ -99,7 +100,6 @@ def _scales(problem: Problem, null: "_routes.Solutions | None") -> tuple[Array, 
 
     largest, curvature = lax.map(one_target, jnp.arange(len(targets)))
     variances = jnp.where(scale.inverse > 0, divide(1, scale.l2), 0)
-    # Count copies of the lightest row, so that whole weights give the path of repeated rows.
-    rows = jnp.minimum(1 / jnp.where(weights > 0, weights, 1).min(), 10 / jnp.sum(weights**2))
+    rows = effective_rows(weights)
     # The margin keeps rounding from letting one coefficient in.
     return largest.max() * (1 + 1e-6), curvature.mean() * variances.sum(), rows

@@ -130,17 +130,20 @@ class Problem:
         gradient = jnp.concatenate([slopes, total * float(self.intercept)], axis=-1)
         return Point(u, loss, gradient, jnp.sqrt(squares.mean(axis=-1)))
 
-    def hessian(self, u: Array, *, averaged: bool) -> Array:
+    def hessian(self, u: Array, *, averaged: bool, damping: Array | None = None) -> Array:
         """For a single fold, at u (outputs, p + 1): the Hessian (outputs, p + 1, outputs, p + 1),
-        or the mean (1, p + 1, 1, p + 1) of its diagonal blocks."""
+        or the mean (1, p + 1, 1, p + 1) of its diagonal blocks. Each row's second derivative
+        gains `damping` times the square of its first."""
         scores, scale = self.scorer(u[None, None]), self.folds.scale
         outputs, size = self.unknowns
 
         def add(total: Array, block: Block) -> Array:
             weights = block.weights(self.folds.weights)[None]
-            second = self.by_row(
-                jax.hessian(self.loss.example), scores(block)[0, 0], block.take(self.y)
-            )
+            example = scores(block)[0, 0], block.take(self.y)
+            second = self.by_row(jax.hessian(self.loss.example), *example)
+            if damping is not None:
+                slope = self.by_row(jax.grad(self.loss.example), *example)
+                second += damping * slope[:, None] * slope[None]
             second = jnp.where(weights > 0, weights * second, 0)
             if averaged:
                 second = jnp.trace(second)[None, None] / outputs

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import loop
-from jaxml._core.arrays import AnyArray, namespace
+from jaxml._core.arrays import namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.kernels import kernel
 from jaxml._core.linalg import einsum
@@ -28,25 +28,26 @@ _LARGEST_ERROR = 3e-3  # Past this estimate even QR leaves fewer than three digi
 def solve(objective: Objective, data: Data, split: Split, strengths: Array) -> Solutions:
     """`strengths` is (candidates, 1 or targets)."""
     run = partial(_solve, objective, data, split, strengths)
-    quick, doubtful = run(by_qr=False)
-    return loop.when(doubtful, lambda _: run(by_qr=True)[0], quick)
+    quick = run(by_qr=False)
+    if not objective.limits.final:  # The Gram matrix in float64 is quicker than QR, and better.
+        return quick
+    return loop.when(readable(quick.status).any(), lambda _: run(by_qr=True), quick)
 
 
 @loop.staged
 def _solve(
     objective: Objective, data: Data, split: Split, strengths: Array, *, by_qr: bool
-) -> tuple[Solutions, AnyArray]:
-    """The solutions, and whether rounding may have cost them more than the tolerance allows."""
+) -> Solutions:
     n, p = data.X.shape
     y, weights = data.y.reshape(n, -1), objective.row_weights(data, split)
     moments = fold_moments(data.X, y, weights, split, "root" if by_qr else "gram")
     scale, rest = scaling(objective, moments, data.X.gain), uncentred(objective, moments)
-    xp, noise = namespace(moments), None
+    xp, limits, noise = namespace(moments), objective.limits, None
     if by_qr:
         root = moments.matrix / xp.sqrt(moments.total)[:, None, None]
         root = xp.concatenate([root, rest[:, None]], axis=1)
         matrix, targets = root[..., :p] * scale.inverse[:, None], root[..., p:]
-        noise = root_noise(n, p)
+        noise = root_noise(n, p), limits.noise
     else:
         matrix, targets = normal_equations(objective, moments, scale)
 
@@ -60,10 +61,10 @@ def _solve(
     if not objective.factored:
         level = level - einsum("fctp,fp->fct", slopes, scale.centre)
     finite = xp.isfinite(level).all(axis=2) & ~xp.isnan(error)
-    status = xp.where(error <= _LARGEST_ERROR, 0, Code.ILL_CONDITIONED.value)
+    allowed = _LARGEST_ERROR if by_qr else xp.minimum(10 * limits.tol, _LARGEST_ERROR)
+    status = xp.where(error <= allowed, 0, Code.ILL_CONDITIONED.value)
     status = xp.where(finite, status, Code.DIVERGED.value).astype(np.int32)
-    doubtful = ~(error <= 10 * objective.limits.tol) | (status > 0)
-    return Solutions(slopes, level, status, error, xp.zeros_like(status)), doubtful.any()
+    return Solutions(slopes, level, status, error, xp.zeros_like(status))
 
 
 @kernel
@@ -73,14 +74,13 @@ def _shrink(
     """One fold's slopes and their rounding error. `matrix` is a root if `noise` is given."""
     if noise is None:
         spectrum = _spectrum.from_gram(matrix, scale.l2, strengths.max(), strengths.size == 1)
-        images = spectrum.basis
+        images, unclear = spectrum.basis, jnp.zeros(len(strengths), bool)
     else:
-        spectrum, images = _spectrum.from_root(matrix, scale.l2, strengths.max(), noise)
+        spectrum, images, unclear = _spectrum.from_root(matrix, scale.l2, strengths.max(), *noise)
+        unclear &= strengths.min(axis=1) * scale.l2.max() < 1e3 * noise[1] ** 2
     projections, gains = einsum("it,ir->tr", targets, images), _spectrum.gains(spectrum, strengths)
-    error = (
-        rounding_error(spectrum, strengths, gains, matrix if noise is None else None)
-        + 0 * projections.sum()
-    )
+    error = rounding_error(spectrum, strengths, gains, matrix if noise is None else None)
+    error = jnp.where(unclear, 1, error) + 0 * projections.sum()
     basis = spectrum.basis * scale.inverse[:, None]
     if factored:
         return Factors(basis, gains, projections, scale.centre), error

@@ -28,7 +28,7 @@ from jaxml.linear import (
 from jaxml.linear._classes import mean_of_present, place_classes
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._problem import Problem, null_model, pad, prepare
-from jaxml.linear._solutions import Solutions, status_of, unscale
+from jaxml.linear._solutions import Solutions, join_targets, status_of, unscale
 
 LARGEST_GRAM = 4096
 
@@ -129,7 +129,8 @@ def _by_descent(
     objective: Objective, data: Data, split: Split, path: Strengths, chosen: Route
 ) -> Solutions:
     """`path` is (targets, candidates). Targets are solved in turn."""
-    folds, gram = prepare(objective, data, split, with_gram=chosen is Route.GRAM)
+    with_gram = chosen is Route.GRAM or (chosen is Route.EXTERNAL and has_gram(data.X))
+    folds, gram = prepare(objective, data, split, with_gram=with_gram)
     limits = objective.limits
 
     def one_target(items: tuple[Array, Strengths]) -> Solutions:
@@ -138,8 +139,10 @@ def _by_descent(
         if chosen in _WIDE:
             end = _WIDE[chosen].solve_path(problem, null, strengths, limits)
         elif chosen is Route.EXTERNAL:
-            end = _external.solve_path(problem, null, strengths, limits, solver=objective.solver)
-            end = readable(end)
+            solver = objective.solver
+            end = readable(
+                _external.solve_path(problem, gram, null, strengths, limits, solver=solver)
+            )
         else:
             end = _smooth.solve_path(problem, gram, null, strengths, limits)
         u = end.u
@@ -153,12 +156,7 @@ def _by_descent(
         return Solutions(slopes, level, status, end.residual, end.iterations)
 
     targets = readable(data.y).reshape(len(data.y), -1).T
-    each = loop.each(one_target, (targets, path), given=(folds, limits))
-    xp = namespace(each)
-    slopes, level = (xp.concatenate(list(part), axis=2) for part in (each.slopes, each.level))
-    found = Solutions(
-        slopes, level, *(a.max(0) for a in (each.status, each.residual, each.iterations))
-    )
+    found = join_targets(loop.each(one_target, (targets, path), given=(folds, limits)))
     if objective.loss.separable and 0 < (objective.unpenalised or 0) < data.X.shape[1]:
         found = _check_unpenalised(objective, data, split, found)
     return found if data.classes is None else place_classes(objective, found, folds.lacking)

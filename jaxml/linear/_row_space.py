@@ -36,6 +36,7 @@ class _Rotation:
     rows: Array  # (n, p) in which the penalty is uniform
     units: Array  # (p,) from slopes on those to the design's
     free: tuple[Array, Array]  # the columns that the other slopes belong to, and their scales
+    evenness: Array  # the least length of the columns that span the rows, over the greatest
 
     def widen(self, slopes: Array) -> Array:
         """The design's slopes (k, p) from those of the small problem (k, r)."""
@@ -95,7 +96,9 @@ def _reduce(
     )
     rotate = partial(_rotate, objective, data.X, fold, weights)
     rotation, doubtful = rotate(by_qr=False)
-    rotation = loop.when(doubtful, lambda _: rotate(by_qr=True)[0], rotation)
+    if objective.limits.final:
+        rotation = loop.when(doubtful, lambda _: rotate(by_qr=True)[0], rotation)
+    small = evolve(small, limits=evolve(small.limits, noise=small.limits.noise * rotation.evenness))
     return small, evolve(data, X=rotation.X, weights=weights), rotation
 
 
@@ -110,7 +113,11 @@ def _rotate(
     Z = centred * units[None]
     if by_qr:
         # Householder reflections stay accurate for columns of any size if the largest go first.
-        order = jnp.argsort(-jnp.sum(Z**2, axis=0))
+        squares = jnp.sum(Z**2, axis=0)
+        order = jnp.argsort(-squares)
+        spanning = squares[order[: len(Z)]]
+        evenness = jnp.sqrt(spanning.min(where=spanning > 0, initial=jnp.inf) / spanning[0])
+        evenness = jnp.fmin(evenness, 1)
         Q, R = jnp.linalg.qr(Z[:, order].T)
         columns, mix, rows = R.T, jnp.eye(len(R), dtype=R.dtype), Q[jnp.argsort(order)].T
         doubtful = False
@@ -121,12 +128,15 @@ def _rotate(
         columns, mix, rows = vectors * lengths, divide(vectors, lengths), Z
         least = jnp.where(kept, values, jnp.inf).min()
         doubtful = ~(epsilon() * values[-1] < 100 * objective.limits.tol * least)
+        evenness = jnp.ones_like(least)
+        if not objective.limits.final:  # The small problem then fails, and float64 takes over.
+            columns = jnp.where(doubtful, jnp.nan, columns)
     free, size = jnp.zeros(0, jnp.int32), units[:0]
     if count := free_columns(objective):
         free = lax.top_k(-scale.l2, count)[1]
         size = jnp.where(scale.l2[free] == 0, scale.inverse[free] * jnp.abs(columns).max(), 0)
         columns = jnp.hstack([columns, centred[:, free] * size[None]])
-    return _Rotation(Dense.of(columns), mix, rows, units, (free, size)), doubtful
+    return _Rotation(Dense.of(columns), mix, rows, units, (free, size), evenness), doubtful
 
 
 @kernel

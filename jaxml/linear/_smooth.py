@@ -16,8 +16,9 @@ from jax import Array
 from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, divide, namespace, readable
 from jaxml._core.kernels import kernel
-from jaxml._core.linalg import add_diagonal, each_matrix
+from jaxml._core.linalg import add_diagonal, after, each_matrix
 from jaxml._core.pytree import evolve, frozen
+from jaxml.linear._curvature import floor_of
 from jaxml.linear._newton import MOST_UNKNOWNS, newton, separated_loss
 from jaxml.linear._objective import Strengths
 from jaxml.linear._problem import Folded, Problem, pad
@@ -62,7 +63,8 @@ def along(
     start: tuple[Progress, Any],
     strengths: Strengths,
     size: int,
-    given: Any,
+    problem: Problem,
+    limits: Limits,
 ) -> Descent:
     """Walk the path in chunks of `size`, each from the last solution of the one before it.
 
@@ -75,9 +77,13 @@ def along(
         copies = evolve(copies, iterations=np.zeros(copies.iterations.shape, np.int32))
         progress, memo, separable = solve(copies, carry[1], chunk)
         found = Descent(progress.point.u, progress.residual, progress.iterations, separable)
-        return (loop.take(progress, np.s_[:, -1:]), memo), _swap(readable(found))
+        found, last = readable(found), loop.take(progress, np.s_[:, -1:])
+        residual = namespace(found).where(found.separable, 0, found.residual)
+        point = evolve(last.point, loss=limits.abandon(last.point.loss, residual))
+        return (evolve(last, point=point), memo), _swap(found)
 
-    _, found = loop.scan(one_chunk, start, loop.in_chunks(strengths, size), given=given)
+    chunks = loop.in_chunks(strengths, size)
+    _, found = loop.scan(one_chunk, start, chunks, given=(problem, limits))
     return _swap(loop.unchunk(found, len(strengths.l1)))
 
 
@@ -99,21 +105,22 @@ def solve_path(
         return finished, evolve(guide, earlier=earlier), separable
 
     size = chunk_size(len(problem.folds.weights), problem.unknowns[0], len(strengths.l1))
-    return along(
-        solve, (null, _first_guide(problem, gram, null)), strengths, size, (problem, limits)
-    )
+    guide = _first_guide(precondition(problem, gram, 0.0, with_floor=True), null)
+    return along(solve, (null, guide), strengths, size, problem, limits)
 
 
 def solve_chunk(
     problem: Problem, gram: Array | None, start: Progress, strengths: Strengths, limits: Limits
 ) -> Progress:
-    """Solve for a few neighbouring strengths, each from its own start."""
-    progress, _ = _descend(problem, _first_guide(problem, gram, start), start, strengths, limits)
+    """Solve for a few neighbouring strengths, each from its own start. The problem is part of one
+    that has no Gram matrix, so the residual makes no use of this one."""
+    guide = _first_guide(precondition(problem, gram), start)
+    progress, _ = _descend(problem, guide, start, strengths, limits)
     return _finish(problem, progress, strengths, limits)[0]
 
 
-def _first_guide(problem: Problem, gram: Array | None, start: Progress) -> _Guide:
-    return _Guide(precondition(problem, gram), loop.take(start.point, np.s_[:, :1]), np.False_)
+def _first_guide(preconditioner: Preconditioner, start: Progress) -> _Guide:
+    return _Guide(preconditioner, loop.take(start.point, np.s_[:, :1]), np.False_)
 
 
 def _has_newton(problem: Problem) -> bool:
@@ -147,7 +154,10 @@ def _descend(
 
 def _renew(problem: Problem, state: tuple[Progress, _Guide]) -> tuple[Progress, _Guide]:
     gram, curvature = _weighted_gram(problem, state[0])
-    guide = evolve(state[1], preconditioner=precondition(problem, gram))
+    with_floor = state[1].preconditioner.floor is not None
+    # A loss with straight parts can have too few curved rows to span the columns.
+    renewed = precondition(problem, gram, 1e-4, with_floor=with_floor)
+    guide = evolve(state[1], preconditioner=renewed)
     return evolve(state[0], curvature=curvature), guide
 
 
@@ -184,7 +194,7 @@ def _iterate(
         enough = jnp.where((strengths.l1 + strengths.l2 == 0)[None], jnp.inf, enough)
     steps = jnp.minimum(patience, limits.max_iter - start.iterations.max())
     penalty, memory = problem.penalty(strengths), history(problem.unknowns[1])
-    limits = Limits(limits.tol, steps)
+    limits = evolve(limits, max_iter=steps)
     progress = lbfgs(
         problem.evaluate,
         start,
@@ -209,15 +219,16 @@ def _weighted_gram(problem: Problem, progress: Progress) -> tuple[Array, Array]:
         hessian = fold.hessian(u, averaged=True)[0, :, 0, :]
         held = fold.held()[0]
         curvature = divide(hessian.trace(), (1 - held).sum())
-        # A loss with straight parts can have too few curved rows to span the columns.
-        gram = add_diagonal(divide(hessian, curvature), jnp.maximum(held, 1e-4))
+        gram = add_diagonal(divide(hessian, curvature), held)
         return gram, jnp.where(curvature > 0, curvature, own.curvature)
 
     return loop.over(one_fold, (problem.folds, progress))
 
 
 @kernel
-def precondition(problem: Problem, gram: Array | None) -> Preconditioner:
+def precondition(
+    problem: Problem, gram: Array | None, damping: float = 0.0, *, with_floor: bool = False
+) -> Preconditioner:
     penalty = pad(problem.folds.scale.l2)
     if gram is None:
         diagonal = _diagonal(jnp.where(problem.held() > 0, 0, penalty))
@@ -232,7 +243,10 @@ def precondition(problem: Problem, gram: Array | None) -> Preconditioner:
         spectrum = _spectrum.from_gram(damped, penalty, jnp.exp(-logs.mean()))
         return evolve(spectrum, data=jnp.maximum(spectrum.data, epsilon()))
 
-    return Preconditioner(gram, each_matrix(one_fold, gram, penalty))
+    floor = floor_of(problem, gram) if with_floor else None
+    gram = after(floor, gram)
+    gram = add_diagonal(gram, jnp.full_like(penalty, damping))
+    return Preconditioner(gram, each_matrix(one_fold, gram, penalty), floor)
 
 
 def _diagonal(penalty: Array) -> Array:

@@ -21,6 +21,14 @@ class Solutions:
     iterations: AnyArray
 
 
+def join_targets(each: Solutions) -> Solutions:
+    """From solutions that lead with an axis of targets."""
+    xp = namespace(each)
+    slopes, level = (xp.concatenate(list(part), axis=2) for part in (each.slopes, each.level))
+    worst = (array.max(axis=0) for array in (each.status, each.residual, each.iterations))
+    return Solutions(slopes, level, *worst)
+
+
 def status_of(residual: AnyArray, tol: AnyArray) -> AnyArray:
     xp = namespace(residual, tol)
     failure = xp.where(xp.isnan(residual), int(Code.DIVERGED), int(Code.NOT_CONVERGED))

@@ -19,6 +19,7 @@ from jaxml.linear._newton import separated_loss
 from jaxml.linear._objective import Scaling, Strengths, weigh
 from jaxml.linear._problem import Folded, Problem, evaluate, pad
 from jaxml.optimize._admm import minimise
+from jaxml.optimize._certificate import assumed_floor
 from jaxml.optimize._lbfgs import Point, Progress
 from jaxml.optimize._optimality import Limits
 from jaxml.optimize._quadratic import Quadratic
@@ -26,6 +27,7 @@ from jaxml.optimize._quadratic import Quadratic
 _CHUNK = 10
 _LARGEST_SET = 2048
 _MOST_ROUNDS = 30
+_FIRST_ROUNDS = 12  # before float64 takes over
 
 
 def set_sizes(n: int, p: int) -> list[int]:
@@ -69,13 +71,13 @@ def in_rounds(
             return *_screen(problem, improve(chunk, *state[:3]), chunk, limits), state[3] + 1
 
         def going(state: tuple[Progress, AnyArray, AnyArray, AnyArray]) -> AnyArray:
-            return state[2].any() & (state[3] < _MOST_ROUNDS)
+            return state[2].any() & (state[3] < (_MOST_ROUNDS if limits.final else _FIRST_ROUNDS))
 
         state = *_screen(problem, start, chunk, limits), np.int32(0)
         progress = loop.repeat(going, one_round, state, given=given)[0]
         return progress, None, _smooth.proved_separable(problem, chunk, progress)
 
-    return _smooth.along(one_chunk, (null, None), strengths, size, given)
+    return _smooth.along(one_chunk, (null, None), strengths, size, problem, limits)
 
 
 def _improve(
@@ -105,7 +107,7 @@ def _improve(
         start = evolve(progress, point=evolve(progress.point, u=u, gradient=gradient))
         if problem.loss == losses.squared:
             quadratic = _quadratic(readable(part.folds.scale), gram, start.point, strengths)
-            budget = Limits(limits.tol, limits.max_iter - start.iterations.max())
+            budget = evolve(limits, max_iter=limits.max_iter - start.iterations.max())
             found = minimise(quadratic, loop.take(null_gradient, readable(index)), budget)
             u, curvature, iterations = results(start)
             u, iterations = found.u[:, None], iterations + found.iterations
@@ -139,7 +141,7 @@ def _claims(
 ) -> tuple[Array, Array, Array]:
     point, penalty = progress.point, problem.penalty(strengths)
     assert penalty.l1 is not None
-    residual = penalty.residual(point, progress.curvature)
+    residual = penalty.evidence(point, progress.curvature).residual(limits)
     claims = jnp.where(point.u != 0, jnp.inf, jnp.abs(point.gradient) / (penalty.l1 + 1e-30))
     priority = claims.max(axis=(1, 2))[:, :-1]
     active = jnp.isinf(priority).sum(axis=1)
@@ -165,7 +167,9 @@ def _restrict(problem: Problem, priority: Array, *, size: int) -> tuple[Array, P
 def _quadratic(scale: Scaling, gram: Array, point: Point, strengths: Strengths) -> Quadratic:
     l1 = weigh(strengths.l1[:, None], pad(scale.l1))
     l2 = weigh(strengths.l2[:, None], pad(scale.l2))
-    return Quadratic(gram, point.u[0, :, 0], point.gradient[0, :, 0], point.spread[0] ** 2, l1, l2)
+    u, gradient = point.u[0, :, 0], point.gradient[0, :, 0]
+    floor = assumed_floor(l1, l2)
+    return Quadratic(gram, u, gradient, point.spread[0] ** 2, l1, l2, floor, None)
 
 
 def scatter(values: AnyArray, index: AnyArray, size: int) -> AnyArray:

@@ -51,15 +51,13 @@ def _admm(problem: Quadratic, typical: Array, limits: Limits) -> Estimate:
         share = active / jnp.maximum(jnp.sum(open_, axis=-2, dtype=typical.dtype), 1)
         rho = typical * jnp.where(active.any(), 3 * jnp.exp(-2.7 * share), 1)
         root = inverse_root(add_diagonal(problem.gram, rho))
-        advance = partial(
-            _advance, problem, limits.tol, most, matmul(root.mT, root), rho[..., None, :]
-        )
+        advance = partial(_advance, problem, limits, most, matmul(root.mT, root), rho[..., None, :])
         stop = state[3] + _STEPS_PER_INVERSE
         return lax.while_loop(lambda state: going(state) & (state[3] < stop), advance, state)
 
     start, gradient = problem.anchor, problem.gradient
     dual = jnp.clip(-gradient, -problem.l1, problem.l1) + problem.l2 * start
-    unknown = jnp.full_like(problem.error, jnp.inf)
+    unknown = jnp.where(jnp.isnan(problem.error), problem.error, jnp.inf)
     state = (
         Estimate(start, unknown, jnp.zeros(unknown.shape, jnp.int32)),
         gradient,
@@ -70,7 +68,7 @@ def _admm(problem: Quadratic, typical: Array, limits: Limits) -> Estimate:
 
 
 def _advance(
-    problem: Quadratic, tol: Array, most: Array, inverse: Array, rho: Array, state: _State
+    problem: Quadratic, limits: Limits, most: Array, inverse: Array, rho: Array, state: _State
 ) -> _State:
     """A few iterations, then a check. The iterate is rho * u + dual, which holds both."""
     before, gradient, dual, steps = state
@@ -87,9 +85,9 @@ def _advance(
 
     count = jnp.minimum(_STEPS_PER_CHECK, most - steps)
     mixed = lax.fori_loop(0, count, iterate, rho * before.u + dual)
-    open_ = before.residual > tol
+    open_ = before.residual > limits.tol
     u = jnp.where(open_[..., None], proximal(mixed), before.u)
-    gradient, _, residual = problem.measure(u)
+    gradient, residual = problem.measure(u, limits)
     iterations = jnp.where(open_, steps + count, before.iterations)
     return Estimate(u, residual, iterations), gradient, mixed - rho * u, steps + count
 
@@ -97,5 +95,7 @@ def _advance(
 def minimise(problem: Quadratic, null_gradient: AnyArray, limits: Limits) -> Estimate:
     """ADMM, and the active-set method for any candidate that it leaves."""
     estimate = readable(_admm(problem, _coupling(problem, null_gradient), limits))
+    if not limits.final and problem.null is not None:  # That needs more digits than these moments.
+        return estimate
     unfinished = (estimate.residual > limits.tol).any()
     return readable(loop.when(unfinished, lambda found: finish(problem, found, limits), estimate))

@@ -16,6 +16,7 @@ from jaxml._core.arrays import AnyArray, divide, namespace
 from jaxml._core.linalg import einsum
 from jaxml._core.pytree import evolve, frozen
 from jaxml.optimize import _optimality
+from jaxml.optimize._certificate import Evidence, assumed_floor
 from jaxml.optimize._conjugate_gradients import conjugate_gradients, dot, each
 from jaxml.optimize._spectrum import Spectrum
 
@@ -62,9 +63,20 @@ class Penalty:
     def steepest(self, point: Point) -> Array:
         return _optimality.steepest(point.u, point.gradient + self.l2 * point.u, self.l1)
 
-    def residual(self, point: Point, curvature: Array) -> Array:
-        yardstick = _optimality.yardstick(point.spread, curvature, point.u)
-        return _optimality.residual(self.steepest(point), yardstick)
+    def evidence(self, point: Point, curvature: Array, floor: Array | None = None) -> Evidence:
+        """`floor` is a diagonal that the Hessian exceeds, in units of the `curvature`."""
+        u = point.u
+        if floor is None:
+            floor = assumed_floor(self.l1, self.l2)
+        elif self.l1 is not None and u.shape[2] > 1:
+            # No softmax curves along a shift of all classes. The L1 term's slope that way is a
+            # whole multiple of l1, so a smaller subgradient shows that it is zero.
+            level = (self.l1 == 0) | (u.shape[2] * abs(self.steepest(point)) < self.l1)
+            floor = jnp.where(level, floor, 0)
+        floor = each(curvature) * floor
+        return Evidence(
+            u, point.gradient, self.l1, self.l2, floor, point.loss, point.spread, curvature
+        )
 
     def accepts(self, point: Point, trial: Point) -> Array:
         """Armijo's rule, or its form in slopes once rounding hides the change in the loss."""
@@ -82,6 +94,7 @@ class Preconditioner:
 
     gram: Array | None  # (f, p, p)
     spectrum: Spectrum  # with a leading axis of folds
+    floor: Array | None = None  # (f, 1, 1, p) a diagonal that the Gram matrix exceeds
 
     def solve(self, v: Array, curvature: Array, strength: Array) -> Array:
         """(curvature * gram + strength * penalty)^-1 v."""
@@ -129,6 +142,8 @@ class _State:
     moves: Array  # (memory, f, c, k, p) recent steps, in a ring
     changes: Array  # the same for the change in the gradient
     length: Array  # (f, c) of the next step
+    least: Array  # (f, c) the least residual so far
+    idle: Array  # (f, c) steps at stationary points since then
     count: Array
 
 
@@ -221,7 +236,12 @@ def lbfgs(
 
     def open_(state: _State) -> Array:
         unfinished = (state.progress.residual > limits.tol) & (state.progress.point.loss > enough)
-        return unfinished & (state.length > 1e-12)
+        # Where rounding keeps the gap open, the residual only wanders.
+        patience = (100 if limits.final else 6) + state.count // 4
+        return unfinished & (state.length > 1e-12) & (state.idle < patience)
+
+    def evidence(point: Point, curvature: Array) -> Evidence:
+        return penalty.evidence(point, curvature, preconditioner.floor)
 
     def iterate(state: _State) -> _State:
         point, curvature, active = state.progress.point, state.progress.curvature, open_(state)
@@ -237,21 +257,27 @@ def lbfgs(
         slot = state.count % memory
         point = choose(accepted, trial, point)
         iterations = state.progress.iterations + active.astype(jnp.int32)
+        known = evidence(point, curvature)
+        residual = jnp.where(active, known.residual(limits), state.progress.residual)
+        idle = state.idle + (known.stationarity() <= limits.tol).astype(jnp.int32)
         return _State(
-            Progress(point, curvature, penalty.residual(point, curvature), iterations),
+            Progress(point, curvature, residual, iterations),
             state.moves.at[slot].set(jnp.where(each(useful), s, 0)),
             state.changes.at[slot].set(jnp.where(each(useful), y + penalty.l2 * s, 0)),
             jnp.where(accepted, 1, state.length * jnp.where(useful, 0.6, 0.2)),
+            jnp.minimum(state.least, residual),
+            jnp.where(residual < 0.9 * state.least, 0, idle),
             state.count + 1,
         )
 
     def going(state: _State) -> Array:
         return open_(state).any() & (state.count <= limits.max_iter)
 
-    start = evolve(start, residual=penalty.residual(start.point, start.curvature))
+    start = evolve(start, residual=evidence(start.point, start.curvature).residual(limits))
     history = jnp.zeros((memory, *start.point.u.shape), start.point.u.dtype)
     s = start.point.u - earlier.u
     y = start.point.gradient - earlier.gradient + penalty.l2 * s
     moves, changes = history.at[0].set(s), history.at[0].set(y)
-    state = _State(start, moves, changes, jnp.ones_like(start.residual), jnp.int32(1))
+    lengths, idle = jnp.ones_like(start.residual), jnp.zeros_like(start.iterations)
+    state = _State(start, moves, changes, lengths, start.residual, idle, jnp.int32(1))
     return lax.while_loop(going, iterate, state).progress

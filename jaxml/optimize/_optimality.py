@@ -1,21 +1,38 @@
-"""The measure on which every solver of penalised problems stops."""
+"""When a solver stops, and what rounding allows it."""
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml._core.arrays import AnyArray, divide, float_dtype
-from jaxml._core.pytree import frozen
+from jaxml._core.arrays import AnyArray, float_dtype, namespace
+from jaxml._core.pytree import evolve, frozen, static
 
 
 @frozen
 class Limits:
     tol: AnyArray
     max_iter: AnyArray
+    noise: AnyArray = 0.0  # the most that rounding X has left of a null direction of its columns
+    blur: AnyArray = 0.0  # the correlation of a column with the residuals that this leaves open
+    final: bool = static(default=True)  # Otherwise float64 takes over, so give up early.
+
+    @classmethod
+    def on_rows(cls, tol: float | None, max_iter: int, n: int) -> "Limits":
+        """For `n` rows of X in JAX's precision."""
+        numbers = tol or default_tol(), 2 * epsilon(), 2 * epsilon() / n**0.5
+        tol, noise, blur = map(float_dtype().type, numbers)
+        return cls(tol, np.int32(min(max_iter, 1 << 30)), noise, blur)
 
     def with_margin(self) -> "Limits":
         """For a solver on some columns, so that the check on all agrees with its own."""
-        return Limits(self.tol * 0.7, self.max_iter)
+        return evolve(self, tol=self.tol * 0.7)
+
+    def abandon(self, start: AnyArray, residual: AnyArray) -> AnyArray:
+        """The next `start` on a path, or NaN once it is clear that float64 will solve it all again.
+        No solver takes a step from there."""
+        if self.final:
+            return start
+        return namespace(start, residual).where((residual <= self.tol).all(), start, np.nan)
 
 
 def epsilon() -> float:
@@ -36,19 +53,3 @@ def steepest(u: Array, gradient: Array, l1: Array | None) -> Array:
     if l1 is None:
         return gradient
     return gradient + jnp.where(u == 0, jnp.clip(-gradient, -l1, l1), l1 * jnp.sign(u))
-
-
-def yardstick(spread: Array, curvature: Array | float, u: Array) -> Array:
-    """What a subgradient is measured against, for problems along the leading axes of `spread`.
-
-    With columns of unit variance, a gradient over the root mean square `spread` of the loss's
-    derivative is the correlation of a column with the residuals, which has no units. The second
-    term is what rounding u leaves of the gradient, and matters only when the fit is nearly exact.
-    """
-    size = jnp.sqrt(jnp.sum(u**2, axis=tuple(range(spread.ndim, u.ndim))))
-    return spread + 4 * epsilon() / default_tol() * curvature * size
-
-
-def residual(subgradient: Array, yardstick: Array) -> Array:
-    largest = jnp.abs(subgradient).max(axis=tuple(range(yardstick.ndim, subgradient.ndim)))
-    return jnp.where(largest == 0, 0, divide(largest, yardstick, jnp.inf))

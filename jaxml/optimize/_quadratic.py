@@ -5,7 +5,8 @@ from jax import Array
 
 from jaxml._core.linalg import matmul
 from jaxml._core.pytree import frozen
-from jaxml.optimize import _optimality
+from jaxml.optimize._certificate import Evidence
+from jaxml.optimize._optimality import Limits, epsilon
 
 
 @frozen
@@ -18,15 +19,22 @@ class Quadratic:
     error: Array  # (..., c) the mean squared error there
     l1: Array  # (..., c, p)
     l2: Array  # (..., c, p)
+    floor: Array  # (..., 1, p) a diagonal that the Gram matrix exceeds
+    null: Array | None  # (..., 1) y's root mean square, if nothing here was checked against X
 
-    def measure(self, u: Array) -> tuple[Array, Array, Array]:
-        """The gradient of the loss at u, the yardstick and the optimality residual."""
+    def evidence(self, u: Array) -> Evidence:
         step = u - self.anchor
         gradient = self.gradient + matmul(step, self.gram)
-        error = self.error + jnp.sum(step * (self.gradient + gradient), axis=-1)
-        yardstick = _optimality.yardstick(jnp.sqrt(jnp.maximum(error, 0)), 1.0, u)
-        steepest = _optimality.steepest(u, gradient + self.l2 * u, self.l1)
-        return gradient, yardstick, _optimality.residual(steepest, yardstick)
+        error = jnp.maximum(self.error + jnp.sum(step * (self.gradient + gradient), axis=-1), 0)
+        ones = jnp.ones_like(error)
+        return Evidence(u, gradient, self.l1, self.l2, self.floor, error / 2, error**0.5, ones)
+
+    def measure(self, u: Array, limits: Limits) -> tuple[Array, Array]:
+        """The gradient of the loss at u, and the residual."""
+        evidence = self.evidence(u)
+        # The moments' rounding is the same at every step, so the gradient does not show it.
+        doubt = None if self.null is None else epsilon() * (evidence.size + self.null)
+        return evidence.gradient, evidence.residual(limits, doubt)
 
 
 @frozen

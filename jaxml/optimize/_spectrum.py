@@ -6,6 +6,7 @@ In it, curvature * gram + strength * penalty is inverted for any two numbers at 
 import jax.numpy as jnp
 from jax import Array
 
+from jaxml._core import loop
 from jaxml._core.arrays import divide
 from jaxml._core.linalg import add_diagonal, einsum, inverse_root, matmul
 from jaxml._core.pytree import frozen
@@ -35,26 +36,59 @@ def from_gram(gram: Array, penalty: Array, pivot: Array, alone: bool = False) ->
     return _spectrum(einsum("ki,kj->ij", whiten, rotation), jnp.maximum(data, 0), penalty)
 
 
-def from_root(root: Array, penalty: Array, pivot: Array, noise: float) -> tuple[Spectrum, Array]:
-    """From R with gram = R'R, which does not square the condition number. Also returns R B.
+def from_root(
+    root: Array, penalty: Array, pivot: Array, rounding: float, noise: Array
+) -> tuple[Spectrum, Array, Array]:
+    """From R with gram = R'R, which does not square the condition number. Also returns R B, and
+    whether the rank is in doubt.
 
-    Directions in which R is below `noise` times its norm count as exactly null.
+    Directions in which R is below `rounding` times its norm, or below the `noise` in X itself,
+    count as exactly null.
     """
     p = root.shape[1]
     # The larger rows go first, which keeps Householder reflections accurate for the smaller.
     stacked = jnp.vstack([jnp.diag(jnp.sqrt(pivot * penalty)), root])
     lengths = jnp.sqrt(1 + pivot * penalty)
     left, values, right = jnp.linalg.svd(stacked / lengths[None, :], full_matrices=False)
-    kept = values > noise * values[0]
+    kept = values > jnp.maximum(rounding * values[0], noise)
     whiten = right.T * jnp.where(kept, 1 / values, 0)[None, :] / lengths[:, None]
+    # A pivot makes the basis orthogonal to the null directions in the penalty's own measure.
+    whiten = least_penalised(whiten, right.T, ~kept & (pivot == 0), penalty, noise + rounding)
     images, cosines, rotation = jnp.linalg.svd(
         jnp.where(kept[None, :], left[p:], 0), full_matrices=False
     )
     basis = einsum("ik,jk->ij", whiten, rotation)
-    sizes = jnp.linalg.norm(basis, axis=0)
-    real = (cosines > 8 * epsilon() * cosines[0]) & (cosines > noise * sizes)
+    singular = jnp.where(pivot == 0, values, divide(cosines, jnp.linalg.norm(basis, axis=0)))
+    real = (cosines > 8 * epsilon() * cosines[0]) & (singular > jnp.maximum(rounding, noise))
     cosines = jnp.where(real, cosines, 0)
-    return _spectrum(basis, cosines**2, penalty), images * cosines[None, :]
+    unclear = is_unclear(jnp.where(singular > 100 * rounding * values[0], singular, jnp.inf), noise)
+    return _spectrum(basis, cosines**2, penalty), images * cosines[None, :], unclear
+
+
+def is_unclear(singular_values: Array, noise: Array) -> Array:
+    """Whether values lie close to the `noise` on both sides. Those below it are then as likely to
+    be real as to come from dependent columns."""
+    lost = singular_values <= noise
+    return lost.any() & (~lost & (singular_values < 1e3 * noise)).any()
+
+
+def least_penalised(
+    vectors: Array, directions: Array, null: Array, penalty: Array, noise: Array
+) -> Array:
+    """Each column of `vectors`, moved along the `null` ones of the orthonormal `directions` to
+    where its L2 `penalty` is least. That is the limit of ever smaller strengths."""
+    directions = jnp.where(null[None], directions, 0)
+    # A heavy penalty would magnify the noise in a column that has no part in any dependence.
+    involved = jnp.linalg.norm(directions, axis=1) > 100 * noise
+    roots = jnp.where(involved, jnp.sqrt(penalty), 0)[:, None]
+
+    def move(vectors: Array) -> Array:
+        return vectors - matmul(
+            directions, jnp.linalg.lstsq(roots * directions, roots * vectors)[0]
+        )
+
+    uneven = roots.max() > (1 + 1e-6) * roots.min(initial=jnp.inf, where=involved[:, None])
+    return loop.when(uneven, move, vectors)
 
 
 def gains(spectrum: Spectrum, strengths: Array) -> Array:
