@@ -22,7 +22,7 @@ from jaxml.linear import _certified, _huber, _implicit, _leave_one_out, _one_ste
 from jaxml.linear._batch import LinearBatch
 from jaxml.linear._fit import Settings
 from jaxml.linear._objective import Objective, Strengths
-from jaxml.linear._options import checked_options
+from jaxml.linear._options import checked_options, penalty_factors
 from jaxml.linear._path import StrengthPath, strength_path
 from jaxml.linear._solutions import invalidate
 from jaxml.optimize import _optax
@@ -43,13 +43,15 @@ class Linear(Model):
         loss: A `losses.Loss`, or a bare function `loss(score, y)` of one example for regression.
         strength: Zero for maximum likelihood. Leave it out for `cross_validate` to tune.
         l1_ratio: From 0, a pure L2 penalty, to 1, a pure L1 penalty.
-        penalty_factor: One for each column, used as given. Zero leaves a column unpenalised.
+        penalty_factor: One for each column, used as given. Zero leaves a column unpenalised. A
+            dict or a Series is matched by name, and the columns that it leaves out get 1.
         standardize: Whether s_j is column j's standard deviation on the training rows, or 1.
             `coef` is in the units of X either way. Unset, it is on for dense X and off for sparse
             X and principal components, whose columns share a unit.
         intercept: Whether to fit one. It is never penalised.
         class_weight: "balanced", or a mapping from labels to weights; others weigh 1.
-        classes: Every possible label. Required when y is traced and not boolean.
+        classes: Every possible label, in the order of the columns of `coef`. Required when y is
+            traced and not boolean.
         tol: The solver stops when no column's correlation with the residuals is further than this
             from its optimal value. By default 1e-5 in float32 and 1e-9 in float64.
         max_iter: The most iterations for one fit.
@@ -95,7 +97,7 @@ class Linear(Model):
             loss = losses.logistic
         if _huber.is_automatic(loss) and loss.metric == "loss":  # Each fold has its own delta.
             loss = dataclasses.replace(loss, metric="mean_absolute_error")
-        return Readout(loss.for_classes(count), data.classes)
+        return Readout(loss.for_classes(count), data.classes, data.target_names)
 
     def _runs_user_code(self) -> bool:
         return self.solver is not None
@@ -112,13 +114,8 @@ class Linear(Model):
         return evolve(model, loss=self._readout(data).loss.pinned(classes))
 
     def _objective(self, data: Data) -> Objective:
-        p, classes = data.X.shape[1], data.classes or ()
-        factors = np.ones(p) if self.penalty_factor is None else self.penalty_factor
-        if factors.shape != (p,):
-            raise ValueError(
-                f"penalty_factor must have one entry for each of the {p} columns, but its shape "
-                f"is {factors.shape}."
-            )
+        classes = data.classes or ()
+        factors, unpenalised = penalty_factors(self, data.X)
         if self.solver is not None and self.has_l1:
             raise ValueError("An L1 penalty has no gradient at zero. Leave solver unset.")
         class_weight = None
@@ -140,7 +137,7 @@ class Linear(Model):
             if self.standardize is None
             else bool(self.standardize),
             balanced=self.class_weight == "balanced",
-            unpenalised=self.unpenalised,
+            unpenalised=unpenalised,
             solver=self.solver,
             factored=data.y.ndim == 2 and data.y.shape[1] > 8 and not is_traced(self, data),
         )
@@ -180,8 +177,8 @@ class Linear(Model):
             & data.valid
             & inputs.in_range(objective.penalty_factor, "penalty_factor").all()
         )
-        if self.unpenalised is not None:
-            valid &= (objective.penalty_factor == 0).sum() <= self.unpenalised
+        if objective.unpenalised is not None:
+            valid &= (objective.penalty_factor == 0).sum() <= objective.unpenalised
         strengths = Strengths.of(strength, ratio)
         solve = _certified.solve
         if is_traced(objective, data, split, strengths):

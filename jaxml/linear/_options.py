@@ -7,7 +7,9 @@ import numpy as np
 
 from jaxml import losses
 from jaxml._core import inputs, labels
-from jaxml._core.arrays import is_traced
+from jaxml._core.arrays import AnyArray, is_traced
+from jaxml._core.by_name import ByName
+from jaxml._core.design import Design
 from jaxml.optimize import gradient_descent
 from jaxml.optimize._optax import Current, is_optimizer
 
@@ -27,8 +29,10 @@ def checked_options(model: Any) -> dict[str, Any]:
         inputs.in_range(checked["strength"], "strength")
     checked["unpenalised"] = 0
     if model.penalty_factor is not None:
-        factors = inputs.as_wide(model.penalty_factor, "penalty_factor")
-        checked["penalty_factor"] = factors = inputs.as_vector(factors, "penalty_factor").copy()
+        named = ByName.of(model.penalty_factor, "penalty_factor")
+        factors = inputs.as_wide(named.values if named else model.penalty_factor, "penalty_factor")
+        factors = inputs.as_vector(factors, "penalty_factor").copy()
+        checked["penalty_factor"] = named or factors
         checked["unpenalised"] = None if is_traced(factors) else int(np.sum(factors == 0))
         inputs.in_range(factors, "penalty_factor")
     for name, allowed in (("standardize", (None, True, False)), ("intercept", (True, False))):
@@ -45,6 +49,22 @@ def checked_options(model: Any) -> dict[str, Any]:
     return checked | {"class_weight": _as_class_weight(model.class_weight)}
 
 
+def penalty_factors(model: Any, X: Design) -> tuple[AnyArray, int | None]:
+    """One for each column of X, and how many are zero, if that is known."""
+    factors, p = model.penalty_factor, X.shape[1]
+    if isinstance(factors, ByName):
+        factors = factors.for_columns(X.names, p, "penalty_factor", 1)
+        if model.unpenalised:  # One name may stand for several columns.
+            return factors, None if is_traced(factors) else int(np.sum(factors == 0))
+    factors = np.ones(p) if factors is None else factors
+    if factors.shape != (p,):
+        raise ValueError(
+            f"penalty_factor must have one entry for each of the {p} columns, but its shape "
+            f"is {factors.shape}."
+        )
+    return factors, model.unpenalised
+
+
 def _as_solver(solver: Any) -> Any:
     if solver is gradient_descent or (isinstance(solver, str) and solver == "gradient_descent"):
         return "gradient_descent"
@@ -57,7 +77,7 @@ def _as_class_weight(value: Any) -> Any:
     """A form that can be hashed."""
     if value is None or (isinstance(value, str) and value == "balanced"):
         return value
-    if not isinstance(value, Mapping | tuple):
+    if not (isinstance(value, Mapping | tuple) or hasattr(value, "iloc")):
         raise ValueError(f'class_weight must be "balanced" or a dict of labels, not {value!r}.')
     pairs = tuple((label, float(weight)) for label, weight in dict(value).items())
     if not all(0 < weight < np.inf for _, weight in pairs):
