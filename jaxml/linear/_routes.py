@@ -26,6 +26,7 @@ from jaxml.linear import (
     _working_set,
 )
 from jaxml.linear._classes import mean_of_present, place_classes
+from jaxml.linear._floor import without_floor
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._problem import Problem, null_model, pad, prepare
 from jaxml.linear._solutions import Solutions, join_targets, status_of, unscale
@@ -134,7 +135,8 @@ def _by_descent(
     limits = objective.limits
 
     def one_target(items: tuple[Array, Strengths]) -> Solutions:
-        problem, strengths = Problem.of(objective, data.X, items[0], folds), items[1]
+        own, floor = without_floor(objective, data, folds, items[0])
+        problem, strengths = Problem.of(objective, data.X, items[0], own), items[1]
         null = null_model(problem)
         if chosen in _WIDE:
             end = _WIDE[chosen].solve_path(problem, null, strengths, limits)
@@ -153,7 +155,7 @@ def _by_descent(
         slopes, level = unscale(u[..., :-1], u[..., -1], problem.folds.scale)
         status = status_of(end.residual, limits.tol)
         status = namespace(end).where(end.separable, np.int32(Code.SEPARABLE), status)
-        return Solutions(slopes, level, status, end.residual, end.iterations)
+        return Solutions(slopes, level + floor, status, end.residual, end.iterations)
 
     targets = readable(data.y).reshape(len(data.y), -1).T
     found = join_targets(loop.each(one_target, (targets, path), given=(folds, limits)))
