@@ -13,6 +13,7 @@ from jaxml._core import blocks
 from jaxml._core.arrays import gather, is_symbolic
 from jaxml._core.kernels import inlined
 from jaxml._core.linalg import einsum, matmul
+from jaxml._core.names import Names
 from jaxml._core.pytree import evolve, frozen, static
 
 State = TypeVar("State")
@@ -64,7 +65,7 @@ class Design(abc.ABC):
 
     gain: Array  # (p,)
     origin: Array  # (2, p) a high and a low part, whose sum holds a float64 offset
-    names: tuple[str, ...] | None
+    names: Names | None
     sparse: ClassVar[bool] = False
     sharded: ClassVar[bool] = False
 
@@ -138,7 +139,7 @@ class Dense(Design):
     shift: Array | None  # (p,) to subtract from each block of `values`, before the gain
     gain: Array
     origin: Array
-    names: tuple[str, ...] | None = static(default=None)
+    names: Names | None = static(default=None)
 
     @classmethod
     def of(cls, values: Array) -> "Dense":

@@ -157,8 +157,8 @@ def encode(labels: AnyArray, classes: Classes, name: str) -> tuple[AnyArray, Any
         codes = jnp.broadcast_to(codes, labels.shape).astype(jnp.int32)
         return codes, (jnp.asarray(known)[codes] == labels).all()
     order = np.argsort(known).astype(np.int32)
-    codes = order.take(np.searchsorted(known[order], labels), mode="clip")
-    return codes, inputs.require(known[codes] == labels, labels, name, f"be one of {classes}")
+    places: AnyArray = order.take(np.searchsorted(known[order], labels), mode="clip")
+    return places, inputs.require(known[places] == labels, labels, name, f"be one of {classes}")
 
 
 def decode(codes: AnyArray, classes: Classes) -> AnyArray:

@@ -38,7 +38,7 @@ def meaning(value: Any) -> Any:
     if isinstance(value, datetime.datetime) and value.tzinfo is not None:
         value = value.astimezone(datetime.UTC).replace(tzinfo=None)
     if isinstance(value, datetime.date | np.datetime64):
-        return 1000 * int(np.datetime64(value, "us").astype(np.int64))
+        return 1000 * int(np.array(value, "M8[us]").astype(np.int64))
     is_other_number = isinstance(value, numbers.Number) and not isinstance(
         value, int | complex | np.timedelta64
     )

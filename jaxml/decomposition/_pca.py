@@ -15,6 +15,7 @@ from jaxml._core.data import Data
 from jaxml._core.design import Design
 from jaxml._core.kernels import kernel
 from jaxml._core.linalg import matmul
+from jaxml._core.names import Names
 from jaxml._core.placement import placed
 from jaxml._core.points import as_points
 from jaxml._core.precision import own_precision, require_unharmed
@@ -49,7 +50,7 @@ class PCAFit(Fit, Outcome):
     scale: Array
     status: Status
     iterations: Array
-    feature_names: tuple[str, ...] | None = static()
+    feature_names: Names | None = static()
 
     def _transform(self, X: Any) -> Array:
         require_unharmed(_is_resolved(readable(self.scale)))

@@ -14,6 +14,7 @@ from jaxml._core.design import Dense
 from jaxml._core.kernels import kernel
 from jaxml._core.linalg import cholesky, einsum, inverse_root, matmul
 from jaxml._core.moments import Moments, fold_moments
+from jaxml._core.names import Names
 from jaxml._core.placement import placed
 from jaxml._core.precision import own_precision, require_unharmed
 from jaxml._core.pytree import evolve, frozen, static
@@ -40,7 +41,7 @@ class NormalFit(Fit, Outcome):
     centre: Array
     scale: Array
     root: Array | None
-    feature_names: tuple[str, ...] | None = static()
+    feature_names: Names | None = static()
 
 
 @frozen

@@ -9,6 +9,7 @@ from jaxml._core.arrays import AnyArray, is_traced
 from jaxml._core.design import Design
 from jaxml._core.features import as_design_like
 from jaxml._core.kernels import kernel
+from jaxml._core.names import Names
 from jaxml._core.precision import require_unharmed
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.status import Outcome, Status
@@ -57,7 +58,7 @@ class LinearFit(Fit, Outcome):
     level: Array
     settings: Settings
     readout: Readout = static()
-    feature_names: tuple[str, ...] | None = static()
+    feature_names: Names | None = static()
     narrowed: bool = static(default=False)
 
     def __setstate__(self, fields: dict[str, Any]) -> None:

@@ -47,9 +47,8 @@ def code(column: np.ndarray, known: Any, name: Any) -> tuple[tuple[Any, ...], np
     """The categories, unless they are `known`, and each row's place among them or -1."""
     if column.dtype.kind in "mM":
         column = _as_python(column)
-    listed = column.tolist()
-    if column.dtype.kind == "f":  # Each NaN would be a key of its own.
-        listed = np.where(column == column, column, None).tolist()
+    has_nan = column.dtype.kind == "f" and np.isnan(column).any()  # Each would be a key of its own.
+    listed = (np.where(np.isnan(column), np.array(None), column) if has_nan else column).tolist()
     distinct: dict[Any, int] = defaultdict(itertools.count().__next__)
     rows = np.fromiter(map(distinct.__getitem__, listed), np.int32, len(column))
     values = [_plain(value) for value in distinct]

@@ -12,6 +12,7 @@ from jax import Array
 from jaxml._core import blocks, features, frames, inputs
 from jaxml._core.arrays import AnyArray, is_symbolic, namespace
 from jaxml._core.data import Data
+from jaxml._core.names import Names
 from jaxml._core.pytree import frozen, static
 from jaxml._model import Fit, Step
 
@@ -25,7 +26,7 @@ class PolynomialFit(Fit):
     degree: int = static()
     interaction_only: bool = static()
     columns: int = static()
-    feature_names: tuple[str, ...] | None = static()
+    feature_names: Names | None = static()
 
     @property
     def terms(self) -> tuple[tuple[int, ...], ...]:

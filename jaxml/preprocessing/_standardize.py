@@ -11,6 +11,7 @@ from jaxml._core.data import Data
 from jaxml._core.design import Dense
 from jaxml._core.features import as_design_like
 from jaxml._core.kernels import kernel
+from jaxml._core.names import Names
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._model import Fit, Step
 
@@ -30,7 +31,7 @@ class StandardizeFit(Fit):
     scale: Array
     origin: Array
     centre: Array
-    feature_names: tuple[str, ...] | None = static()
+    feature_names: Names | None = static()
 
     def _transform(self, X: Any) -> Dense:
         inputs.require_dense(X, "X")
