@@ -127,12 +127,12 @@ class Loss(Described):
             with jax.enable_x64(), jax.numpy_dtype_promotion("standard"), failing:
                 options["wide"] = self._closure(shape)
         link = self.link if is_built_in(self.link) else None
-        if link is not self.link:
+        if link is None and self.link is not None:
             with contextlib.suppress(TypeError):  # It only saves a search.
                 mean = jax.ShapeDtypeStruct(shape or (1,), float_dtype())
                 link = Partial(_by_fold, Closure.of(self.link, mean))
-        code = {"function": _replay, "options": tuple(options.items()), "link": link}
-        return dataclasses.replace(self, **code, inverse_link=None, metric=None)
+        bare = dataclasses.replace(self, function=_replay, options=(), link=link)
+        return dataclasses.replace(bare, inverse_link=None, metric=None).with_options(**options)
 
     def pinned(self, classes: int) -> "Loss":
         """`current`, for a model to hold during one call. It remembers what it was made from."""
@@ -258,7 +258,7 @@ def _delta(delta: Any) -> Any:
     return float(delta) if isinstance(delta, int | np.integer) else delta
 
 
-def _huber(score: ArrayLike, y: ArrayLike, *, delta: float = 1.0) -> Array:
+def _huber(score: ArrayLike, y: ArrayLike, *, delta: ArrayLike = 1.0) -> Array:
     """r^2 / 2 where |r| <= delta, else delta * (|r| - delta / 2), for r = score - y."""
     score, y, delta = _floats(score, y, _delta(delta))
     error, delta = score - y, jnp.where(delta > 0, delta, jnp.nan)

@@ -88,7 +88,7 @@ class Closure:
         results = []
 
         def unseen(*leaves: Any) -> list[Any]:  # by any of JAX's caches
-            flat, tree = jax.tree.flatten(function(*structure.unflatten(leaves)))
+            flat, tree = jax.tree.flatten(function(*jax.tree.unflatten(structure, leaves)))
             results.append(tree)
             return flat
 
@@ -116,7 +116,7 @@ class Closure:
 def _key(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Hashable:
     """All that a trace depends on, or None. The arguments' structure may hold functions too."""
     leaves, structure = jax.tree.flatten(arguments)
-    recipe = recipes.of((function, structure.unflatten([None] * len(leaves))))
+    recipe = recipes.of((function, jax.tree.unflatten(structure, [None] * len(leaves))))
     if recipe is None:
         return None
     kinds = (leaf if type(leaf) is jax.ShapeDtypeStruct else jax.typeof(leaf) for leaf in leaves)
@@ -181,7 +181,7 @@ def _without_constants(jaxpr: Jaxpr) -> tuple[Jaxpr, tuple[np.ndarray, ...]]:
     found: dict[Any, dict[Var, Any]] = {}
 
     def lift(eqn: JaxprEqn, place: int, atom: Any) -> Any:
-        if not isinstance(atom, Literal) or not _is_value(eqn, place, atom):
+        if not _is_value(eqn, place, atom):
             return atom
         var = Var(atom.aval)
         found.setdefault(atom.aval.dtype, {})[var] = atom.val
@@ -197,12 +197,13 @@ def _without_constants(jaxpr: Jaxpr) -> tuple[Jaxpr, tuple[np.ndarray, ...]]:
     return Jaxpr([], inputs, jaxpr.outvars, eqns, jaxpr.effects, info), numbers
 
 
-def _is_value(eqn: JaxprEqn, place: int, literal: Literal) -> bool:
-    """Whether a literal is a float that the compiler gains nothing from knowing."""
-    if np.ndim(literal.val) or not jnp.issubdtype(literal.aval.dtype, jnp.inexact):
+def _is_value(eqn: JaxprEqn, place: int, atom: Any) -> bool:
+    """Whether an input is a literal float that the compiler gains nothing from knowing."""
+    scalar = isinstance(atom, Literal) and np.ndim(atom.val) == 0
+    if not scalar or not jnp.issubdtype(atom.aval.dtype, jnp.inexact):
         return False
-    if eqn.primitive is lax.pow_p and place == 1 and literal.val in (0.5, 1, 2, 3):
+    if eqn.primitive is lax.pow_p and place == 1 and atom.val in (0.5, 1, 2, 3):
         return False
     # One beyond float32's range would be lost on the way, if it was traced under x64 for later.
-    size = abs(np.asarray(literal.val).item())
+    size = abs(np.asarray(atom.val).item())
     return size == 0 or 1e-37 < size < 1e38

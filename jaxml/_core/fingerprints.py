@@ -57,12 +57,12 @@ def of_program(jaxpr: Jaxpr, within: frozenset[str] = frozenset()) -> Fingerprin
     return Fingerprint(*parts, read(jaxpr.outvars))
 
 
-def of_value(value: Any, within: frozenset[str] = frozenset()) -> Hashable:
+def of_value(value: Any, within: frozenset[str] = frozenset()) -> Any:
     """Of a constant, or of a parameter of a primitive."""
     if isinstance(value, Jaxpr | ClosedJaxpr):
         if (found := _known.get(value)) is None:
-            inner, constants = getattr(value, "jaxpr", value), getattr(value, "consts", ())
-            found = Fingerprint(of_program(inner, within), of_value(constants))
+            inner: Any = getattr(value, "jaxpr", value)
+            found = Fingerprint(of_program(inner, within), of_value(getattr(value, "consts", ())))
             if not within:  # Else it may lack a rule.
                 _known[value] = found
         return found

@@ -64,7 +64,7 @@ class _Walk:
         self._count = 0
 
     def visit(self, value: Any) -> Hashable:
-        kind = type(value)
+        kind: Any = type(value)
         if kind in _PLAIN:
             return kind, value
         if kind is float or kind is complex:
@@ -91,7 +91,7 @@ class _Walk:
             return value
         elif _in_library(kind.__module__) and isinstance(value, tuple):
             return kind, self._each(value)
-        elif _in_library(kind.__module__) and dataclasses.is_dataclass(kind):
+        elif _in_library(kind.__module__) and dataclasses.is_dataclass(type(value)):
             # The fingerprint beside it stands for a program.
             return kind, self.visit({k: v for k, v in vars(value).items() if k != "jaxpr"})
         raise _Opaque

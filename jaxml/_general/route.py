@@ -33,7 +33,9 @@ class Stacked:
         leaves, X = self.shapes.value
         X = jax.tree.map(lambda leaf: leaf.update(shape=(count, *leaf.shape[1:])), X)
         fit = self.structure.value.unflatten(leaves)
-        return evolve(self, apply=Closure.of(type(fit)._apply, fit, X))
+        apply = Closure.of(type(fit)._apply, fit, X)
+        # A kernel would keep the user's functions alive, with all that they close over.
+        return evolve(self, apply=apply, structure=None, shapes=None)
 
     def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
         X = inputs.in_units(data.X) if isinstance(data.X, Dense) else data.X
@@ -111,7 +113,8 @@ def _fit_all(model: General, data: Data, weights: AnyArray, candidates: Grid, ke
             for fold in zip(*folds, strict=True)
             for candidate in range(count)
         ]
-        fits = [train.flat()(jobs[0])] if len(jobs) == 1 else _side_by_side(train, jobs)
+        in_turn = len(jobs) == 1 or jax.config.jax_disable_jit  # type: ignore[attr-defined]
+        fits = list(map(train.flat(), jobs)) if in_turn else _side_by_side(train, jobs)
         leaves = loop.in_chunks(loop.stack(fits), count)
     one = [jax.ShapeDtypeStruct(leaf.shape[2:], leaf.dtype) for leaf in leaves]
     status = train.results.unflatten(leaves).status.code

@@ -236,7 +236,7 @@ def for_rows(batch: Batch, count: int) -> Batch:
     nodes, structure = jax.tree.flatten(batch, traces)
     if not any(map(traces, nodes)):
         return batch
-    return structure.unflatten([node.for_rows(count) if traces(node) else node for node in nodes])
+    return jax.tree.unflatten(structure, [n.for_rows(count) if traces(n) else n for n in nodes])
 
 
 def score(
