@@ -2,7 +2,7 @@
 
 At the optimum, the gradient of the objective is zero on the coordinates that are not held at zero
 by an L1 term. Differentiating that equation gives one linear system with the Hessian, whatever
-solver found the optimum.
+solver found the optimum. The rule is itself differentiable, which gives higher derivatives.
 """
 
 from collections.abc import Callable
@@ -51,7 +51,8 @@ def _tangent(found: Solutions, primals: Any, tangents: Any) -> tuple[Array, Arra
     objective, data, split, _ = primals
     n, p = data.X.shape
     # The solver's coordinates only condition the system, so they count as constants.
-    folds, gram = prepare(objective, data, split, with_gram=_routes.has_gram(data.X))
+    fixed = lax.stop_gradient((objective, data, split))
+    folds, gram = prepare(*fixed, with_gram=_routes.has_gram(data.X))
     slopes = divide(found.slopes, folds.scale.inverse[:, None, None])
     level = found.level + einsum("fckp,fp->fck", found.slopes, folds.scale.centre)
     u = jnp.concatenate([slopes, level[..., None]], axis=-1)
@@ -69,8 +70,11 @@ def _tangent(found: Solutions, primals: Any, tangents: Any) -> tuple[Array, Arra
         def mean(objective: Objective, data: Data, split: Split, _: Strengths) -> Array:
             return data.X.moments(objective.training_weights(data, split), folds.scale.centre)[0]
 
-        common = mean_of_present(found.slopes, folds.lacking)
-        level -= einsum("fckp,fp->fck", common, jax.jvp(mean, primals, tangents)[1])
+        # The offset is zero, but its derivative is not.
+        offset, drift = jax.jvp(mean, primals, tangents)
+        turn = moved[..., :-1] * folds.scale.inverse[:, None, None]
+        for slopes, shift in ((found.slopes, drift), (turn, offset - lax.stop_gradient(offset))):
+            level -= einsum("fckp,fp->fck", mean_of_present(slopes, folds.lacking), shift)
     return unscale(moved[..., :-1], level, folds.scale)
 
 
@@ -103,7 +107,8 @@ def _move(
         return gradient if penalty.l1 is None else gradient + penalty.l1 * jnp.sign(u)
 
     problem, strengths = pose(*primals)
-    penalty, point = problem.penalty(strengths), problem.evaluate(u)
+    fixed, at = lax.stop_gradient((problem, u))  # What only guides the solve has no derivative.
+    penalty, point = fixed.penalty(lax.stop_gradient(strengths)), fixed.evaluate(at)
     free = (problem.held() == 0)[:, None, None] & ~problem.folds.absent[:, None, :, None]
     free &= problem.folds.weights.any(axis=1)[:, None, None, None]
     free &= True if penalty.l1 is None else (u != 0) | (penalty.l1 == 0)
@@ -122,7 +127,7 @@ def _move(
     def hessian(v: Array) -> Array:
         return restrict(jax.jvp(partial(stationarity, problem, strengths), (u,), (restrict(v),))[1])
 
-    preconditioner, curvature = precondition(problem, gram), point.rough_curvature()
+    preconditioner, curvature = precondition(fixed, gram), point.rough_curvature()
 
     def invert(times: Callable[[Array], Array], b: Array) -> Array:
         def roughly(r: Array) -> Array:
