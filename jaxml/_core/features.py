@@ -174,9 +174,9 @@ def _total(origin: AnyArray) -> AnyArray:
 
 def _require_finite(values: jax.Array, names: tuple[str, ...] | None) -> AnyArray:
     valid = _all_finite(values)
-    if not is_traced(valid) and not valid:
-        inputs.require_finite(meshes.on_host(values), "X", names)
-    return valid
+    if is_traced(valid):
+        return valid
+    return np.True_ if valid else inputs.require_finite(meshes.on_host(values), "X", names)
 
 
 @kernel

@@ -142,7 +142,7 @@ def require_finite(values: AnyArray, name: str, columns: Names | None = None) ->
 
 
 def require_rows(array: AnyArray, rows: int, name: str) -> None:
-    if array.ndim == 0 or len(array) != rows:
+    if array.ndim == 0 or array.shape[0] != rows:
         raise ValueError(
             f"{name} must have one entry for each of the {rows} rows, but its shape is "
             f"{array.shape}."

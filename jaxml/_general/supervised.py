@@ -31,7 +31,7 @@ def _arrays(X: Any) -> tuple[list[AnyArray], Any]:
 
     leaves, structure = jax.tree.flatten(X, is_leaf=is_array)
     arrays = [inputs.as_numbers(leaf, "X") for leaf in leaves]
-    if not arrays or arrays[0].ndim == 0 or len(arrays[0]) == 0:
+    if not arrays or arrays[0].ndim == 0 or arrays[0].shape[0] == 0:
         raise ValueError("X must hold arrays with at least one row.")
     return arrays, structure
 
@@ -44,7 +44,7 @@ def as_rows(X: Any) -> tuple[Any, AnyArray]:
     arrays, structure = _arrays(X)
     valid = np.True_
     for array in arrays:
-        inputs.require_rows(array, len(arrays[0]), "Every array in X")
+        inputs.require_rows(array, arrays[0].shape[0], "Every array in X")
         valid = valid & inputs.require_finite(array, "X", column_names(X))
         if array.dtype.kind in "iu" and not isinstance(array, jax.Array):
             fits = array == array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
@@ -76,7 +76,7 @@ class TrainedFit(Fit, Outcome):
     def _apply(self, X: Any, hyper: View | None = None) -> Array:
         view = View(self.hyper) if hyper is None else hyper
         scores = call(self.apply, self.params, X, state=self.state, hyper=view)
-        scores = as_scores(scores, len(jax.tree.leaves(X)[0]), self.readout, self.target_shape)
+        scores = as_scores(scores, jax.tree.leaves(X)[0].shape[0], self.readout, self.target_shape)
         return jnp.where(self.status == "invalid_input", jnp.nan, scores)
 
     def _scores(self, X: Any) -> Array:

@@ -196,9 +196,8 @@ def _scores(batch: _Batch, training: Data, found: tuple[Array, Array], choices: 
 
 
 def _find(model: KNN, data: Data, queries: Array) -> tuple[Array, AnyArray]:
-    return search(
-        queries, coordinates(data.X), data.X.gain, model.k, model.metric, data.weights > 0
-    )
+    allowed = readable(data.weights) > 0
+    return search(queries, coordinates(data.X), data.X.gain, model.k, model.metric, allowed)
 
 
 @kernel
