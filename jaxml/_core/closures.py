@@ -78,8 +78,8 @@ class Closure:
                 _kept.pop(oldest, None)
             return closure
         closure = cls._of(function, arguments)
-        if manual.inside() and (axes := manual.varying(closure.arrays)):
-            return cls._of(manual.typed(function, axes), arguments)
+        if manual.inside() and manual.varying(closure.arrays):
+            return cls._of(manual.typed(function, closure.arrays), arguments)
         return closure
 
     @classmethod

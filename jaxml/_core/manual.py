@@ -6,8 +6,10 @@ device talks to another in such a call, so the types are taken off on the way in
 the way out. The code between runs as it would on one device.
 """
 
+import contextvars
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 from jax import lax
@@ -20,6 +22,14 @@ from jaxml._core.arrays import is_traced
 Axes = frozenset[Any]
 
 
+class _Call(NamedTuple):
+    axes: Axes
+    closed: list[Any]  # the values that keep their types
+
+
+_current: contextvars.ContextVar[_Call | None] = contextvars.ContextVar("call", default=None)
+
+
 def inside() -> bool:
     return bool(jax.sharding.get_abstract_mesh().manual_axes)
 
@@ -29,8 +39,12 @@ def varying(tree: Any) -> Axes:
     return frozenset().union(*map(_varying, arrays_in(tree)))
 
 
-def typed(function: Callable[..., Any], axes: Axes) -> Callable[..., Any]:
-    """For the code between to call a function that closes over values with their types still on."""
+def typed(function: Callable[..., Any], closed: Any) -> Callable[..., Any]:
+    """For the code between to call a function whose `closed`-over values keep their types."""
+    axes = varying(closed)
+    if (current := _current.get()) is not None:
+        current.closed.extend(arrays_in(closed))
+        axes |= current.axes
 
     def run(*arguments: Any) -> Any:
         result = function(*jax.tree.map(lambda leaf: _reveal(leaf, axes), arguments))
@@ -40,17 +54,42 @@ def typed(function: Callable[..., Any], axes: Axes) -> Callable[..., Any]:
 
 
 def call(function: Callable[..., Any], arguments: Any, options: Any, closed: Any = ()) -> Any:
-    """Its result varies over every axis that the arguments or the `closed`-over values do."""
+    """Its result varies over every axis that the arguments do, or the values that the user's
+    functions close over. Those that are not known as `closed` cost a second trace."""
     axes = varying((arguments, options, closed))
-    if not axes:
+    if not axes and _current.get() is not None:
         return function(*arguments, **options)
+    token = _current.set(current := _Call(axes, list(arrays_in(closed))))
+    try:
+        run = functools.partial(_without_types, current, function) if axes else function
+        result = run(*arguments, **options)
+    finally:
+        _current.reset(token)
+    if varying(tuple(current.closed)) <= axes:
+        return result
+    return call(function, arguments, options, tuple(current.closed))
+
+
+def _without_types(
+    current: _Call, function: Callable[..., Any], /, *arguments: Any, **options: Any
+) -> Any:
+    tracers = list(filter(is_traced, arrays_in((arguments, options))))
+
+    def between(*inputs: Any) -> Any:
+        new = iter([_hide(leaf, current.axes) for leaf in inputs])
+        given, named = map_arrays(lambda a: next(new) if is_traced(a) else a, (arguments, options))
+        return jax.tree.map(lambda leaf: _reveal(leaf, current.axes), function(*given, **named))
+
+    program, shape = jax.make_jaxpr(between, return_shape=True)(*tracers)
+    kept = set(map(id, current.closed))
 
     def run() -> Any:
-        given, named = map_arrays(lambda leaf: _hide(leaf, axes), (arguments, options))
-        return jax.tree.map(lambda leaf: _reveal(leaf, axes), function(*given, **named))
+        # The user's functions may close over shared values, whose derivatives are summed too.
+        constants = [c if id(c) in kept else _hide(c, current.axes) for c in program.consts]
+        return jax.core.eval_jaxpr(program.jaxpr, constants, *tracers)
 
     # An eager shard_map places the result of each operation by its type, so make this one.
-    return jax.jit(run)()
+    return jax.tree.unflatten(jax.tree.structure(shape), jax.jit(run)())
 
 
 def _varying(leaf: Any) -> Axes:

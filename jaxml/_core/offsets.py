@@ -42,7 +42,7 @@ def as_origin(offset: AnyArray) -> AnyArray:
     high = offset.astype(float_dtype())
     if high.dtype == np.float64:
         xp = namespace(high)
-        high = xp.where(abs(high) <= np.finfo(np.float32).max, high, 0)
+        high = xp.where(abs(high) <= float(np.finfo(np.float32).max), high, 0)
         high = (
             high.astype(np.float32).astype(float) if xp is np else lax.reduce_precision(high, 8, 23)
         )

@@ -14,7 +14,7 @@ from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, float_dtype, gather, inverse_order, namespace, readable
 from jaxml._core.closures import Aside, Closure, is_built_in
 from jaxml._core.data import Data
-from jaxml._core.kernels import kernel
+from jaxml._core.kernels import inlined, kernel
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.split import Split
 from jaxml._core.status import Code
@@ -252,11 +252,18 @@ def _score(batch: Batch, data: Data, split: Split, scoring: Scoring, *, training
     def one_fold(part: tuple[Array, Array, Array]) -> Array:
         fold, (rows, used) = part[0], split.rows(*part[1:], split.capacity)
         if training:
-            rows, used = jnp.arange(len(data.y)), split.trains(fold, split.parts)
-        weights = jnp.where(used, gather(data.weights, rows), 0)
-        return score_fit(batch, data, fold, rows, weights, scoring)
+            rows, used = (
+                namespace(part).arange(len(data.y), dtype=np.int32),
+                split.trains(fold, split.parts),
+            )
+        return score_fit(batch, data, fold, rows, _weights_of(data.weights, rows, used), scoring)
 
     return loop.each(one_fold, _held_out(split), given=(batch, data, split))
+
+
+@inlined
+def _weights_of(weights: Array, rows: Array, used: Array) -> Array:
+    return jnp.where(used, gather(weights, rows), 0)
 
 
 def score_fit(
@@ -274,7 +281,12 @@ def score_fit(
         )
     else:
         values = values[:, None, None]
-    failed = gather(batch.status, fit)[:, None, None] >= Code.DIVERGED.value
+    return _unless_failed(values, batch.status, fit)
+
+
+@inlined
+def _unless_failed(values: Array, status: Array, fit: Array) -> Array:
+    failed = gather(status, fit)[:, None, None] >= Code.DIVERGED.value
     return jnp.where(failed, jnp.nan, values)
 
 
@@ -307,7 +319,7 @@ def _held_out(split: Split) -> tuple[AnyArray, ...]:
 def _scores_by_fold(batch: Batch, data: Data, split: Split, choices: Array) -> Array:
     def one_fold(part: tuple[Array, Array, Array]) -> Array:
         rows = split.rows(*part[1:], split.capacity)[0]
-        return batch.scorer(data, part[0], rows)(choices).swapaxes(0, 1)
+        return readable(batch.scorer(data, part[0], rows)(choices)).swapaxes(0, 1)
 
     return loop.each(one_fold, _held_out(split), given=(batch, data, split))
 

@@ -1,0 +1,141 @@
+"""A call runs where its data is: on that device, or on each device of a `shard_map`."""
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import stored_cases
+from jax.experimental.sparse import BCOO
+from jax.sharding import Mesh, PartitionSpec
+from numpy.testing import assert_allclose
+from stored_cases import FLAGS, GRID, X, y
+
+import jaxml
+from jaxml import cluster, decomposition, density, evaluation, linear, metrics, neighbors, optimize
+
+OWN, SHARED = PartitionSpec("problems"), PartitionSpec()
+TABLES = np.float32([X - X.mean(axis=0), np.cos(X)])
+TARGETS = np.float32([y, y[::-1]]) - np.float32(y.mean())
+KEY = jax.random.key_data(jax.random.key(0))
+
+
+def sharded(function, specs, jit=jax.jit):
+    """Like `vmap` over the arguments that are `OWN`, with one problem on each device."""
+
+    def one(*blocks):
+        own = (b[0] if spec == OWN else b for b, spec in zip(blocks, specs, strict=True))
+        return jax.tree.map(lambda leaf: leaf[None], function(*own))
+
+    mesh = Mesh(np.array(jax.devices()[:2]), ("problems",))
+    return jit(jax.shard_map(one, mesh=mesh, in_specs=specs, out_specs=OWN))
+
+
+def in_turn(function, specs):
+    def run(*arrays):
+        pairs = list(zip(arrays, specs, strict=True))
+        found = [function(*(a[i] if spec == OWN else a for a, spec in pairs)) for i in range(2)]
+        return jax.tree.map(lambda *leaves: jnp.stack(leaves), *found)
+
+    return run
+
+
+def study(X, y):
+    cv = jaxml.cross_validate(linear.Logistic(), X, y > 0, grid=GRID, folds=2)
+    return cv.scores, jaxml.predict_proba(cv.fit, X), metrics.roc_auc(y > 0, X[:, 0])
+
+
+def other_models(X, y):
+    key, steps = jax.random.wrap_key_data(KEY), (decomposition.PCA(2), cluster.KMeans(2))
+    fit = jaxml.fit(jaxml.Pipeline(*steps, neighbors.KNN(3, "regression")), X, y, key=key)
+    return jaxml.predict(fit, X), density.log_density(jaxml.fit(density.Normal(), X), X)
+
+
+def optimisers(X, y):
+    line = optimize.golden_section(lambda x: jnp.abs(x - y[0] - X[0, 0]), -20, 20)
+    return line.x, optimize.gradient_descent(lambda x: jnp.sum((x - y[:2]) ** 2), X[0, :2]).params
+
+
+@pytest.mark.lenient
+@pytest.mark.parametrize(
+    ("function", "specs"),
+    [(study, (SHARED, OWN)), (other_models, (OWN, OWN)), (optimisers, (OWN, SHARED))],
+)
+def test_shard_map_equals_a_loop(function, specs):
+    arrays = [a if spec == OWN else a[0] for a, spec in zip((TABLES, TARGETS), specs, strict=True)]
+    found, expected = (run(function, specs)(*arrays) for run in (sharded, in_turn))
+    chex.assert_trees_all_close(found, expected, rtol=1e-3, atol=1e-3)
+
+
+def test_an_eager_shard_map_of_a_sparse_fit():
+    pattern = BCOO.fromdense(TABLES[0])
+
+    def coef(values, y):
+        matrix = BCOO((values.ravel(), pattern.indices), shape=pattern.shape)
+        return jaxml.fit(linear.Ridge(0.1), matrix, y).coef
+
+    centred = TABLES - TABLES.mean(axis=1, keepdims=True)
+    gram, products = centred.mT @ centred / len(X), centred.mT @ TARGETS[..., None] / len(X)
+    expected = np.linalg.solve(gram + 0.1 * np.eye(3), products)[..., 0]
+    found = sharded(coef, (OWN, OWN), jit=lambda f: f)(TABLES, TARGETS)
+    assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "specs", [(OWN, SHARED, SHARED), (SHARED, SHARED, OWN), (OWN, OWN, SHARED)]
+)
+def test_a_shared_value_gets_the_sum_of_the_devices_derivatives(specs):
+    def predicted(y, a, b):
+        model = jaxml.Custom(lambda X, y, w: a * b * y.max(), lambda top, X: top + 0 * X[:, 0])
+        return jaxml.predict(jaxml.fit(model, X, y), X)[0]
+
+    values = TARGETS, np.float32([2, 3]), np.float32([5, 7])
+    arrays = [a if spec == OWN else a[0] for a, spec in zip(values, specs, strict=True)]
+    found, expected = (
+        jax.value_and_grad(lambda *given, run=run: run(*given).sum(), (0, 1, 2))(*arrays)
+        for run in (sharded(predicted, specs), in_turn(lambda y, a, b: a * b * y.max(), specs))
+    )
+    chex.assert_trees_all_close(found, expected, rtol=1e-5)
+
+
+def fit_of(name):
+    model, _, target = stored_cases.models()[name]
+    return lambda X: stored_cases.fitted(model, X, target)
+
+
+CALLS = {
+    "study": lambda X: jaxml.cross_validate(linear.Logistic(), X, FLAGS, grid=GRID, folds=2),
+    "trained": fit_of("trained"),
+    "nested": lambda X: evaluation.nested_cross_validate(linear.Ridge(), X, y, grid=GRID),
+    "density": lambda X: density.log_density(fit_of("normal")(X), X),
+    "nearest": lambda X: neighbors.nearest(X, X, 2),
+    "metric": lambda X: metrics.r2(y, X[:, 0]),
+}
+
+
+@pytest.mark.lenient
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+def test_the_work_and_the_result_are_on_the_datas_device(call):
+    device = jax.devices()[3]
+    client, values = device.client, np.float32(X)
+    before = client.live_executables()
+    found = call(jax.device_put(values, device))
+    used = {
+        d for own in client.live_executables() if own not in before for d in own.local_devices()
+    }
+    assert used <= {device}
+    with jax.default_device(device):
+        by_default = call(values)
+    for leaf in jax.tree.leaves((found, by_default)):
+        assert not isinstance(leaf, jax.Array) or leaf.devices() == {device}
+
+
+def test_x_decides_between_devices():
+    first, second = jax.devices()[1:3]
+    model, values = linear.Ridge(0.1), np.float32(X)
+    fit = jaxml.fit(model, jax.device_put(values, first), jax.device_put(np.float32(y), second))
+    assert fit.coef.devices() == jaxml.predict(fit, values).devices() == {first}
+    assert jaxml.predict(fit, jax.device_put(values, second)).devices() == {second}
+    mesh = jax.make_mesh((4,), ("rows",))
+    spread = jaxml.predict(fit, jaxml.sharding.place(mesh, values).X)
+    assert_allclose(spread, jaxml.predict(jaxml.fit(model, values, y), values), rtol=1e-5)
