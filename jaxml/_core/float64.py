@@ -15,7 +15,7 @@ from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
-from jaxml._core import loop
+from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, float_dtype, is_traced, on_device
 from jaxml._core.kernels import is_eager, kernel
 
@@ -32,7 +32,7 @@ def again(needed: AnyArray, first: Result, stage: Callable[..., Result], *operan
     if not is_traced(needed) and not needed:
         return first
     if is_eager():
-        return _run(stage, operands, jax.default_backend() in ("gpu", *_PLATFORMS))
+        return _run(stage, operands, blocks.backend() in ("gpu", *_PLATFORMS))
     return _traced(stage, needed, first, operands)
 
 
