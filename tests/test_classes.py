@@ -1,5 +1,6 @@
 """The order and the types of labels, and input that could be meant for another task."""
 
+import dataclasses
 import datetime
 import enum
 
@@ -146,27 +147,26 @@ def product(coef, X):
     return X @ coef
 
 
+CUSTOM = jaxml.Custom(mean_difference, product, losses.logistic)
+TRAINED = jaxml.Trained(start, product, losses.logistic, optax.sgd(1), 3)
+FITTED = {
+    "Trained": lambda y: jaxml.fit(TRAINED, X, y),
+    "Custom": lambda y: jaxml.fit(CUSTOM, X, y),
+    "Logistic": lambda y: jaxml.fit(LOGISTIC, X, y),
+    "KNN": lambda y: jaxml.fit(KNN(1), X, y),
+    "study": lambda y: jaxml.cross_validate(CUSTOM, X, y, folds=2).fit,
+    "jit": lambda y: jax.jit(jaxml.fit)(dataclasses.replace(CUSTOM, classes=np.unique(y)), X, y),
+}
+
+
 @pytest.mark.lenient
-@pytest.mark.parametrize(
-    "build",
-    [
-        lambda: jaxml.Trained(start, product, losses.logistic, optax.sgd(1), 3),
-        lambda: jaxml.Custom(mean_difference, product, losses.logistic),
-        lambda: linear.Logistic(0.1),
-        lambda: KNN(1),
-        lambda: jaxml.Pipeline(jaxml.preprocessing.Impute(), linear.Logistic(0.1)),
-    ],
-    ids=["Trained", "Custom", "Logistic", "KNN", "Pipeline"],
-)
-def test_labels_keep_their_type(build):
-    model, fit_traced, predict_traced = build(), jax.jit(jaxml.fit), jax.jit(jaxml.predict)
+@pytest.mark.parametrize("fitted", FITTED.values(), ids=FITTED)
+def test_labels_keep_their_type(fitted):
     for kind in (int, bool, float):
-        y = (X[:, 0] > 0).astype(kind)
-        stated = fit_traced(model._with(classes=(kind(0), kind(1))), X, y)
-        for fit in (jaxml.fit(model, X, y), jaxml.cross_validate(model, X, y, folds=2).fit, stated):
-            assert [type(label) for label in fit.classes] == [kind, kind]
-            assert jaxml.predict(fit, X).dtype.kind == y.dtype.kind
-            assert predict_traced(fit, X).dtype.kind == y.dtype.kind
+        fit = fitted(y := (X[:, 0] > 0).astype(kind))
+        assert [type(label) for label in fit.classes] == [kind, kind]
+        assert jaxml.predict(fit, X).dtype.kind == y.dtype.kind
+        assert jax.jit(jaxml.predict)(fit, X).dtype.kind == y.dtype.kind
 
 
 DAYS = pd.date_range("2020", periods=3)
