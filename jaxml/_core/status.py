@@ -32,9 +32,9 @@ class Code(enum.IntEnum):
 _X64 = 'jax.config.update("jax_enable_x64", True)'
 _ADVICE = {
     Code.NOT_CONVERGED: "the solver stopped before it reached tol. Raise max_iter, tol or a "
-    f"penalty, or compute in float64 with {_X64}",
-    Code.ILL_CONDITIONED: "the columns are too nearly collinear for this precision. Use a larger "
-    f"strength, or compute in float64 with {_X64}",
+    "penalty",
+    Code.ILL_CONDITIONED: "the columns are so nearly collinear that this precision cannot hold the "
+    f"coefficients. Use a larger strength, or hold X and the fit in float64 with {_X64}",
     Code.SEPARABLE: "the data are separable, and under separation the unpenalised coefficients "
     "have no finite optimum. Use a positive strength and positive penalty factors",
     Code.DIVERGED: "the loss or its gradient is not finite. Check the loss, the step size and "

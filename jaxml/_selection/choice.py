@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxml._core.arrays import AnyArray, divide, namespace
+from jaxml._core.arrays import AnyArray, divide, float_dtype, namespace
 from jaxml._model import Grid
 from jaxml.metrics import Metric
 
@@ -74,3 +74,13 @@ def at_edge(values: AnyArray, line: AnyArray, best: AnyArray) -> AnyArray:
     xp, values = namespace(values, line, best), values[:, None]
     chosen = _at(values, best)
     return xp.any(line & (values < chosen), axis=0) != xp.any(line & (values > chosen), axis=0)
+
+
+def beside_failure(values: AnyArray, line: AnyArray, failed: AnyArray, best: AnyArray) -> AnyArray:
+    """Whether the nearest value on `line`, above the best or below it, is one that `failed`."""
+    xp, values = namespace(values, line, failed, best), values[:, None]
+    chosen, beside = _at(values, best), np.False_
+    for side, sign in ((values < chosen, -1), (values > chosen, 1)):
+        nearest = xp.where(line & side, sign * values.astype(float_dtype()), np.inf).argmin(axis=0)
+        beside = beside | (line & side).any(axis=0) & xp.asarray(failed)[nearest]
+    return beside

@@ -9,6 +9,9 @@ from jaxml._core import loop
 from jaxml._core.pytree import frozen, static
 from jaxml._core.status import Status
 from jaxml._core.table import Tabular, cell
+from jaxml._selection import choice
+
+BESIDE_FAILURE = "The best {} lies next to one that failed, so a better one may have been lost."
 
 
 @frozen
@@ -23,7 +26,8 @@ class CrossValidation(Tabular):
         converged: (folds, candidates). A candidate that fails in any fold never wins.
         best_index: The best candidate. Ties go to the largest strength.
         one_se_index: The largest strength within one standard error of it.
-        at_edge: For each numeric key of the grid, whether the best value is at one of its ends.
+        at_edge: For each numeric key of the grid, whether the best value is at one of its ends, or
+            next to one that failed.
         fit, one_se_fit: Those two candidates, fitted on all rows.
         predictions: Each row's value, or for a classifier its raw scores, from the best candidate
             in the fold that held the row out: the mean if several did, and NaN if none did.
@@ -106,6 +110,14 @@ class CrossValidation(Tabular):
             | {self.metric: chosen(self.mean), "std. error": chosen(self.standard_error)}
         )
 
+    def _beside_failure(self, name: str) -> bool:
+        best, values = np.atleast_1d(self.best_index), np.asarray(self.grid[name])
+        # Candidates are on one line if their other values print alike.
+        others = {key: np.array([*map(str, column)]) for key, column in self.grid.items()}
+        failed = ~np.asarray(self.converged).all(axis=0)
+        line = choice.line_through(best, name, others)
+        return bool(choice.beside_failure(values, line, failed, best).any())
+
     def _notes(self) -> list[str]:
         (folds, candidates), done = self.converged.shape, np.sum(np.asarray(self.converged))
         lines = [
@@ -114,5 +126,6 @@ class CrossValidation(Tabular):
         ]
         for name, flag in self.at_edge.items():
             if np.any(np.asarray(flag)):
-                lines.append(f"The best {name} is at an end of its grid ({cell(self.grid[name])}).")
+                ended = f"The best {name} is at an end of its grid ({cell(self.grid[name])})."
+                lines.append(BESIDE_FAILURE.format(name) if self._beside_failure(name) else ended)
         return lines + [f"Failed: {self.status}."] * bool(self.status != "converged")

@@ -13,7 +13,7 @@ from jaxml._core.status import Code, ConvergenceWarning, Status, explain, warn, 
 from jaxml._model import Grid
 from jaxml._selection import choice, targets
 from jaxml._selection.grid import Axes
-from jaxml._selection.result import CrossValidation
+from jaxml._selection.result import BESIDE_FAILURE, CrossValidation
 from jaxml._selection.study import Study, Table, Winners
 from jaxml.metrics import Metric
 
@@ -63,11 +63,7 @@ def select(studies: list[Study], axes: Axes) -> CrossValidation:
     if name:
         line = choice.line_through(best, name, positions)
         one_se = choice.one_standard_error(losses, error, numeric[name], line, best)
-    at_edge = {
-        name: choice.at_edge(values, choice.line_through(best, name, positions), best)
-        for name, values in numeric.items()
-        if values.ndim == 1 and values.dtype != bool
-    }
+    at_edge = _edges(ranking, best)
 
     chosen = loop.take(places, loop.stack([best, one_se] if name else [best]))
     winners = _winners(studies, found, chosen, total // len(studies))
@@ -101,6 +97,22 @@ def select(studies: list[Study], axes: Axes) -> CrossValidation:
         grid_keys=tuple(positions),
         metric=scoring.metrics[0][0],
     )
+
+
+def _edges(ranking: Ranking, best: AnyArray) -> Grid:
+    """For each numeric key, whether a better value may lie beyond those that were scored."""
+    edges, failed = {}, ~ranking.table.converged()
+    for name, values in ranking.numeric.items():
+        if values.ndim != 1 or values.dtype == bool:
+            continue
+        line = choice.line_through(best, name, ranking.positions)
+        edges[name] = choice.at_edge(values, line, best)
+        if is_traced(failed) or failed.any():
+            beside = choice.beside_failure(values, line, failed, best)
+            edges[name] = edges[name] | beside
+            if not is_traced(beside) and beside.any():
+                warn(BESIDE_FAILURE.format(name), ConvergenceWarning)
+    return edges
 
 
 def _alike(trees: Sequence[Any]) -> bool:

@@ -7,6 +7,8 @@ import numpy as np
 
 from jaxml import losses
 from jaxml._core.kernels import kernel
+from jaxml.linear import huber_delta
+from jaxml.linear._huber import is_automatic
 
 _LIKELIHOODS = losses.squared, losses.logistic, losses.softmax_cross_entropy, losses.poisson
 
@@ -73,7 +75,11 @@ def standard_errors(
     precision = np.finfo(fit.coef.dtype).eps ** 0.5
 
     def one_target(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-        slope, second = _derivatives(loss, scores, y)
+        fitted = loss
+        if is_automatic(loss):
+            delta = huber_delta(X, y, sample_weight=weights, intercept=intercept)
+            fitted = loss.with_options(delta=float(delta))
+        slope, second = _derivatives(fitted, scores, y)
         size = slope.shape[1] * len(R)
         hessian = np.block(
             [[Q.T @ (h[:, None] * Q) for h in row] for row in second.transpose(1, 2, 0)]

@@ -54,7 +54,8 @@ def _solve(
     stretch = lax.rsqrt(1 + penalty.l2 / null.curvature[..., None, None])
 
     def residual(point: Point) -> Array:
-        return penalty.evidence(point, null.curvature, floor).residual(limits)
+        curvature = jnp.minimum(null.curvature, point.rough_curvature())  # No step measures it.
+        return penalty.evidence(point, curvature, floor).residual(limits)
 
     def unfinished(point: Point) -> Array:
         far = residual(point) > limits.tol

@@ -1,0 +1,36 @@
+"""The delta that Huber's loss takes by default."""
+
+from typing import Any
+
+from jax import Array
+
+from jaxml import losses
+from jaxml._core import meshes
+from jaxml._core.arrays import on_device
+from jaxml.linear import _huber
+from jaxml.linear._linear import Linear
+
+
+@meshes.any_axes
+def huber_delta(X: Any, y: Any, *, sample_weight: Any = None, intercept: bool = True) -> Array:
+    """The `delta` with which `Linear(losses.huber)` fits these rows.
+
+    It is 1.345 robust standard deviations of the residuals of a lightly penalised Huber fit, where
+    a robust standard deviation is 1.4826 times the median absolute deviation.
+
+    Args:
+        X, y, sample_weight: As for `jaxml.fit`.
+        intercept: As for the model.
+
+    Returns:
+        One number in the units of y, or one for each target.
+
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 3))
+    >>> print(f"{huber_delta(X, 500 * X[:, 0] + 10 * rng.normal(size=2000)):.0f}")
+    13
+    """
+    model = Linear(losses.huber, intercept=intercept)
+    data = model._data(X, y, sample_weight, None)
+    return on_device(_huber.deltas(model._objective(data), data).reshape(data.y.shape[1:]))
