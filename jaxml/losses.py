@@ -189,6 +189,10 @@ def _by_fold(link: Closure, means: Array) -> Array:
     return jax.vmap(link)(means).astype(means.dtype)
 
 
+def has_no_options(loss: Any) -> bool:
+    return isinstance(loss, Loss) and not loss.options
+
+
 def as_loss(loss: Any) -> Loss:
     return Loss.recognise(loss) or Loss(loss)
 

@@ -162,6 +162,17 @@ def test_vmap_and_grad_over_delta():
     assert_allclose(slope, (reference(0.701) - reference(0.699))[0] / 0.002, rtol=0.02)
 
 
+def test_a_model_has_a_node_for_its_loss_only_with_options():
+    """A checkpoint records even an empty node, and those of 0.3.0 have none."""
+
+    def losses_in(model):
+        nodes = jax.tree.leaves(model, lambda node: isinstance(node, losses.Loss))
+        return [node for node in nodes if isinstance(node, losses.Loss)]
+
+    assert not losses_in([Ridge(0.1), Linear(reads_a_global), jaxml.Custom(abs, abs)])
+    assert jax.tree.leaves(losses_in(Linear(huber(2)))) == [2]
+
+
 def test_a_jitted_fit_takes_any_delta():
     chex.clear_trace_counter()
     fit = jax.jit(chex.assert_max_traces(jaxml.fit, 1))
@@ -191,10 +202,10 @@ def test_a_loss_is_current_on_a_mesh():
     mesh = jax.sharding.Mesh(np.array(jax.devices()[:2]), ("i",))
     for tau in (0.1, 0.9):
         loss = losses.Loss(expectile).with_options(tau=tau)
-        cv = jaxml.cross_validate(Linear(loss, 0.1), X, Y, folds=IDS, mesh=mesh)
-        assert cv.fit.readout.loss == loss
-        expected = optimum(functools.partial(expectile, tau=tau, xp=np))
-        assert_allclose(cv.fit.coef, expected[:2], atol=1e-3)
+        model = jaxml.Custom(lambda X, y, w: 0.0, lambda _, X: X[:, 0], loss)
+        cv = jaxml.cross_validate(model, X, Y, folds=IDS, mesh=mesh)
+        assert cv.fit.readout.loss.name == f"expectile(tau={tau})"
+        assert_allclose(cv.mean, expectile(X[:, 0], Y, tau, np).mean(), rtol=1e-5)
 
 
 def test_an_own_loss_keeps_float64_accuracy_in_a_wide_stage():

@@ -9,7 +9,7 @@ from jax import Array
 from jaxml import losses
 from jaxml._core import labels
 from jaxml._core.data import Data
-from jaxml._core.pytree import frozen, static
+from jaxml._core.pytree import frozen, static, static_if
 from jaxml._general.hyper import Hyper, View, call
 from jaxml._general.supervised import Supervised, TrainedFit, with_key
 
@@ -35,7 +35,7 @@ class Custom(Supervised):
 
     fit: Callable[..., Any] = static()
     predict: Callable[..., Any] = static()
-    loss: Any = losses.squared
+    loss: Any = static_if(losses.has_no_options, default=losses.squared)
     _: dataclasses.KW_ONLY
     hyper: Any = None
     classes: Any = static(default=None)

@@ -15,7 +15,7 @@ from jaxml._core import inputs, labels
 from jaxml._core.arrays import gather
 from jaxml._core.closures import call_afresh
 from jaxml._core.data import Data
-from jaxml._core.pytree import frozen, static
+from jaxml._core.pytree import frozen, static, static_if
 from jaxml._general.hyper import Hyper, View, call
 from jaxml._general.supervised import Supervised, TrainedFit, as_scores, with_key
 from jaxml.optimize import _descent, _optax
@@ -57,7 +57,7 @@ class Trained(Supervised):
 
     init: Callable[..., Any] = static()
     apply: Callable[..., Any] = static()
-    loss: Any
+    loss: Any = static_if(losses.has_no_options)
     optimizer: Any = static()
     steps: int = static()
     _: dataclasses.KW_ONLY

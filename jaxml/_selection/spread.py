@@ -13,9 +13,10 @@ from jaxml._core import blocks, loop, meshes
 from jaxml._core.arrays import AnyArray, readable
 from jaxml._core.closures import call_afresh
 from jaxml._core.kernels import kernel
-from jaxml._core.pytree import frozen, static
+from jaxml._core.pytree import evolve, frozen, static
 from jaxml._model import Grid, candidate_count
 from jaxml._selection.study import Study, Table, Winners
+from jaxml.losses import Loss
 
 
 def spread(study: Study, mesh: Mesh) -> Study:
@@ -65,7 +66,22 @@ class _Spread(Study):
         fixed = loss.is_built_in and not (loss.options or self.scoring.own)
         if fixed and not self.model._runs_user_code():
             return _compiled(stage)(self, *arguments)
-        return call_afresh(stage, self, *arguments)
+
+        def run(study: _Spread, *arguments: Any) -> Any:
+            """The model gets its loss back untraced, so that the fit knows the options."""
+            model = jax.tree.map(
+                lambda own, given: given if _is_loss(given) else own,
+                study.model,
+                self.model,
+                is_leaf=_is_loss,
+            )
+            return stage(evolve(study, model=model), *arguments)
+
+        return call_afresh(run, self, *arguments)
+
+
+def _is_loss(node: Any) -> bool:
+    return isinstance(node, Loss)
 
 
 _compiled = functools.cache(kernel)

@@ -14,7 +14,7 @@ from jaxml._core import blocks, features, inputs
 from jaxml._core.arrays import AnyArray, as_float, float_dtype, is_traced, namespace
 from jaxml._core.closures import Aside
 from jaxml._core.data import Data, supervised_data
-from jaxml._core.pytree import evolve, frozen, static
+from jaxml._core.pytree import evolve, frozen, static, static_if
 from jaxml._core.split import Split
 from jaxml._core.threads import serial_lapack
 from jaxml._model import Fit, Grid, Model, Readout
@@ -59,7 +59,7 @@ class Linear(Model):
             default solver reaches the same optimum much sooner.
     """
 
-    loss: Any
+    loss: Any = static_if(losses.has_no_options)
     strength: Any = None
     l1_ratio: Any = 0.0
     _: dataclasses.KW_ONLY
