@@ -9,7 +9,7 @@ import stored_cases
 from jax.experimental.sparse import BCOO
 from jax.sharding import Mesh, PartitionSpec
 from numpy.testing import assert_allclose
-from stored_cases import FLAGS, GRID, X, y
+from stored_cases import GRID, X, y
 
 import jaxml
 from jaxml import cluster, decomposition, density, evaluation, linear, metrics, neighbors, optimize
@@ -41,8 +41,8 @@ def in_turn(function, specs):
 
 
 def study(X, y):
-    cv = jaxml.cross_validate(linear.Logistic(), X, y > 0, grid=GRID, folds=2)
-    return cv.scores, jaxml.predict_proba(cv.fit, X), metrics.roc_auc(y > 0, X[:, 0])
+    cv = jaxml.cross_validate(linear.Ridge(), X, y, grid=GRID, folds=2)
+    return cv.scores, jaxml.predict(cv.fit, X), metrics.roc_auc(y > 0, X[:, 0])
 
 
 def other_models(X, y):
@@ -104,7 +104,7 @@ def fit_of(name):
 
 
 CALLS = {
-    "study": lambda X: jaxml.cross_validate(linear.Logistic(), X, FLAGS, grid=GRID, folds=2),
+    "study": lambda X: jaxml.cross_validate(linear.Lasso(), X, y, grid=GRID, folds=2),
     "trained": fit_of("trained"),
     "nested": lambda X: evaluation.nested_cross_validate(linear.Ridge(), X, y, grid=GRID),
     "density": lambda X: density.log_density(fit_of("normal")(X), X),

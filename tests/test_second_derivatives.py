@@ -22,23 +22,26 @@ def summary(fit):
 
 
 def forward(function):
-    return lambda at, along: jax.jvp(jax.grad(function), (at,), (along,))[1]
+    return lambda at, along: jax.jvp(jax.grad(function), (at,), (along,))
 
 
 def backward(function):
     def slope(at, along):
         gradient = jax.grad(function)(at)
-        return sum(jnp.vdot(gradient[name], along[name]) for name in at)
+        return sum(jnp.vdot(gradient[name], along[name]) for name in at), gradient
 
-    return jax.grad(slope)
+    return lambda at, along: jax.grad(slope, has_aux=True)(at, along)[::-1]
 
 
 def check(function, inputs, mode):
+    """`mode(function)` gives the gradient, and its derivative along a direction."""
     rng = np.random.default_rng(0)
     along = {name: value * rng.normal(size=np.shape(value)) for name, value in inputs.items()}
-    found, gradient = jax.jit(mode(function))(inputs, along), jax.jit(jax.grad(function))
+    both = jax.jit(mode(function))
+    found = both(inputs, along)[1]
     ahead, behind = (
-        gradient({name: inputs[name] + h * along[name] for name in inputs}) for h in (1e-5, -1e-5)
+        both({name: inputs[name] + h * along[name] for name in inputs}, along)[0]
+        for h in (1e-5, -1e-5)
     )
     for name in inputs:
         expected = (ahead[name] - behind[name]) / 2e-5

@@ -55,7 +55,7 @@ def _cast(tree: Result, dtype: np.dtype) -> Result:
     placed = {number: leaf for number, leaf in wrong.items() if isinstance(leaf, jax.Array)}
     cast = _cast_placed(placed, dtype=dtype) if placed else {}
     cast |= {number: leaf.astype(dtype) for number, leaf in wrong.items() if number not in placed}
-    return structure.unflatten(cast.get(number, leaf) for number, leaf in enumerate(leaves))
+    return jax.tree.unflatten(structure, (cast.get(i, leaf) for i, leaf in enumerate(leaves)))
 
 
 @kernel
@@ -69,7 +69,7 @@ def _traced(stage: Callable[..., Result], needed: AnyArray, first: Result, opera
         leaves, structure = jax.tree.flatten((needed, first, operands))
         count = len(jax.tree.leaves(first))
         results = _again.bind(*leaves, stage=stage, structure=structure, count=count)
-        return jax.tree.structure(first).unflatten(results)
+        return jax.tree.unflatten(jax.tree.structure(first), results)
 
     # Under vmap, the primitive visits each member. This skips them all if none is in need.
     return loop.when(needed, attempt, first)

@@ -90,7 +90,7 @@ def _stored(function: Function, options: Callable[[tuple[Any, ...]], dict[str, A
         )
 
         def flat(*leaves: Any) -> Any:
-            arguments, named = structure.unflatten(leaves)
+            arguments, named = jax.tree.unflatten(structure, leaves)
             return function(*arguments, **named, **static)
 
         def make() -> Program:

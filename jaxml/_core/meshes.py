@@ -66,6 +66,13 @@ def _moved(tree: Any, mesh: Mesh) -> Any:
     return jax.tree.map(move, tree)
 
 
+def _has_explicit_axes(array: jax.Array) -> bool:
+    """Most leaves are on one device, which is quicker to see than their type."""
+    if isinstance(array, jax.core.Tracer) or isinstance(array.sharding, NamedSharding):
+        return bool(jax.typeof(array).sharding.mesh.explicit_axes)
+    return False
+
+
 def any_axes(function: Function, *, by_row: bool = False) -> Function:
     """`placed`, for a function that also takes arrays whose mesh axes are explicit.
 
@@ -82,7 +89,7 @@ def any_axes(function: Function, *, by_row: bool = False) -> Function:
 
         leaves, structure = jax.tree.flatten((arguments, options), is_leaf)
         arrays = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, jax.Array)}
-        typed = [a for a in arrays.values() if jax.typeof(a).sharding.mesh.explicit_axes]
+        typed = [a for a in arrays.values() if _has_explicit_axes(a)]
         if not typed:
             return function(*arguments, **options)
 

@@ -208,7 +208,7 @@ def _stacked(
 
 def _read(readout: Readout, scores: Array, offset: Any) -> np.ndarray:
     """Values or probabilities (fits, candidates, points, outputs), in float64."""
-    flat = np.asarray(scores).reshape(-1, *scores.shape[3:])
+    flat: Any = np.asarray(scores).reshape(-1, *scores.shape[3:])
     if readout.classes is None:
         values = np.asarray(readout.values(flat), float) + offset
     elif readout.loss.inverse_link is None:
