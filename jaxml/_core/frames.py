@@ -143,8 +143,6 @@ def _as_floats(column: Any, name: str) -> np.ndarray:
 
 def as_columns(X: Any) -> tuple[list[np.ndarray], list[bool]]:
     """Each column of a table or an array, and whether its type alone makes it categorical."""
-    import narwhals
-
     if _is_pandas(X):
         X = X.set_axis(range(X.shape[1]), axis=1)  # narwhals refuses a repeated name.
     if (table := wrap(X)) is None:
@@ -153,11 +151,17 @@ def as_columns(X: Any) -> tuple[list[np.ndarray], list[bool]]:
         values = np.asarray(unmasked(X), object if isinstance(X, list | tuple) else None)
         columns = list(values.T) if values.ndim == 2 else []
         return columns, [False] * len(columns)
-    kinds, series = (narwhals.Categorical, narwhals.Enum), [*table.iter_columns()]
-    return [*map(_as_column, series)], [
-        c.dtype in kinds or (c.dtype == narwhals.String and c.null_count() == len(c))
-        for c in series
-    ]
+    series = [*table.iter_columns()]
+    return [*map(_as_column, series)], [*map(_is_categorical, series)]
+
+
+def _is_categorical(column: Any) -> bool:
+    import narwhals
+
+    if column.dtype != narwhals.String:
+        return column.dtype in (narwhals.Categorical, narwhals.Enum)
+    guessed = str(getattr(column.to_native(), "dtype", "")) == "object"  # from its first values
+    return not guessed or column.null_count() == len(column)
 
 
 def _as_column(column: Any) -> np.ndarray:

@@ -6,21 +6,26 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _BY_ROW = frozenset(
     ("X", "y", "y_true", "prediction", "scores", "sample_weight", "groups", "folds", "noise")
 )
+_PLAIN = frozenset((np.ndarray, list, int, bool, str, type(None)))  # Small calls skip the search.
 
 
 def aligned(function: Function) -> Function:
     """Apply `require_aligned` to those arguments of a public function that have rows."""
     parameters = list(inspect.signature(function).parameters)
+    first = next(place for place, name in enumerate(parameters) if name in _BY_ROW)
 
     @functools.wraps(function)
     def run(*arguments: Any, **options: Any) -> Any:
-        given = (*zip(parameters, arguments, strict=False), *options.items())
-        require_aligned({name: value for name, value in given if name in _BY_ROW})
+        if not _PLAIN.issuperset(map(type, (*arguments[first:], *options.values()))):
+            given = (*zip(parameters, arguments, strict=False), *options.items())
+            require_aligned({name: value for name, value in given if name in _BY_ROW})
         return function(*arguments, **options)
 
     return cast(Function, run)

@@ -89,6 +89,8 @@ def _kind(labels: AnyArray) -> str:
 
 def comparable(named: dict[str, AnyArray]) -> list[AnyArray]:
     """Vectors of labels in a form in which NumPy compares them rightly."""
+    if all(labels.dtype.kind in "biuf" for labels in named.values()):
+        return list(named.values())
     kinds = {name: _kind(labels) for name, labels in named.items()}
     if len(found := set(kinds.values())) > 1:
         raise TypeError(
