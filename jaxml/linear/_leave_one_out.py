@@ -179,7 +179,7 @@ def _by_projection(
     # where rounding enters squared.
     left, gap = targets - einsum("nr,tr->nt", U, projections), 1 - jnp.sum(U**2, axis=1)
     high = lax.top_k(-gap, min(n, 2 * p + 2))[1]
-    outside = (high[:, None] == jnp.arange(n)[None]).astype(U.dtype) - einsum(
+    outside = (high[:, None] == jnp.arange(n, dtype=high.dtype)[None]).astype(U.dtype) - einsum(
         "mr,nr->mn", U[high], U
     )
     outside -= einsum("mr,nr->mn", matmul(outside, U), U)

@@ -58,7 +58,8 @@ def from_root(
         jnp.where(kept[None, :], left[p:], 0), full_matrices=False
     )
     basis = einsum("ik,jk->ij", whiten, rotation)
-    singular = jnp.where(pivot == 0, values, divide(cosines, jnp.linalg.norm(basis, axis=0)))
+    singular = divide(cosines, jnp.linalg.norm(basis, axis=0))
+    singular = jnp.where(pivot == 0, values[: len(cosines)], singular)
     real = (cosines > 8 * epsilon() * cosines[0]) & (singular > jnp.maximum(rounding, noise))
     cosines = jnp.where(real, cosines, 0)
     unclear = is_unclear(jnp.where(singular > 100 * rounding * values[0], singular, jnp.inf), noise)
