@@ -263,7 +263,10 @@ def _delta(delta: Any) -> Any:
 
 
 def _huber(score: ArrayLike, y: ArrayLike, *, delta: ArrayLike = 1.0) -> Array:
-    """r^2 / 2 where |r| <= delta, else delta * (|r| - delta / 2), for r = score - y."""
+    """r^2 / 2 where |r| <= delta, else delta * (|r| - delta / 2), for r = score - y.
+
+    With no `delta` given, a linear model takes `linear.huber_delta` of its training rows.
+    """
     score, y, delta = _floats(score, y, _delta(delta))
     error, delta = score - y, jnp.where(delta > 0, delta, jnp.nan)
     slope = jnp.where(jnp.abs(error) <= delta, error, delta * jnp.sign(error))

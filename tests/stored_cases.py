@@ -212,7 +212,8 @@ def main(folder):
     folder.mkdir(parents=True)
     for name, value in {"pickles": pickles, "expected": expected}.items():
         (folder / f"{name}.pickle.gz").write_bytes(gzip.compress(pickle.dumps(value), mtime=0))
-    trees = {"fits": fits, "results": {name: stored["results"][name] for name in studies()}}
+    trees = {"models": stored["models"], "fits": fits}
+    trees["results"] = {name: stored["results"][name] for name in studies()}
     with orbax.checkpoint.StandardCheckpointer() as checkpointer:
         for kind, tree in trees.items():
             checkpointer.save((folder / f"orbax-{kind}").resolve(), tree)

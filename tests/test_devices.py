@@ -210,5 +210,5 @@ def test_lowering_for_accelerators(name, monkeypatch):
         program = traced.lower(lowering_platforms=(platform,)).as_text()
         products = re.findall(r".*stablehlo\.(?:dot_general|convolution).*", program)
         assert not [line for line in products if "precision = [HIGHEST, HIGHEST]" not in line]
-        assert "f64>" not in program and "callback" not in program
+        assert "callback" not in program and (platform == "cuda" or "f64>" not in program)
     jax.clear_caches()

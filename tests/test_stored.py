@@ -2,8 +2,10 @@
 
 import gzip
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
+import chex
 import numpy as np
 import orbax.checkpoint
 import pytest
@@ -61,6 +63,14 @@ def test_pickled_models_fit_as_they_did_and_their_fits_take_the_checkpoint():
     for name, fit in restored("fits", fits).items():
         assert_whole(fit, "fits", name)
         assert_outputs(stored_cases.outputs(fit, CASES[name][1]), EXPECTED["outputs"][name], 1e-6)
+
+
+def test_a_checkpoint_of_models_restores():
+    models = {name: case[0] for name, case in CASES.items()}
+    huber = models["huber"]  # Its delta has since become a leaf. This is the changelog's step.
+    found = restored("models", models | {"huber": replace(huber, loss=jaxml.losses.squared)})
+    found["huber"] = replace(found["huber"], loss=huber.loss)
+    chex.assert_trees_all_equal(found, models)
 
 
 def test_a_checkpoint_of_studies_restores():

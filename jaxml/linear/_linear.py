@@ -53,7 +53,8 @@ class Linear(Model):
         classes: Every possible label, in the order of the columns of `coef`. Required when y is
             traced and not boolean.
         tol: The solver stops when no column's correlation with the residuals is further than this
-            from its optimal value. By default 1e-5 in float32 and 1e-9 in float64.
+            from its optimal value, and the objective is within ten times this share of its least
+            value. By default 1e-5 in float32 and 1e-9 in float64.
         max_iter: The most iterations for one fit.
         solver: `optimize.gradient_descent` or an optax optimiser, for a model with no L1 term. The
             default solver reaches the same optimum much sooner.
