@@ -98,6 +98,23 @@ def test_a_shared_value_gets_the_sum_of_the_devices_derivatives(specs):
     chex.assert_trees_all_close(found, expected, rtol=1e-5)
 
 
+def test_a_loss_closes_over_own_and_shared_values(x64):
+    x, target, own = np.cos(X[:, 0]), y - y.mean(), np.array([2.0, 3.0])
+
+    def slope(a, b):
+        model = linear.Linear(lambda score, y: a * b * (score - y) ** 2 / 2, 1.0, intercept=False)
+        return jaxml.fit(model, x[:, None], target).coef[0]
+
+    def formula(a, b):
+        return a * b * np.mean(x * target) / (a * b * np.mean(x * x) + x.var())
+
+    found, expected = (
+        jax.value_and_grad(lambda *given, run=run: run(*given).sum(), (0, 1))(own, 0.5)
+        for run in (sharded(slope, (OWN, SHARED)), formula)
+    )
+    chex.assert_trees_all_close(found, expected, rtol=1e-6)
+
+
 def fit_of(name):
     model, _, target = stored_cases.models()[name]
     return lambda X: stored_cases.fitted(model, X, target)

@@ -79,7 +79,8 @@ class Closure:
             return closure
         closure = cls._of(function, arguments)
         if manual.inside() and manual.varying(closure.arrays):
-            return cls._of(manual.typed(function, closure.arrays), arguments)
+            closure = cls._of(manual.typed(function, closure.arrays), arguments)
+            return cls._of(manual.untyped(closure), arguments)
         return closure
 
     @classmethod

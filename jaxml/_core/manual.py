@@ -6,9 +6,10 @@ device talks to another in such a call, so the types are taken off on the way in
 the way out. The code between runs as it would on one device.
 """
 
+import contextlib
 import contextvars
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -47,10 +48,35 @@ def typed(function: Callable[..., Any], closed: Any) -> Callable[..., Any]:
         axes |= current.axes
 
     def run(*arguments: Any) -> Any:
-        result = function(*jax.tree.map(lambda leaf: _reveal(leaf, axes), arguments))
+        with _during(None):  # A call that the user's function makes is one of its own.
+            result = function(*jax.tree.map(lambda leaf: _reveal(leaf, axes), arguments))
         return jax.tree.map(lambda leaf: _hide(leaf, axes), result)
 
     return run
+
+
+def untyped(closure: Any) -> Callable[..., Any]:
+    """A `typed` pytree of a function as one that closes over no type, if a call is under way. JAX
+    would spread the types of a linear solve's constants to its result."""
+    if _current.get() is None:
+        return closure
+    hidden = jax.tree.map(
+        lambda leaf: _hide(leaf, axes) if (axes := _varying(leaf)) else leaf, closure
+    )
+    return lambda *arguments: jax.tree.map(
+        lambda leaf, first: _reveal(leaf, _varying(first)) if _varying(first) else leaf,
+        hidden,
+        closure,
+    )(*arguments)
+
+
+@contextlib.contextmanager
+def _during(current: _Call | None) -> Iterator[None]:
+    token = _current.set(current)
+    try:
+        yield
+    finally:
+        _current.reset(token)
 
 
 def call(function: Callable[..., Any], arguments: Any, options: Any, closed: Any = ()) -> Any:
@@ -59,12 +85,10 @@ def call(function: Callable[..., Any], arguments: Any, options: Any, closed: Any
     axes = varying((arguments, options, closed))
     if not axes and _current.get() is not None:
         return function(*arguments, **options)
-    token = _current.set(current := _Call(axes, list(arrays_in(closed))))
-    try:
-        run = functools.partial(_without_types, current, function) if axes else function
+    current = _Call(axes, list(arrays_in(closed)))
+    run = functools.partial(_without_types, current, function) if axes else function
+    with _during(current):
         result = run(*arguments, **options)
-    finally:
-        _current.reset(token)
     if varying(tuple(current.closed)) <= axes:
         return result
     return call(function, arguments, options, tuple(current.closed))

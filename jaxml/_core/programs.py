@@ -13,8 +13,8 @@ from typing import Any
 import jax
 from jax.extend.core import jaxprs_in_params
 
-LIMIT = 50_000
-"""The size of all programs together, in operations. A small logistic study has about 1,700."""
+LIMIT = 60_000
+"""The size of all programs together, in operations. A small logistic study has about 2,300."""
 _OVERHEAD = 40  # What a program of no operations costs.
 _BYTES = 1 << 13  # The memory that an operation takes, which prices a program's constants.
 

@@ -87,7 +87,7 @@ class Outcome:
 
 def explain(codes: AnyArray) -> str:
     """The cause and remedy of the worst of `codes`, which must hold a failure."""
-    return _ADVICE[Code(int(np.max(codes)))]
+    return _ADVICE[Code(int(np.asarray(codes).max()))]
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
