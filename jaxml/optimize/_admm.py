@@ -7,6 +7,7 @@ is one matrix product.
 from functools import partial
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxml._core import loop
@@ -97,5 +98,12 @@ def minimise(problem: Quadratic, null_gradient: AnyArray, limits: Limits) -> Est
     estimate = readable(_admm(problem, _coupling(problem, null_gradient), limits))
     if not limits.final and problem.null is not None:  # That needs more digits than these moments.
         return estimate
-    unfinished = (estimate.residual > limits.tol).any()
-    return readable(loop.when(unfinished, lambda found: finish(problem, found, limits), estimate))
+
+    # Its idea of rounding comes from the error at its start, so a far start can need a second go.
+    def unfinished(state: tuple[Estimate, AnyArray]) -> AnyArray:
+        return (state[0].residual > limits.tol).any() & (state[1] < (3 if limits.final else 1))
+
+    def improve(state: tuple[Estimate, AnyArray]) -> tuple[Estimate, AnyArray]:
+        return readable(finish(problem, state[0], limits)), state[1] + 1
+
+    return loop.repeat(unfinished, improve, (estimate, np.int32(0)), given=(problem, limits))[0]
