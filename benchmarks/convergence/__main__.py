@@ -34,13 +34,15 @@ def _one_out(table: tables.Table) -> Job:
 
 
 def real() -> Iterator[Job]:
-    for name, other in zip(tables.REAL, itertools.cycle(_OTHERS), strict=False):
+    kinds = itertools.cycle(_OTHERS), itertools.cycle(_MAIN)
+    for name, other, weighted in zip(tables.REAL, *kinds, strict=False):
         table = tables.real(*name)
         wide = table.X.shape[1] > 256
         for kind in (*_MAIN, "Huber" if wide and other in ("elastic net", "L1 softmax") else other):
             yield _study(Case(table, kind))
         for kind in ("ridge", "lasso"):
             yield _study(Case(table, kind, standardize=False))
+        yield _study(Case(table, weighted, weighted=True))
         yield _fits(Case(table, "ridge"), 1e-8, 0)
         yield _one_out(table)
 

@@ -46,10 +46,11 @@ class Case:
     kind: str
     standardize: bool = True
     free: int = 0  # unpenalised columns
+    weighted: bool = False
 
     def __str__(self) -> str:
         options = ", raw" * (not self.standardize) + f", {self.free} free" * bool(self.free)
-        return f"{self.kind}{options} on {self.table.name}"
+        return f"{self.kind}{options}{', weighted' * self.weighted} on {self.table.name}"
 
     @property
     def y(self) -> np.ndarray:
@@ -67,6 +68,12 @@ class Case:
         return 1e-3 * self.table.y.std()
 
     @property
+    def weights(self) -> np.ndarray:
+        """Whole, so that the references can repeat the rows."""
+        choices = [0, 1, 1, 1, 1, 2, 9] if self.weighted else [1]
+        return np.random.default_rng(1).choice(choices, len(self.table.y))
+
+    @property
     def factors(self) -> np.ndarray:
         return (np.arange(self.table.X.shape[1]) >= self.free).astype(float)
 
@@ -80,6 +87,7 @@ class Case:
     def judge(self, fit: Any, rows: Any = slice(None)) -> tuple[float, float]:
         """The share of its allowance by which `fit` misses the optimum, and the share that the
         optimum itself would use if its coefficients were rounded to float32."""
+        rows = np.repeat(np.arange(len(self.weights))[rows], self.weights[rows])
         X, y, (loss, ratio, _) = self.table.X[rows], self.y[rows], MODELS[self.kind]
         mean, spread = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
         Z = np.c_[(X - mean) / spread, np.ones(len(X))]
@@ -128,9 +136,8 @@ def study(case: Case, tally: Tally) -> None:
     tally.counts["studies"] += 1
     try:
         with warnings.catch_warnings(action="ignore", category=jaxml.ConvergenceWarning):
-            cv = jaxml.cross_validate(
-                case.model(), case.table.given, case.y, folds=ids, path=True, fold_fits=True
-            )
+            options = {"folds": ids, "sample_weight": case.weights, "path": True, "fold_fits": True}
+            cv = jaxml.cross_validate(case.model(), case.table.given, case.y, **options)
     except ValueError as error:
         tally.counts["studies refused"] += 1
         (tally.notes if "separable" in str(error) else tally.faults).append(f"{case}: {error}")
@@ -152,7 +159,9 @@ def fits(case: Case, strengths: tuple[float, ...], tally: Tally) -> None:
     """Single fits, which have no stronger neighbour to start from."""
     for strength in strengths:
         with warnings.catch_warnings(action="ignore", category=jaxml.ConvergenceWarning):
-            fit = jaxml.fit(case.model(strength), case.table.given, case.y)
+            fit = jaxml.fit(
+                case.model(strength), case.table.given, case.y, sample_weight=case.weights
+            )
         _record(case, jax.device_get(fit), "a fit", tally)
 
 
