@@ -15,7 +15,7 @@ from jaxml._core.closures import is_built_in
 from jaxml._core.data import Data
 from jaxml._core.kernels import inlined
 from jaxml._core.names import Names
-from jaxml._core.precision import reduced
+from jaxml._core.pickles import KeepsFloat64
 from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
 from jaxml.losses import Loss, squared
@@ -95,13 +95,10 @@ def _probabilities(scores: Array, *, link: Callable[[Array], Array], symmetric: 
 _compiled_probabilities = inlined(_probabilities)  # A link of the user's may change its meaning.
 
 
-class Fit:
+class Fit(KeepsFloat64):
     """A fitted model: a frozen pytree of arrays."""
 
     readout: Readout
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return reduced(self)
 
     def _scores(self, X: Any) -> Array:
         raise TypeError(f"A {type(self).__name__} makes no predictions. Use jaxml.transform.")

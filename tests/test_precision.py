@@ -158,10 +158,17 @@ def test_directions_that_float32_cannot_resolve():
             call(cast(fit), thin)
 
 
-def test_a_float64_pickle_of_the_last_release_is_refused_or_loaded_under_x64():
+def test_a_float64_pickle_of_the_last_release_keeps_its_digits():
     stored, times = PICKLES["x64"]["ridge"], stored_cases.X + 1e9
-    with pytest.raises(ValueError, match=r"Load it within `with jax.enable_x64"):
-        jaxml.predict(pickle.loads(stored), times)
+    fit, expected = pickle.loads(stored), EXPECTED["x64"]["predict"]
+    assert not jax.config.jax_enable_x64
+    assert_allclose(jaxml.predict(fit, times), expected, rtol=1e-12)
+    assert_near(jaxml.predict(cast(fit), times), expected)
     with jax.enable_x64():
-        fit = pickle.loads(stored)
-    assert_allclose(jaxml.predict(fit, times), EXPECTED["x64"]["predict"], rtol=1e-12)
+        assert_allclose(jaxml.predict(pickle.loads(stored), times), expected, rtol=1e-12)
+
+
+def test_a_truncated_pickle_of_the_last_release_leaves_x64_off():
+    with pytest.raises((pickle.UnpicklingError, EOFError)):
+        pickle.loads(PICKLES["x64"]["ridge"][:-20])
+    assert not jax.config.jax_enable_x64

@@ -49,12 +49,12 @@ def _may_be_differentiated(tree: Any) -> bool:
     return any(jax.numpy.issubdtype(leaf.dtype, np.floating) for leaf in tracers)
 
 
-def _is_wide(leaf: Any, kind: Any = jax.Array) -> bool:
+def is_wide(leaf: Any, kind: Any = jax.Array) -> bool:
     return isinstance(leaf, kind) and leaf.dtype in _NEED_X64
 
 
 def _narrowed(leaf: Any) -> Any:
-    if not _is_wide(leaf, jax.Array | np.ndarray):
+    if not is_wide(leaf, jax.Array | np.ndarray):
         return leaf
     with np.errstate(over="ignore"):  # The fit itself refuses what overflows.
         return _readable(leaf).astype(f"{leaf.dtype.kind}{leaf.dtype.itemsize // 2}")
@@ -78,28 +78,9 @@ def _widened(fit: Any) -> Any:
 
 
 def _without_x64(leaf: Any) -> Any:
-    if not _is_wide(leaf):
+    if not is_wide(leaf):
         return leaf
     return _narrowed(leaf) if is_traced(leaf) else meshes.on_host(leaf)
-
-
-def reduced(fit: Any) -> tuple[Any, ...]:
-    """What to pickle. JAX narrows its own arrays as they load without x64, and NumPy does not."""
-    wide = any(map(_is_wide, jax.tree.leaves(fit)))
-    if wide:
-        fit = jax.tree.map(lambda leaf: meshes.on_host(leaf) if _is_wide(leaf) else leaf, fit)
-    return _restored, (type(fit), dict(vars(fit)), wide)
-
-
-def _restored(kind: type, fields: dict[str, Any], wide: bool) -> Any:
-    """Pickles name this function."""
-
-    def place(leaf: Any) -> Any:
-        return jax.device_put(leaf) if _is_wide(leaf, np.ndarray) else leaf
-
-    fit: Any = object.__new__(kind)
-    vars(fit).update(fields)
-    return jax.tree.map(place, fit) if wide and float_dtype() == _FLOAT64 else fit
 
 
 def require_unharmed(unharmed: AnyArray) -> AnyArray:

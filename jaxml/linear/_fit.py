@@ -14,7 +14,7 @@ from jaxml._core.precision import require_unharmed
 from jaxml._core.pytree import evolve, frozen, static
 from jaxml._core.status import Outcome, Status
 from jaxml._model import Fit, Readout
-from jaxml.linear._narrowing import is_unharmed, loaded_narrow
+from jaxml.linear._narrowing import is_unharmed
 
 
 @frozen
@@ -46,7 +46,6 @@ class LinearFit(Fit, Outcome):
             Predictions start from it, so that a large offset in X costs no precision.
         settings: The strength and the other options that it was fitted with.
         feature_names: The column names of X, if it had any.
-        narrowed: Whether it is a float64 fit of version 0.3.0 that was unpickled without x64.
     """
 
     coef: Array
@@ -59,17 +58,12 @@ class LinearFit(Fit, Outcome):
     settings: Settings
     readout: Readout = static()
     feature_names: Names | None = static()
-    narrowed: bool = static(default=False)
-
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        """Only the pickles of 0.3.0 and before come this way."""
-        vars(self).update(fields, narrowed=loaded_narrow(fields))
 
     def _scores(self, X: Any) -> Array:
         if self.origin.ndim > 2:
             raise ValueError("This is a batch of fits. Use jax.vmap to predict with each.")
         scores = _scores(as_design_like(X, self.origin, self.feature_names), self.coef, self.level)
-        unharmed = require_unharmed(is_unharmed(self, scores))
+        unharmed = require_unharmed(is_unharmed(self.settings.class_weight))
         return jnp.where(unharmed, scores, jnp.nan) if is_traced(unharmed) else scores
 
     def _rescaled(self, centre: AnyArray, scale: AnyArray) -> "LinearFit":

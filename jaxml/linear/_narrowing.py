@@ -27,8 +27,9 @@ def marked(class_weight: AnyArray, data: Data, slopes: AnyArray, coef: AnyArray)
     """
     if float_dtype() == np.float32:
         return class_weight
-    # Sparse rows may be too wide to form.
-    sample = None if data.X.sparse else (data.X, spread_rows(len(data.weights), data.weights))
+    # Sparse rows may be too wide to form, and a pipeline's study has kept none.
+    has_rows = not data.X.sparse and data.X.shape[0] > 0
+    sample = (data.X, spread_rows(len(data.weights), data.weights)) if has_rows else None
     needs = readable(_needs_float64(sample, slopes, coef))
     return class_weight * namespace(needs).where(needs, _BEYOND_FLOAT32, 1.0)
 
@@ -45,23 +46,6 @@ def _needs_float64(sample: Any, slopes: Array, coef: Array) -> Array:
     return beyond.any() | ((spread > 0) & (float(_SINGLE.eps) * terms > _TOLERANCE * spread)).any()
 
 
-def loaded_narrow(fields: dict[str, Any]) -> bool:
-    """Whether a pickle of 0.3.0 held float64, which JAX narrowed as it loaded. What tells is a
-    residual that float32 does not reach."""
-    residual, iterations = (np.asarray(fields[name]) for name in ("residual", "iterations"))
-    reach = np.where(iterations == 0, 1e-12, 1e-9)
-    return residual.dtype == np.float32 and bool(np.any((residual > 0) & (residual <= reach)))
-
-
-def is_unharmed(fit: Any, scores: AnyArray) -> AnyArray:
-    """False if the fit was cast although it needs float64, or lost digits of its origin that matter
-    to these `scores`."""
-    weights = fit.settings.class_weight
-    unharmed = (namespace(weights).asarray(weights) != np.inf).all()
-    if not fit.narrowed:
-        return unharmed
-    origin, coef, level, scores = readable((fit.origin, fit.coef, fit.level, scores))
-    rounding = namespace(origin).where(origin[1] == 0, abs(origin[0]) * float(_SINGLE.eps) / 2, 0)
-    error = einsum("p,pk->k", rounding, abs(coef).reshape(len(coef), -1)).max()
-    ranges = abs(scores - level[None]).max(), abs(level).max() / 10
-    return unharmed & ((error <= _TOLERANCE * ranges[0]) | (error <= _TOLERANCE * ranges[1]))
+def is_unharmed(class_weight: AnyArray) -> AnyArray:
+    """False if the fit was cast although it needs float64."""
+    return (namespace(class_weight).asarray(class_weight) != np.inf).all()
