@@ -4,6 +4,7 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 import stored_cases
 from jax.experimental.sparse import BCOO
@@ -17,7 +18,7 @@ from jaxml import cluster, decomposition, density, evaluation, linear, metrics, 
 OWN, SHARED = PartitionSpec("problems"), PartitionSpec()
 TABLES = np.float32([X - X.mean(axis=0), np.cos(X)])
 TARGETS = np.float32([y, y[::-1]]) - np.float32(y.mean())
-KEY = jax.random.key_data(jax.random.key(0))
+KEY = jax.random.key(0)
 
 
 def sharded(function, specs, jit=jax.jit):
@@ -46,9 +47,14 @@ def study(X, y):
 
 
 def other_models(X, y):
-    key, steps = jax.random.wrap_key_data(KEY), (decomposition.PCA(2), cluster.KMeans(2))
-    fit = jaxml.fit(jaxml.Pipeline(*steps, neighbors.KNN(3, "regression")), X, y, key=key)
+    steps = decomposition.PCA(2), cluster.KMeans(2)
+    fit = jaxml.fit(jaxml.Pipeline(*steps, neighbors.KNN(3, "regression")), X, y, key=KEY)
     return jaxml.predict(fit, X), density.log_density(jaxml.fit(density.Normal(), X), X)
+
+
+def iterative_fits(X, y):
+    fits = jaxml.fit(linear.Logistic(0.1), X, y > 0), fit_of("trained")(X)
+    return [jaxml.decision_function(fits[0], X), jaxml.predict(fits[1], X)]
 
 
 def optimisers(X, y):
@@ -59,12 +65,38 @@ def optimisers(X, y):
 @pytest.mark.lenient
 @pytest.mark.parametrize(
     ("function", "specs"),
-    [(study, (SHARED, OWN)), (other_models, (OWN, OWN)), (optimisers, (OWN, SHARED))],
+    [
+        (study, (SHARED, OWN)),
+        (other_models, (OWN, OWN)),
+        (iterative_fits, (OWN, OWN)),
+        (optimisers, (OWN, SHARED)),
+    ],
 )
 def test_shard_map_equals_a_loop(function, specs):
     arrays = [a if spec == OWN else a[0] for a, spec in zip((TABLES, TARGETS), specs, strict=True)]
     found, expected = (run(function, specs)(*arrays) for run in (sharded, in_turn))
     chex.assert_trees_all_close(found, expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.lenient
+def test_an_optimiser_whose_loss_is_averaged_over_the_devices():
+    def solve(own):
+        def loss(w):
+            return jax.lax.pmean((w - own) ** 2, "problems")
+
+        return (
+            optimize.minimize(loss, 1.0, optax.sgd(0.3)).params,
+            optimize.gradient_descent(loss, 1.0).params,
+            optimize.golden_section(loss, -5, 5).x,
+        )
+
+    assert_allclose(sharded(solve, (OWN,))(np.float32([0, 4])), 2, atol=2e-3)
+
+
+def test_a_fit_on_each_device_refuses_a_loss_that_is_averaged_over_them():
+    model = linear.Linear(lambda score, y: jax.lax.pmean((score - y) ** 2, "problems"), 0.1)
+    with pytest.raises(ValueError, match=r"jaxml\.sharding\.place"):
+        sharded(lambda y: jaxml.fit(model, X, y).coef, (OWN,))(TARGETS)
 
 
 def test_an_eager_shard_map_of_a_sparse_fit():
@@ -117,7 +149,7 @@ def test_a_loss_closes_over_own_and_shared_values(x64):
 
 def fit_of(name):
     model, _, target = stored_cases.models()[name]
-    return lambda X: stored_cases.fitted(model, X, target)
+    return lambda X: jaxml.fit(model, X, target, key=KEY)
 
 
 CALLS = {
@@ -135,12 +167,13 @@ CALLS = {
 def test_the_work_and_the_result_are_on_the_datas_device(call):
     device = jax.devices()[3]
     client, values = device.client, np.float32(X)
+    jax.clear_caches()
     before = client.live_executables()
     found = call(jax.device_put(values, device))
     used = {
         d for own in client.live_executables() if own not in before for d in own.local_devices()
     }
-    assert used <= {device}
+    assert used == {device} or (not used and call is CALLS["metric"])
     with jax.default_device(device):
         by_default = call(values)
     for leaf in jax.tree.leaves((found, by_default)):

@@ -78,10 +78,13 @@ class Closure:
                 _kept.pop(oldest, None)
             return closure
         closure = cls._of(function, arguments)
-        if manual.inside() and manual.varying(closure.arrays):
-            closure = cls._of(manual.typed(function, closure.arrays), arguments)
-            return cls._of(manual.untyped(closure), arguments)
-        return closure
+        if not manual.inside():
+            return closure
+        varies = manual.varying(closure.arrays)
+        typed = cls._of(manual.typed(function, closure.arrays), arguments) if varies else closure
+        if manual.is_shared(typed.code.jaxpr):
+            return closure
+        return cls._of(manual.untyped(typed), arguments) if varies else closure
 
     @classmethod
     def _of(cls, function: Callable[..., Any], arguments: tuple[Any, ...]) -> "Closure":
@@ -109,6 +112,8 @@ class Closure:
 
     def given_to(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """`function(self, *arguments)` as a public call, which follows this one's arrays too."""
+        if manual.inside() and manual.is_shared(self.code.jaxpr):
+            return function(self, *arguments)
         if manual.inside() and manual.varying(self.arrays):  # They must keep their types.
             return manual.call(functools.partial(function, self), arguments, {}, self.arrays)
         return _placed(function, *arguments, closure=self)

@@ -1,8 +1,8 @@
 """The boundary for calls inside the user's `shard_map`, where each device has a problem of its own.
 
 There, JAX types every value by the mesh axes over which it varies. A loop that starts from zeros
-is then an error, and a derivative at a point that does not vary is summed over the devices. No
-device talks to another in such a call, so the types are taken off on the way in and put back on
+is then an error, and a derivative at a point that does not vary is summed over the devices. Unless
+the user's function makes the devices talk, the types are taken off on the way in and put back on
 the way out. The code between runs as it would on one device.
 """
 
@@ -14,13 +14,14 @@ from typing import Any, NamedTuple
 
 import jax
 from jax import lax
-from jax.extend.core import Primitive
+from jax.extend.core import Jaxpr, Primitive, jaxprs_in_params
 from jax.interpreters import ad, batching, mlir
 
 from jaxml._core.arguments import arrays_in, map_arrays
 from jaxml._core.arrays import is_traced
 
 Axes = frozenset[Any]
+_COLLECTIVES = "psum", "pmax", "pmin", "ppermute", "all_gather", "all_to_all", "reduce_scatter"
 
 
 class _Call(NamedTuple):
@@ -38,6 +39,28 @@ def inside() -> bool:
 def varying(tree: Any) -> Axes:
     """The axes over which any of the arrays varies."""
     return frozenset().union(*map(_varying, arrays_in(tree)))
+
+
+def is_shared(program: Jaxpr) -> bool:
+    """Whether a function of the user's makes one problem of all the devices', as `pmean` does.
+    Its derivatives need the types, so a call that has taken them off must refuse it."""
+    shared = _collective_axes(program) & set(jax.sharding.get_abstract_mesh().manual_axes)
+    if (current := _current.get()) is not None and shared & current.axes:
+        raise ValueError(
+            "Inside shard_map, each device fits a model of its own, but this function combines "
+            f"values over the axes {sorted(shared)}. To fit one model to all devices' rows, call "
+            "jaxml outside shard_map on X from jaxml.sharding.place, or use jaxml.optimize."
+        )
+    return bool(shared)
+
+
+def _collective_axes(program: Jaxpr) -> set[Any]:
+    found: set[Any] = set()
+    for eqn in program.eqns:
+        if eqn.primitive.name.startswith(_COLLECTIVES):
+            found.update(jax.tree.leaves([eqn.params.get("axes"), eqn.params.get("axis_name")]))
+        found.update(*map(_collective_axes, jaxprs_in_params(eqn.params)))
+    return found
 
 
 def typed(function: Callable[..., Any], closed: Any) -> Callable[..., Any]:
