@@ -160,9 +160,14 @@ class Dense(Design):
         values, shift = self.columns() / self.gain[None], (origin - self.origin).sum(axis=0)
         return Dense(values, shift, jnp.ones_like(shift), origin, self.names)
 
+    @property
+    def _is_ready(self) -> bool:
+        """Whether `values` can be used as they are."""
+        return self.shift is None and self.values.dtype == self.gain.dtype
+
     def _widen(self, values: Array, columns: Array | slice = slice(None)) -> Array:
         if self.shift is None:
-            return values
+            return values.astype(self.gain.dtype)
         shift, gain = self.shift[None, columns], self.gain[None, columns]
         return (values.astype(shift.dtype) - shift) * gain
 
@@ -177,7 +182,7 @@ class Dense(Design):
         self, step: Callable[[State, Block], State], state: State, width: int, merge: Any = "sum"
     ) -> State:
         n, p = self.shape
-        whole = self.shift is None and blocks.at_once(n, width)  # One block needs no copy.
+        whole = self._is_ready and blocks.at_once(n, width)  # One block needs no copy.
         return self.reduce_dense(step, state, n if whole else blocks.rows(n, max(width, p)))
 
     def _slice(self, start: Array, size: int) -> Array:
@@ -197,7 +202,7 @@ class Dense(Design):
 
     def times(self, W: Array, index: Array | None = None) -> Array:
         n, p = self.shape
-        if index is None and (self.shift is None or is_symbolic(n)):
+        if index is None and (self._is_ready or is_symbolic(n)):
             return einsum("kp,bp->kb", W, self._widen(self.values))
         index = jnp.arange(n) if index is None else index
         size = blocks.even(len(index), max(_GATHERED_CELLS // p, 1))

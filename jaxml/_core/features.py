@@ -113,7 +113,9 @@ def about(X: Dense, origin: AnyArray) -> Dense:
 
 def _sample(values: AnyArray, weights: AnyArray | None) -> AnyArray:
     if meshes.row_axes(values):
-        values = _rows(dense(values, None, None, None), spread_rows(len(values), weights))
+        values = _rows(
+            dense(values, None, np.ones(1, values.dtype), None), spread_rows(len(values), weights)
+        )
         weights = None
     return sample_rows(values, weights)
 

@@ -17,6 +17,7 @@ from jax.interpreters import batching, mlir
 
 from jaxml._core import blocks, loop
 from jaxml._core.arrays import AnyArray, float_dtype, is_traced, on_device
+from jaxml._core.design import Dense
 from jaxml._core.kernels import is_eager, kernel
 
 Result = TypeVar("Result")
@@ -45,12 +46,16 @@ def _run(stage: Callable[..., Result], operands: Any, widen: bool) -> Result:
 
 
 def _cast(tree: Result, dtype: np.dtype) -> Result:
-    """With every float as `dtype`. One program serves all that is on the device."""
+    """With every float as `dtype`, but for dense X, which widens a block at a time. One program
+    serves all that is on the device."""
     leaves, structure = jax.tree.flatten(tree)
+    nodes = jax.tree.leaves(tree, lambda node: isinstance(node, Dense))
+    kept = {id(node.values) for node in nodes if isinstance(node, Dense)}
     wrong = {
         number: leaf
         for number, leaf in enumerate(leaves)
         if getattr(leaf, "dtype", dtype) in {np.dtype("f4"), np.dtype("f8")} - {dtype}
+        and id(leaf) not in kept
     }
     placed = {number: leaf for number, leaf in wrong.items() if isinstance(leaf, jax.Array)}
     cast = _cast_placed(placed, dtype=dtype) if placed else {}

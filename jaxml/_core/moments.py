@@ -122,7 +122,7 @@ def _measure_shards(
     X: Any, y: Array | None, weights: Array, split: Split, start: Array, end: Array, *, form: Form
 ) -> Moments:
     """`_measure` on each device. A part's rows are in order, so each device has one run of them."""
-    places = jnp.arange(X.shape[0])
+    places = jnp.arange(X.shape[0], dtype=start.dtype)
 
     def measure(own: Design, first: Array) -> Moments:
         def before(row: Array) -> Array:

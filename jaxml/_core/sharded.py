@@ -56,6 +56,7 @@ class Sharded(Dense):
 
     def _pick(self, rows: Callable[[Array], Array], index: Array, first: Array) -> Array:
         """`rows(index)` for a function of this device's row numbers."""
+        first = first.astype(index.dtype)
         own = (index >= first) & (index < first + self.shape[0] // self.devices)
         return lax.psum(jnp.where(own[:, None], rows(jnp.maximum(index - first, 0)), 0), self.axes)
 

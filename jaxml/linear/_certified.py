@@ -1,12 +1,16 @@
 """Solutions whose status can be trusted: what float32 cannot certify is solved again in float64."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.tree_util import Partial
 
 from jaxml._core import blocks, float64
-from jaxml._core.arrays import as_float, float_dtype, namespace, readable
+from jaxml._core.arrays import AnyArray, as_float, float_dtype, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Dense, Design
 from jaxml._core.kernels import kernel
@@ -20,19 +24,35 @@ from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._solutions import Solutions
 from jaxml.optimize._optimality import epsilon
 
+Attempt = Callable[..., tuple[Array, AnyArray]]
+
 
 def solve(objective: Objective, data: Data, split: Split, strengths: Strengths) -> Solutions:
     """`strengths` is (candidates, 1 or targets)."""
     if float_dtype() == np.float64 and not _is_better_dense(data.X):
         return _routes.solve(objective, data, split, strengths)
-    first = _routes.solve(provisional(objective), data, split, strengths)
+    first = _routes.solve(_provisional(objective), data, split, strengths)
     status = readable(first.status)
     failed = (status != Code.CONVERGED.value) & (status != Code.SEPARABLE.value)
     needed = failed.any() & data.valid
     return float64.again(needed, first, _solve_finally, objective, data, split, strengths)
 
 
-def provisional(objective: Objective) -> Objective:
+def scores(attempt: Attempt, objective: Objective, data: Data, *rest: Any) -> Array:
+    """`attempt(objective, data, *rest)` gives scores, and whether rounding may have spoilt them.
+    Those are worked out again."""
+    operands: Any = Partial(attempt), objective, data, *rest
+    if float_dtype() == np.float64:
+        return _scores_finally(*operands)
+    first, doubtful = attempt(_provisional(objective), data, *rest)
+    return float64.again(doubtful & data.valid, first, _scores_finally, *operands)
+
+
+def _scores_finally(attempt: Attempt, *operands: Any) -> Array:
+    return attempt(*operands)[0]
+
+
+def _provisional(objective: Objective) -> Objective:
     return evolve(objective, limits=evolve(objective.limits, final=False))
 
 

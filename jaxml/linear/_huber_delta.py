@@ -28,8 +28,9 @@ def huber_delta(X: Any, y: Any, *, sample_weight: Any = None, intercept: bool = 
     >>> import numpy as np
     >>> rng = np.random.default_rng(0)
     >>> X = rng.normal(size=(2000, 3))
-    >>> print(f"{huber_delta(X, 500 * X[:, 0] + 10 * rng.normal(size=2000)):.0f}")
-    13
+    >>> y = 500 * X[:, 0] + 10 * rng.normal(size=2000)  # so about 1.345 * 10
+    >>> print(f"{huber_delta(X, y):.0f}")
+    14
     """
     model = Linear(losses.huber, intercept=intercept)
     data = model._data(X, y, sample_weight, None)

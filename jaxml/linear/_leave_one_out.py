@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._core import blocks, float64, loop
-from jaxml._core.arrays import AnyArray, divide, float_dtype, is_traced, readable
+from jaxml._core import blocks, loop
+from jaxml._core.arrays import AnyArray, divide, is_traced, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Block, Design
 from jaxml._core.kernels import kernel
@@ -22,8 +22,7 @@ from jaxml._core.linalg import einsum, matmul
 from jaxml._core.moments import fold_moments
 from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
-from jaxml.linear import _implicit, _ridge, _routes, _row_space
-from jaxml.linear._certified import provisional
+from jaxml.linear import _certified, _implicit, _ridge, _routes, _row_space
 from jaxml.linear._objective import (
     Objective,
     Scaling,
@@ -45,14 +44,7 @@ def exact(objective: Objective, data: Data, strengths: Array) -> Array:
 
 
 def _exact(objective: Objective, data: Data, strengths: Array) -> Array:
-    if float_dtype() == np.float64:
-        return _finally(objective, data, strengths)
-    scores, doubtful = _attempt(provisional(objective), data, strengths)
-    return float64.again(doubtful & data.valid, scores, _finally, objective, data, strengths)
-
-
-def _finally(objective: Objective, data: Data, strengths: Array) -> Array:
-    return _attempt(objective, data, strengths)[0]
+    return _certified.scores(_attempt, objective, data, strengths)
 
 
 def _attempt(objective: Objective, data: Data, strengths: Array) -> tuple[Array, AnyArray]:

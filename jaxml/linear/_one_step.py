@@ -5,16 +5,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._core import blocks, float64, loop
-from jaxml._core.arrays import divide, float_dtype, namespace, readable
+from jaxml._core import blocks, loop
+from jaxml._core.arrays import AnyArray, divide, namespace, readable
 from jaxml._core.data import Data
 from jaxml._core.design import Block
 from jaxml._core.kernels import kernel
 from jaxml._core.linalg import add_diagonal, einsum, inverse_root, matmul
 from jaxml._core.pytree import evolve
 from jaxml._core.split import Split
-from jaxml.linear import _routes, _row_space
-from jaxml.linear._certified import provisional
+from jaxml.linear import _certified, _routes, _row_space
 from jaxml.linear._newton import MOST_UNKNOWNS
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._problem import Problem, pad, prepare
@@ -26,21 +25,13 @@ _LARGEST_ERROR = 1e-2
 
 def approximate(objective: Objective, data: Data, strengths: Strengths, found: Solutions) -> Array:
     """(candidates, n, outputs). The columns' scales and the non-zero set are those of all rows."""
-    if float_dtype() == np.float64:
-        return _finally(objective, data, strengths, found)
-    scores, errors = _attempt(provisional(objective), data, strengths, found)
-    doubtful = ~(readable(errors) <= _LARGEST_ERROR).all() & data.valid
-    return float64.again(doubtful, scores, _finally, objective, data, strengths, found)
-
-
-def _finally(objective: Objective, data: Data, strengths: Strengths, found: Solutions) -> Array:
-    return _attempt(objective, data, strengths, found)[0]
+    return _certified.scores(_attempt, objective, data, strengths, found)
 
 
 def _attempt(
     objective: Objective, data: Data, strengths: Strengths, found: Solutions
-) -> tuple[Array, Array]:
-    """The scores, and an estimate of the relative rounding error of each candidate's steps."""
+) -> tuple[Array, AnyArray]:
+    """The scores, and whether rounding may have spoilt some candidate's steps."""
     split, chosen = Split.whole(len(data.y)), _routes.route(objective, data)
     if chosen is _routes.Route.ROW_SPACE:
         objective, data = _row_space.reduced(objective, data)
@@ -58,7 +49,10 @@ def _attempt(
         objective, data.X, data.y, prepare(objective, data, split, with_gram=False)[0]
     )
     noise = objective.limits.noise
-    return _step_all(problem, found.slopes[0], found.level[0], strengths, noise, size=size)
+    scores, errors = _step_all(
+        problem, found.slopes[0], found.level[0], strengths, noise, size=size
+    )
+    return scores, ~(readable(errors) <= _LARGEST_ERROR).all()
 
 
 @kernel
