@@ -47,7 +47,7 @@ def place(
     sharding = NamedSharding(mesh, PartitionSpec(mesh.axis_names))
 
     def put(values: Any, name: str, filler: Any = None) -> Any:
-        values = np.asarray(labels.as_array(values, name))
+        values = np.asarray(labels.as_targets(values, name))
         inputs.require_rows(values, n, name)
         fillers = (
             np.repeat(values[:1], total - n, axis=0)

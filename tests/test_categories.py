@@ -172,3 +172,10 @@ def test_a_long_document_takes_no_more_memory_than_a_batch(monkeypatch):
     tracemalloc.stop()
     assert counts.sum() == 5 * len(document) - 10 and counts[0, terms.index("ot to")] == 39_999
     assert peak < 5 * len(document)
+
+
+def test_an_object_array_of_measurements_is_not_coded_unasked():
+    X = np.array([[1.5, 1], [2.5, 2], [3.5, 1]], object)
+    with pytest.raises(TypeError, match="'x0' holds measurements"):
+        jaxml.fit(OneHot(), X)
+    assert jaxml.fit(OneHot([1]), X).categories == {1: (1, 2)}

@@ -17,6 +17,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
 from sklearn import linear_model
 from sklearn import metrics as sk
+from sklearn.model_selection import StratifiedKFold
 
 import jaxml
 from jaxml import cluster, evaluation, folds, linear, losses, metrics
@@ -248,3 +249,27 @@ def test_linkage_does_not_take_distances_for_points_unasked():
     expected = hierarchy.linkage(distances + 1, "ward")
     assert_allclose(cluster.linkage(distances, precomputed=False), expected, 1e-5)
     assert_allclose(cluster.linkage(distances + 1), expected, 1e-5)
+
+
+def test_tuples_of_numbers_are_targets_where_no_task_says_otherwise():
+    targets = list(zip(X[:, 0], X[:, 1], strict=True))
+    assert_array_equal(
+        evaluation.holdout(X, targets).test.rows, evaluation.holdout(X, X[:, :2]).test.rows
+    )
+    placed = jaxml.sharding.place(jax.make_mesh((1,), ("rows",)), X, targets)
+    assert placed.y.shape == (len(X), 2)
+    options = {"key": jax.random.key(0), "draws": 5}
+    found, expected = (
+        evaluation.bootstrap(metrics.mean_squared_error, given, 0 * X[:, :2], **options).score
+        for given in (targets, X[:, :2])
+    )
+    assert found.upper == expected.upper
+
+
+def test_a_scikit_learn_splitter_stratifies_on_any_labels():
+    model, flags = KNN(3), X[:, 0] > 0
+    expected = jaxml.cross_validate(model, X, flags, folds=StratifiedKFold(3)).scores
+    for y in pd.Series(flags, dtype=object), np.where(flags, b"b", b"a"):
+        assert_array_equal(
+            jaxml.cross_validate(model, X, y, folds=StratifiedKFold(3)).scores, expected
+        )

@@ -1,5 +1,6 @@
 """The optimisers, `Custom` and `Trained` run what their functions mean now."""
 
+import functools
 import pickle
 
 import chex
@@ -68,6 +69,20 @@ def with_forward_rule():
     return square
 
 
+def with_a_rule_for_one_argument():
+    @jax.custom_jvp
+    def square(error, fixed):
+        return error**2
+
+    @functools.partial(square.defjvp, symbolic_zeros=True)
+    def rule(primals, tangents):
+        if not isinstance(tangents[1], jax.custom_derivatives.SymbolicZero):
+            raise NotImplementedError
+        return square(*primals), 2 * (primals[0] - NOW["a"]) * tangents[0]
+
+    return lambda error: square(error, 0.0)
+
+
 def with_reverse_rule():
     @jax.custom_vjp
     def square(error):
@@ -77,7 +92,9 @@ def with_reverse_rule():
     return square
 
 
-@pytest.mark.parametrize("make", [with_forward_rule, with_reverse_rule])
+@pytest.mark.parametrize(
+    "make", [with_forward_rule, with_a_rule_for_one_argument, with_reverse_rule]
+)
 def test_a_changed_derivative_rule_is_seen(make, caplog):
     def step(square):
         found = gradient_descent(square, 3.0, learning_rate=0.5, steps=1)
@@ -86,8 +103,9 @@ def test_a_changed_derivative_rule_is_seen(make, caplog):
     square = make()
     for NOW["a"] in (0.1, 0.9):
         assert_allclose(step(square), NOW["a"], atol=1e-6)
-    with no_compiling(caplog):
-        step(make())
+    if make is not with_a_rule_for_one_argument:  # That one cannot be compared.
+        with no_compiling(caplog):
+            step(make())
 
 
 def test_an_optimiser_made_afresh_does_not_compile_and_a_schedule_is_current(caplog):

@@ -179,7 +179,10 @@ def test_a_jitted_fit_takes_any_delta():
     for delta in (0.5, 2):
         model = Linear(huber(delta), 0.1)
         chex.assert_trees_all_close(fit(model, X, Y).coef, jaxml.fit(model, X, Y).coef, atol=1e-4)
-    chex.assert_trees_all_equal_structs(fit(model, X, Y), jaxml.fit(model, X, Y))
+    zero_scores = jax.jit(lambda fit: fit.readout.loss(0 * Y, Y))
+    zero_scores(jaxml.fit(model, X, Y))
+    with pytest.raises(ValueError, match="traced delta"):  # It is no other fit's.
+        zero_scores(fit(model, X, Y))
     with pytest.raises(ValueError, match="traced delta"):
         evaluation.holdout(X, Y).score(fit(model, X, Y))
     negative = jax.tree.map(lambda leaf: -leaf if leaf == 2 else leaf, model)

@@ -152,6 +152,8 @@ def test_penalty_factors_by_place_and_behind_steps():
         assert_allclose(jaxml.fit(model, X, y).coef, ridge_with_factors(X, y, [0, 1, 5]), 1e-3)
     fit = jaxml.fit(linear.Ridge(1.0, penalty_factor=pd.Series([0, 1, 5])), TABLE, y)
     assert fit.settings.penalty_factor.tolist() == [0, 1, 5]
+    with pytest.raises(ValueError, match="1 values, but X has 3"):
+        jaxml.fit(linear.Ridge(1.0, penalty_factor=pd.Series([0])), TABLE.to_numpy(), y)
     table = pd.DataFrame({"roof": ["tin", "tile", "reed"] * 10, "a": X[:, 0]})
     model = linear.Ridge(1.0, penalty_factor={"roof=tin": 3, "roof": 0})
     fit = jaxml.cross_validate(Pipeline(OneHot(), Standardize(), model), table, y).fit[-1]

@@ -68,6 +68,16 @@ def test_a_softmax_whose_scores_are_centred_at_a_moving_mean(x64):
     check(function, inputs, backward)
 
 
+def test_a_logistic_fit(x64):
+    inputs, y = inputs_for("binary")
+
+    def function(v):
+        model = linear.Logistic(v["strength"], tol=1e-12)
+        return summary(jaxml.fit(model, v["X"], y, sample_weight=v["w"]))
+
+    check(function, inputs, forward)
+
+
 def test_the_values_of_a_sparse_matrix(x64):
     inputs = inputs_for("regression")[0]
     X = BCOO.fromdense(np.where(inputs["X"] > 1, inputs["X"], 0))

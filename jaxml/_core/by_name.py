@@ -15,6 +15,7 @@ from jaxml._core.pytree import frozen, static
 class ByName:
     values: AnyArray  # (..., names)
     names: Names = static()
+    listed: bool = static(default=False)  # A Series that was never given an index names nothing.
 
     @classmethod
     def of(cls, given: Any, name: str) -> "ByName | None":
@@ -30,11 +31,17 @@ class ByName:
                 "it by position."
             )
         values = [inputs.as_scalar(value, name) for _, value in given.items()]
-        return cls(namespace(values).asarray(values, float), names)
+        listed = not isinstance(given, Mapping) and are_places(names)
+        return cls(namespace(values).asarray(values, float), names, listed)
 
     def for_columns(self, names: Names | None, count: int, name: str, default: float) -> AnyArray:
         """(count,) in the order of the columns. The name of a column that `OneHot` has coded stands
         for all its categories, and the columns of an array are named by their places."""
+        if self.listed and len(self.names) != count:
+            raise ValueError(
+                f"{name} has {len(self.names)} values, but X has {count} columns. Give one for "
+                "each, or a dict of some."
+            )
         columns = names or tuple(range(count))
         places = locate(self.names, columns)
         if len(self.names) == count and are_places(self.names) and set(places) == {None}:

@@ -97,7 +97,7 @@ def _of_rule(eqn: JaxprEqn, within: frozenset[str]) -> Hashable:
             return of_program(jaxpr, within), of_value([constants, zeros])
         return of_value(_pullback(eqn, fixed), within)
     except Exception:  # The rule may refuse a derivative that nobody is going to ask for.
-        return source
+        return object()
 
 
 def _pullback(eqn: JaxprEqn, fixed: int) -> ClosedJaxpr:

@@ -52,6 +52,15 @@ def as_array(y: Any, name: str) -> AnyArray:
     return inputs.as_array(y, name)
 
 
+def as_targets(y: Any, name: str) -> AnyArray:
+    """`as_array`, for where the task is not known: tuples of numbers are the rows of a matrix."""
+    values = as_array(y, name)
+    if values.dtype == object and isinstance(y, list | tuple) and isinstance(y[0], tuple):
+        numeric = all(isinstance(part, numbers.Number | np.bool_) for part in y[0])
+        return inputs.as_array(y, name) if numeric else values
+    return values
+
+
 def _kind_of_type(own: type) -> str:
     return next((kind for types, kind in _KINDS if issubclass(own, types)), f"{own.__name__}s")
 

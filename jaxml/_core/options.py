@@ -9,15 +9,16 @@ import jax
 import numpy as np
 
 
+@dataclasses.dataclass(frozen=True, repr=False)
 class Unknown:
-    """What a fit keeps of an option that was traced. It may have had any value."""
+    """What a fit keeps of an option that was traced."""
 
     def __repr__(self) -> str:
         return "<traced>"
 
 
 def _same(first: Any, second: Any) -> bool:
-    if first is second or isinstance(first, Unknown) or isinstance(second, Unknown):
+    if first is second:
         return True
     if isinstance(first, tuple) and isinstance(second, tuple):
         return len(first) == len(second) and all(map(_same, first, second))

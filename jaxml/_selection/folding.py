@@ -56,12 +56,12 @@ def applied(folds: Any, given: Given, rows: np.ndarray | None = None) -> Any:
     if not is_splitter(folds):
         return folds
     X, n = given.X, count_rows(given.X)
-    if type(folds).__module__.startswith("sklearn."):
-        X = np.zeros((n, 1))  # These only count the rows, which they cannot do for every X.
     y, groups = (
         meshes.on_host(part) if isinstance(part, jax.Array) and not is_traced(part) else part
         for part in given[1:]
     )
+    if type(folds).__module__.startswith("sklearn."):
+        X, y = np.zeros((n, 1)), _for_scikit_learn(y)  # They cannot count the rows of every X.
     if rows is not None:
         X, y, groups, n = take_rows(X, rows), take_rows(y, rows), take_rows(groups, rows), len(rows)
     try:
@@ -77,6 +77,17 @@ def applied(folds: Any, given: Given, rows: np.ndarray | None = None) -> Any:
             "rows of one part, or of y."
         )
     return pairs
+
+
+def _for_scikit_learn(y: Any) -> Any:
+    """Its splitters stratify on numbers and text alone, so other labels are numbered."""
+    if y is None or is_traced(y):
+        return y
+    values = labels.as_targets(y, "y")
+    if values.ndim > 1 or values.dtype.kind in "biufU":
+        return values
+    values = labels.as_labels(y, "y")
+    return values if values.dtype.kind in "biuf" else np.unique(values, return_inverse=True)[1]
 
 
 def _from_count(count: int, data: Data, groups: Any, key: Any) -> Folds:

@@ -58,12 +58,12 @@ def select(studies: list[Study], axes: Axes) -> CrossValidation:
     losses, mean, error = (targets.losses if scoring.per_target else Study.losses)(
         studies[0], table
     )
-    status = verdict(table, losses, scoring.metrics[0][0])
     best = one_se = ranking.best(losses, scoring.selector)
     if name:
         line = choice.line_through(best, name, positions)
         one_se = choice.one_standard_error(losses, error, numeric[name], line, best)
-    at_edge = _edges(ranking, best)
+    at_edge, remarks = _edges(ranking, best)
+    status = verdict(table, losses, scoring.metrics[0][0], remarks)
 
     chosen = loop.take(places, loop.stack([best, one_se] if name else [best]))
     winners = _winners(studies, found, chosen, total // len(studies))
@@ -99,9 +99,10 @@ def select(studies: list[Study], axes: Axes) -> CrossValidation:
     )
 
 
-def _edges(ranking: Ranking, best: AnyArray) -> Grid:
-    """For each numeric key, whether a better value may lie beyond those that were scored."""
-    edges, failed = {}, ~ranking.table.converged()
+def _edges(ranking: Ranking, best: AnyArray) -> tuple[Grid, list[str]]:
+    """For each numeric key, whether a better value may lie beyond those that were scored. And what
+    to say where a failure hides it."""
+    edges, remarks, failed = {}, [], ~ranking.table.converged()
     for name, values in ranking.numeric.items():
         if values.ndim != 1 or values.dtype == bool:
             continue
@@ -111,8 +112,8 @@ def _edges(ranking: Ranking, best: AnyArray) -> Grid:
             beside = choice.beside_failure(values, line, failed, best)
             edges[name] = edges[name] | beside
             if not is_traced(beside) and beside.any():
-                warn(BESIDE_FAILURE.format(name), ConvergenceWarning)
-    return edges
+                remarks.append(BESIDE_FAILURE.format(name))
+    return edges, remarks
 
 
 def _alike(trees: Sequence[Any]) -> bool:
@@ -140,7 +141,7 @@ def _columns(axes: Axes, table: Table, positions: Grid) -> tuple[Grid, tuple[Any
     return numeric, tuple(other)
 
 
-def verdict(table: Table, losses: AnyArray, metric: str) -> AnyArray:
+def verdict(table: Table, losses: AnyArray, metric: str, remarks: Sequence[str] = ()) -> AnyArray:
     """The study's status code. With concrete values, failures warn or raise instead."""
     xp = namespace(table, losses)
     worst = xp.maximum(table.status.max(axis=1), table.refit_status)
@@ -157,7 +158,8 @@ def verdict(table: Table, losses: AnyArray, metric: str) -> AnyArray:
         )
     if worst.any():
         count = f"{np.count_nonzero(worst)} of {len(worst)} candidates"
-        warn(f"{count} did not converge and cannot win: {explain(worst)}.", ConvergenceWarning)
+        lost = f"{count} did not converge and cannot win: {explain(worst)}."
+        warn(" ".join([lost, *remarks]), ConvergenceWarning)
     return np.int32(0)
 
 

@@ -193,7 +193,7 @@ def _stacked(
         require_aligned(dict(zip(("X", "y", "sample_weight"), sample, strict=False)))
     names = names or frames.target_names(samples[0][1])
     ordered = (frames.in_order(s[1], names, "y", "other draws have") for s in samples)
-    targets = [np.asarray(labels.as_array(own, "y")) for own in ordered]
+    targets = [np.asarray(labels.as_targets(own, "y")) for own in ordered]
     weights = [np.ones(len(s[1])) if len(s) == 2 else s[2] for s in samples] + [np.zeros(points)]
     y = np.concatenate([*targets, take_rows(targets[0], np.zeros(points, int))])
     y = frames.with_names(y, names)

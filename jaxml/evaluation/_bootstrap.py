@@ -147,7 +147,7 @@ def _of_predictions(
         raise ValueError("The metric must give one number.")
     built_in = [each.function for each in BUILT_IN.values()]  # These match columns by name.
     y, prediction = (
-        frames.with_names(np.asarray(labels.as_array(given, "y")), frames.target_names(given))
+        frames.with_names(np.asarray(labels.as_targets(given, "y")), frames.target_names(given))
         if getattr(Metric.recognise(metric), "function", None) in built_in
         else np.asarray(given)
         for given in (y, prediction)

@@ -115,7 +115,7 @@ def holdout(
             f"validation and test must be shares that leave rows to train on, not "
             f"{validation} and {test}."
         )
-    n, values = count_rows(X), labels.as_array(y, "y")
+    n, values = count_rows(X), labels.as_targets(y, "y")
     inputs.require_rows(values, n, "y")
     inputs.as_weights(sample_weight, n)
     if stratify is None and values.ndim == 1:

@@ -43,6 +43,15 @@ def are_categories(column: np.ndarray, declared: bool, name: Any) -> bool:
     return len(amounts) < len(values)
 
 
+def require_codes(column: np.ndarray, name: Any) -> None:
+    """For a column of an array that holds no text, which is coded although it holds numbers."""
+    if column.dtype == object and not all(is_missing(v) or _is_whole(v) for v in set(column)):
+        raise TypeError(
+            f"X holds no text, and the column {name!r} holds measurements. Leave OneHot out, or "
+            "name the columns to code in OneHot(columns=[...])."
+        )
+
+
 def code(column: np.ndarray, known: Any, name: Any) -> tuple[tuple[Any, ...], np.ndarray]:
     """The categories, unless they are `known`, and each row's place among them or -1."""
     if column.dtype.kind in "mM":
