@@ -1,5 +1,7 @@
 """The automatic path of strengths."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -18,6 +20,15 @@ from jaxml.linear._solutions import Solutions
 
 _WIDER = 100.0  # How far one re-span moves an end.
 _FLAT = 1e-4  # A curve whose last step gains less than this share of its value has levelled off.
+_STRONG = 0.2  # A column counts as strong at this share of the greatest correlation with a target.
+
+
+class _Scales(NamedTuple):
+    largest: Array  # the least L1 strength that zeroes every coefficient
+    trace: Array  # of the null model's Hessian, in units of the L2 penalty
+    entry: Array  # the L1 strength at which the last strong column of any target would enter
+    least_trace: Array  # if every column had the least units of those
+    rows: Array  # their effective number
 
 
 @frozen
@@ -67,26 +78,29 @@ def strength_path(
         huge = as_float(np.full((1, 1), 1e25))
         null = _certified.solve(objective, data, split, Strengths(huge, 0 * huge))
     problem = Problem.of(objective, data.X, data.y, folds)
-    largest, trace, rows, ratio = readable((*_scales(problem, null), as_float(l1_ratio)))
+    scales, ratio = readable((_scales(problem, null), as_float(l1_ratio)))
+    largest, trace, entry, least_trace, rows = scales
     xp = namespace(largest, ratio)
     # An L2 penalty shrinks everything well above the Hessian's trace. Its optimum is near
     # trace / rows when signal and noise are equally strong.
     high = xp.where(ratio > 0, divide(largest, ratio), trace * xp.maximum(1, 1e3 / rows))
-    low = xp.where(ratio > 0, largest * (1e-4 if n > p else 1e-2), trace / rows * 1e-3)
-    low = xp.where(ratio > 0, xp.minimum(low, divide(trace / rows * 1e-1, 1 - ratio, np.inf)), low)
+    # Where columns or targets differ in their units, the path must reach the smaller ones too.
+    low_l1 = xp.fmin(largest * (1e-4 if n > p else 1e-2), entry * (1e-2 if n > p else 1e-1))
+    low_l2 = xp.fmin(trace, 100 * least_trace) / rows
+    mixed = xp.minimum(low_l1, divide(low_l2 * 1e-1, 1 - ratio, np.inf))
+    low = xp.where(ratio > 0, mixed, low_l2 * 1e-3)
     usable = (low > 0) & (high < np.inf)  # Constant X or y leaves nothing to tune.
     high, low = xp.where(usable, high, 1), xp.where(usable, low, 1e-4)
     return StrengthPath(high, low, ratio, 50 if objective.has_l1 else 30, given)
 
 
 @kernel
-def _scales(problem: Problem, null: Solutions | None) -> tuple[Array, Array, Array]:
-    """The least L1 strength that zeroes every coefficient; the trace of the null model's Hessian in
-    units of the L2 penalty; and the effective number of rows."""
+def _scales(problem: Problem, null: Solutions | None) -> _Scales:
     scale, weights = loop.take(problem.folds.scale, 0), problem.folds.weights
     targets = problem.y.reshape(len(problem.y), -1).T
+    variances = jnp.where(scale.inverse > 0, divide(1, scale.l2), 0)
 
-    def one_target(number: Array) -> tuple[Array, Array]:
+    def one_target(number: Array) -> tuple[Array, ...]:
         own = evolve(problem, y=targets[number])
         start = null_model(own)
         point = start.point
@@ -96,10 +110,18 @@ def _scales(problem: Problem, null: Solutions | None) -> tuple[Array, Array, Arr
             level += (slopes * scale.centre[None]).sum(axis=1)
             point = own.evaluate(jnp.c_[divide(slopes, scale.inverse[None]), level][None, None])
         pull = jnp.abs(point.gradient[0, 0, :, :-1]).max(axis=0)
-        return divide(pull, scale.l1).max(), start.curvature[0, 0]
+        entries, curvature = divide(pull, scale.l1), start.curvature[0, 0]
+        # A constant target is correlated with nothing but rounding.
+        varies = ((own.y != own.y[weights[0].argmax()]) & (weights[0] > 0)).any()
+        strong = (pull >= _STRONG * pull.max()) & (entries > 0) & (variances > 0) & varies
+        least = [jnp.where(strong, each, jnp.inf).min() for each in (entries, variances)]
+        return entries.max(), curvature, least[0], curvature * least[1]
 
-    largest, curvature = lax.map(one_target, jnp.arange(len(targets)))
-    variances = jnp.where(scale.inverse > 0, divide(1, scale.l2), 0)
-    rows = effective_rows(weights)
-    # The margin keeps rounding from letting one coefficient in.
-    return largest.max() * (1 + 1e-6), curvature.mean() * variances.sum(), rows
+    largest, curvature, entry, least = lax.map(one_target, jnp.arange(len(targets)))
+    return _Scales(
+        largest.max() * (1 + 1e-6),  # The margin keeps rounding from letting one coefficient in.
+        curvature.mean() * variances.sum(),
+        entry.min(),
+        least.min() * len(variances),
+        effective_rows(weights),
+    )
