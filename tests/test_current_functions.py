@@ -60,6 +60,34 @@ def test_a_change_is_seen_at_any_depth(f, caplog):
         golden_section(lambda x: f(x), -5, 5)
 
 
+def distance(x):
+    return (x - NOW["a"]) ** 2
+
+
+def add_distance(total, x):
+    return total + distance(x), None
+
+
+def add_distance_again(_, pair):
+    return pair[0], pair[1] + distance(pair[0])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: jax.lax.cond(x > 0, distance, distance, x),
+        lambda x: jax.lax.cond(x > 0, distance, jnp.exp, x) + 9.0 * (x <= 0).astype(x.dtype),
+        lambda x: jax.lax.scan(add_distance, 0 * x, x[None])[0],
+        lambda x: jax.lax.fori_loop(0, 2, add_distance_again, (x, 0 * x))[1],
+        jax.checkpoint(distance),
+    ],
+    ids=["cond", "one branch", "scan", "fori_loop", "checkpoint"],
+)
+def test_a_lasting_branch_or_loop_body_is_current(function):
+    for NOW["a"] in (1.0, 2.0, 3.0, 1.0):
+        assert_allclose(golden_section(function, -5, 5).x, NOW["a"], atol=1e-2)
+
+
 def with_forward_rule():
     @jax.custom_jvp
     def square(error):

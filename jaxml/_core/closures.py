@@ -17,7 +17,7 @@ import numpy as np
 from jax import lax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxpr_as_fun
 
-from jaxml._core import fingerprints, manual, recipes
+from jaxml._core import fingerprints, manual, recipes, traces
 from jaxml._core.arrays import aligned_empty
 from jaxml._core.kernels import compiled, is_eager
 from jaxml._core.placement import placed
@@ -91,16 +91,16 @@ class Closure:
         leaves, structure = jax.tree.flatten(arguments)
         results = []
 
-        def unseen(*leaves: Any) -> list[Any]:  # by any of JAX's caches
+        def on_leaves(*leaves: Any) -> list[Any]:
             flat, tree = jax.tree.flatten(function(*jax.tree.unflatten(structure, leaves)))
             results.append(tree)
             return flat
 
-        program = jax.make_jaxpr(unseen)(*leaves)
+        program = traces.afresh(on_leaves, leaves)
         jaxpr, numbers = _without_constants(program.jaxpr)
         traced = tuple(isinstance(value, jax.core.Tracer) for value in program.consts)
         code = Code(jaxpr, fingerprints.of_program(jaxpr), traced)
-        return cls(tuple(map(_snapshot, program.consts)), numbers, code, results[0])
+        return cls(tuple(map(_snapshot, program.consts)), numbers, code, results[-1])
 
     def __call__(self, *arguments: Any) -> Any:
         flat = evaluate(self.arrays, self.numbers, jax.tree.leaves(arguments), code=self.code)

@@ -21,7 +21,7 @@ _BYTES = 1 << 13  # The memory that an operation takes, which prices a program's
 _programs: dict[Hashable, "Program"] = {}
 _changing = threading.RLock()
 _clock = itertools.count()
-_dropped = 0  # operations, since `_forget_library_traces`
+_dropped = 0  # operations, since `forget_library_traces`
 
 
 class Program:
@@ -89,10 +89,10 @@ def _trim() -> None:
         if _dropped < LIMIT:
             return
         _dropped = 0
-    _forget_library_traces()
+    forget_library_traces()
 
 
-def _forget_library_traces() -> None:
+def forget_library_traces() -> None:
     """Tracing a program also traces `jnp.add` and the like for its shapes: about a megabyte for a
     study, which JAX never frees. Drop those traces, which takes a private name. Compiled programs
     stay, as do the traces of every function that is not JAX's own."""
