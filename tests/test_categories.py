@@ -179,3 +179,11 @@ def test_an_object_array_of_measurements_is_not_coded_unasked():
     with pytest.raises(TypeError, match="'x0' holds measurements"):
         jaxml.fit(OneHot(), X)
     assert jaxml.fit(OneHot([1]), X).categories == {1: (1, 2)}
+
+
+@pytest.mark.parametrize("kind", [str, decimal.Decimal])
+def test_measurements_that_one_gap_turned_into_text_are_refused(kind):
+    frame = pd.DataFrame({"bill": ["?", *(kind(f"{n / 10:.1f}") for n in range(300, 400))]})
+    with pytest.raises(TypeError, match="'bill' mixes measurements"):
+        jaxml.fit(OneHot(), frame)
+    assert len(jaxml.fit(OneHot("bill"), frame).categories["bill"]) == 101

@@ -116,6 +116,22 @@ def test_an_optimum_that_float32_cannot_hold_fails(kind):
         assert not jaxml.fit(case.model(0), case.table.X, case.y).converged
 
 
+def test_a_cubic_in_the_year_is_not_taken_for_dependent_columns():
+    years, y = np.arange(1990.0, 2000), np.sin(np.arange(10) / 2)
+    with pytest.warns(jaxml.ConvergenceWarning, match="collinear"):
+        jaxml.fit(linear.LeastSquares(), np.c_[years, years**2, years**3], y)
+
+
+def test_indicators_that_add_up_to_one_beside_a_squared_year():
+    rng = np.random.default_rng(0)
+    years, levels = rng.integers(1980, 2000, 300), np.eye(3)[rng.integers(3, size=300)]
+    y = rng.random(300) < 0.3 + 0.02 * (years - 1980)
+    X = np.c_[years, years**2, levels]
+    peer = sm.Logit(y, np.c_[years - 1990, (years - 1990) ** 2, levels]).fit(disp=False)
+    fit = jaxml.fit(linear.Logistic(0), X, y)
+    assert_allclose(jaxml.predict_proba(fit, X)[:, 1], peer.predict(), atol=1e-3)
+
+
 def test_an_outlier_does_not_hide_the_rest_of_its_column():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 20))

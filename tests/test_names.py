@@ -213,3 +213,14 @@ def test_indexes_that_can_only_be_meant_by_position():
     ):
         fit = jaxml.fit(RIDGE, TABLE.set_axis(first), SERIES.set_axis(second))
         assert_allclose(fit.coef, PEER.coef_, 1e-4)
+
+
+def test_a_list_of_rows_is_matched_by_name():
+    fit = jaxml.fit(linear.Ridge(0.1), TABLE, y)
+    rows = [TABLE.iloc[0, ::-1], TABLE.iloc[1]]
+    assert_allclose(jaxml.predict(fit, rows), jaxml.predict(fit, TABLE)[:2], rtol=1e-6)
+
+
+def test_huber_delta_refuses_an_index_in_another_order():
+    with pytest.raises(ValueError, match="index"):
+        linear.huber_delta(TABLE.iloc[::-1], pd.Series(y, TABLE.index))

@@ -172,3 +172,12 @@ def test_a_truncated_pickle_of_the_last_release_leaves_x64_off():
     with pytest.raises((pickle.UnpicklingError, EOFError)):
         pickle.loads(PICKLES["x64"]["ridge"][:-20])
     assert not jax.config.jax_enable_x64
+
+
+def test_a_float64_study_keeps_its_predictions_in_a_pickle():
+    with jax.enable_x64():
+        cv = jaxml.cross_validate(RIDGE, X, y + 1e8)
+        stored, expected = pickle.dumps(cv), np.asarray(cv.predictions)
+    loaded = pickle.loads(stored)
+    assert_array_equal(loaded.predictions, expected)
+    assert str(loaded) == str(cv)

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxml._core.design import Dense
 from jaxml._core.missing import is_missing, unmasked
-from jaxml._core.names import Names, match
+from jaxml._core.names import Names, are_places, match
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +59,10 @@ def _is_pandas(X: Any) -> bool:
     return hasattr(type(X), "iloc") and X.ndim == 2
 
 
+def _is_named_row(row: Any) -> bool:
+    return hasattr(type(row), "iloc") and row.ndim == 1 and not are_places(row.index.tolist())
+
+
 def column_names(X: Any) -> Names | None:
     """The names of a table's columns."""
     if isinstance(X, Dense | Named):
@@ -85,6 +89,10 @@ def in_order(
     """A table with the columns `names`, in their order. Anything else as it is."""
     if isinstance(names, Parts):
         return _parts_in_order(X, dict(names))
+    if names and isinstance(X, list) and X and all(map(_is_named_row, X)):
+        import pandas
+
+        X = pandas.DataFrame(X)
     if not names or isinstance(X, Dense) or not (given := column_names(X)):
         return X
     places = match(names, given, name, source)

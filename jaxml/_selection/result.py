@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array
 
 from jaxml._core import loop
+from jaxml._core.pickles import KeepsFloat64
 from jaxml._core.pytree import frozen, static
 from jaxml._core.status import Status
 from jaxml._core.table import Tabular, cell
@@ -15,7 +16,7 @@ BESIDE_FAILURE = "The best {} lies next to one that failed, so a better one may 
 
 
 @frozen
-class CrossValidation(Tabular):
+class CrossValidation(Tabular, KeepsFloat64):
     """A cross-validated study. With `per_target=True`, scores and choices end in a target axis.
 
     Attributes:

@@ -7,10 +7,12 @@ from jax import Array
 from jaxml import losses
 from jaxml._core import meshes
 from jaxml._core.arrays import on_device
+from jaxml._core.indexes import aligned
 from jaxml.linear import _huber
 from jaxml.linear._linear import Linear
 
 
+@aligned
 @meshes.any_axes
 def huber_delta(X: Any, y: Any, *, sample_weight: Any = None, intercept: bool = True) -> Array:
     """The `delta` with which `Linear(losses.huber)` fits these rows.

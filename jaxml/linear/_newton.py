@@ -154,7 +154,10 @@ def _step(model: _Model, penalty: Penalty, point: Point, limits: Limits) -> tupl
             return step / lengths, jnp.array(False)
         null = (values <= least) & ~l2.any()
         step = least_penalised(step[:, None], vectors, null, model.units, jnp.sqrt(least))[:, 0]
-        return step / lengths, is_unclear(jnp.sqrt(jnp.abs(values)), limits.noise) & null.any()
+        # Weak directions among other columns say nothing about these.
+        related = matmul(jnp.linalg.norm(jnp.where(null[None], vectors, 0), axis=1), abs(vectors))
+        singular = jnp.where(related > 0.1, jnp.sqrt(jnp.abs(values)), jnp.inf)
+        return step / lengths, is_unclear(singular, limits.noise)
 
     if penalty.l1 is None:
         step, unclear = smooth(None)

@@ -70,7 +70,7 @@ def is_unclear(singular_values: Array, noise: Array) -> Array:
     """Whether values lie close to the `noise` on both sides. Those below it are then as likely to
     be real as to come from dependent columns."""
     lost = singular_values <= noise
-    return lost.any() & (~lost & (singular_values < 1e3 * noise)).any()
+    return lost.any() & (~lost & (singular_values < 1e4 * noise)).any()
 
 
 def least_penalised(

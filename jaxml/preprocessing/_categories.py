@@ -5,8 +5,10 @@ as 1.0 beside a gap. A value that equals no category is therefore matched by wha
 """
 
 import datetime
+import decimal
 import itertools
 import numbers
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -19,6 +21,8 @@ from jaxml._core.status import warn
 
 _TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
 _TEXT = str, bytes
+_FRACTION = r"\s*[-+]?\d*\.\d+\s*"
+_MOST_LEVELS = 20  # that are written as fractions, such as doses
 
 
 def are_categories(column: np.ndarray, declared: bool, name: Any) -> bool:
@@ -28,19 +32,34 @@ def are_categories(column: np.ndarray, declared: bool, name: Any) -> bool:
     if set(map(type, column)) <= {str, type(None)}:
         return any(value is not None for value in column)
     values = [value for value in set(column) if not is_missing(value)]
-    coded = f"To code each value, name it in OneHot(columns=[{name!r}, ...])."
     if any(isinstance(value, _TIMES) or hasattr(value, "to_timestamp") for value in values):
         raise TypeError(
             f"The column {name!r} holds dates or times, and later ones would match no category. "
-            f"Convert it to numbers, such as the days since a start, or drop it. {coded}"
+            f"Convert it to numbers, such as the days since a start, or drop it. {_remedy(name)}"
         )
     amounts = [value for value in values if isinstance(value, numbers.Number | np.bool_)]
     if len(amounts) < len(values) and not all(map(_is_whole, amounts)):
-        raise TypeError(
-            f"The column {name!r} mixes measurements with other values. Convert it to numbers, as "
-            f'pandas.to_numeric(column, errors="coerce") does. {coded}'
-        )
+        raise _mixed(name)
     return len(amounts) < len(values)
+
+
+def require_no_measurements(categories: tuple[Any, ...], name: Any) -> None:
+    """One "?" in a file turns a column of measurements into text."""
+    sample = categories[:: len(categories) // 100 + 1]
+    fractions = sum(isinstance(v, str) and bool(re.fullmatch(_FRACTION, v)) for v in sample)
+    if fractions > max(len(sample) / 2, _MOST_LEVELS):
+        raise _mixed(name)
+
+
+def _mixed(name: Any) -> TypeError:
+    return TypeError(
+        f"The column {name!r} mixes measurements with other values. Convert it to numbers, as "
+        f'pandas.to_numeric(column, errors="coerce") does. {_remedy(name)}'
+    )
+
+
+def _remedy(name: Any) -> str:
+    return f"To code each value, name it in OneHot(columns=[{name!r}, ...])."
 
 
 def require_codes(column: np.ndarray, name: Any) -> None:
@@ -105,7 +124,9 @@ def _sorted(values: Iterable[Any]) -> list[Any]:
 
 
 def _is_whole(number: Any) -> bool:
-    return not isinstance(number, float | np.floating) or float(number).is_integer()
+    return (
+        not isinstance(number, float | np.floating | decimal.Decimal) or float(number).is_integer()
+    )
 
 
 def _rounded(number: Any, dtype: Any) -> float:

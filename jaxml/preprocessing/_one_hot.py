@@ -111,6 +111,8 @@ def _read(X: Any, chosen: Any, like: _Coded | None) -> _Coded:
         known[place], codes[:, number] = _categories.code(
             columns[place], known[place], shown[place]
         )
+        if like is None and chosen is None:
+            _categories.require_no_measurements(known[place], shown[place])
     rest = [place for place in range(len(columns)) if place not in known]
     values = np.zeros((len(X), len(rest)))
     for number, place in enumerate(rest):
