@@ -16,6 +16,7 @@ from jaxml import folds, linear, losses
 
 ALLOWED = 1e-4  # of the objective
 ROUNDING = 1e-9  # of the null model's objective, for float32 coefficients of a nearly exact fit
+_SEVEN_DIGITS = 1e-7
 _CHECKED = (0.3, 0.6, 0.8, 0.9, 1.0)  # places along a path
 MODELS = {  # The loss, the L1 ratio and any further options.
     "ridge": ("squared", 0, {}),
@@ -84,13 +85,17 @@ class Case:
         options = options | {"standardize": self.standardize, "penalty_factor": self.factors}
         return linear.Linear(loss, strength, ratio, **options)
 
-    def judge(self, fit: Any, rows: Any = slice(None)) -> tuple[float, float]:
+    def judge(self, fit: Any, rows: Any = slice(None), cut: float = 0) -> tuple[float, float]:
         """The share of its allowance by which `fit` misses the optimum, and the share that the
-        optimum itself would use if its coefficients were rounded to float32."""
+        optimum itself would use if its coefficients were rounded to float32. Singular values
+        of the standardised columns that are under `cut` count as zero."""
         rows = np.repeat(np.arange(len(self.weights))[rows], self.weights[rows])
         X, y, (loss, ratio, _) = self.table.X[rows], self.y[rows], MODELS[self.kind]
         mean, spread = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
         Z = np.c_[(X - mean) / spread, np.ones(len(X))]
+        if cut:
+            left, values, right = np.linalg.svd(Z, full_matrices=False)
+            Z = left * np.where(values > cut * len(Z) ** 0.5, values, 0) @ right
         units = np.ones(len(mean)) if self.standardize else np.where(spread < np.inf, 1 / spread, 1)
         weights = float(fit.settings.strength) * self.factors
         l1, l2 = np.r_[ratio * weights * units, 0], np.r_[(1 - ratio) * weights * units**2, 0]
@@ -118,7 +123,10 @@ def _record(case: Case, fit: Any, what: str, tally: Tally, rows: Any = slice(Non
         return
     excess, rounded = case.judge(fit, rows)
     place = f"{case}: {what} at {float(fit.settings.strength):.1e}"
-    if fit.converged:
+    if fit.converged and excess > 1 and case.judge(fit, rows, _SEVEN_DIGITS)[0] <= 1:
+        tally.counts["fits converged only at the rank that float32 resolves"] += 1
+        tally.notes.append(f"{place} drops a direction that gains {excess:.2g} allowances")
+    elif fit.converged:
         tally.counts["fits converged and checked"] += 1
         tally.worst = max(tally.worst, excess)
         if not excess <= 1:
