@@ -95,7 +95,7 @@ def test_which_columns_are_coded():
     assert_allclose(jaxml.transform(fit, table)[:, :3], expected)
     numbered = pd.DataFrame([[1, 2, 3]], columns=[1, 2, 7])
     assert jaxml.fit(OneHot([1, 7]), numbered).categories == {1: (1,), 7: (3,)}
-    with pytest.raises(TypeError, match=r"'c' mixes.*to_numeric.*columns=\['c'"):
+    with pytest.raises(TypeError, match=r"'c' holds measurements.*to_numeric.*columns=\['c'"):
         jaxml.fit(OneHot(), pd.DataFrame({"c": [1.5, 2.5, "n/a"]}))
     with pytest.raises(TypeError, match="not a mask"):
         OneHot([True, False])
@@ -175,7 +175,7 @@ def test_a_long_document_takes_no_more_memory_than_a_batch(monkeypatch):
 
 
 def test_an_object_array_of_measurements_is_not_coded_unasked():
-    X = np.array([[1.5, 1], [2.5, 2], [3.5, 1]], object)
+    X = np.array([[n + 0.5, 1 + n % 2] for n in range(40)], object)
     with pytest.raises(TypeError, match="'x0' holds measurements"):
         jaxml.fit(OneHot(), X)
     assert jaxml.fit(OneHot([1]), X).categories == {1: (1, 2)}
@@ -184,6 +184,6 @@ def test_an_object_array_of_measurements_is_not_coded_unasked():
 @pytest.mark.parametrize("kind", [str, decimal.Decimal])
 def test_measurements_that_one_gap_turned_into_text_are_refused(kind):
     frame = pd.DataFrame({"bill": ["?", *(kind(f"{n / 10:.1f}") for n in range(300, 400))]})
-    with pytest.raises(TypeError, match="'bill' mixes measurements"):
+    with pytest.raises(TypeError, match="'bill' holds measurements"):
         jaxml.fit(OneHot(), frame)
     assert len(jaxml.fit(OneHot("bill"), frame).categories["bill"]) == 101

@@ -80,6 +80,14 @@ def test_leave_one_out_of_a_ridge_that_nearly_interpolates():
     assert_allclose(cv.predictions, [2.444444, 2.090909, 1.666667], rtol=1e-5)
 
 
+@pytest.mark.parametrize("p", [256, 257])
+def test_a_faint_penalty_still_chooses_among_exact_fits(p):
+    table, tally = tables.generated(60, p, 1e2, 6), check.Tally()
+    check.leave_one_out(table, (1e-6, 1e-8), tally)
+    check.fits(check.Case(table, "ridge", False, free=2), (1e-6,), tally)
+    assert not tally.faults and not tally.notes
+
+
 def test_approximate_leave_one_out_on_spectra_is_that_of_x64():
     def predictions():
         y, options = TECATOR.y > 15, {"folds": folds.leave_one_out(215), "approximate": True}

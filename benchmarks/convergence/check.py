@@ -16,6 +16,7 @@ from jaxml import folds, linear, losses
 
 ALLOWED = 1e-4  # of the objective
 ROUNDING = 1e-9  # of the null model's objective, for float32 coefficients of a nearly exact fit
+_BEYOND = 0.1  # of the allowance: where rounding the optimum costs more, float32 cannot hold it
 _SEVEN_DIGITS = 1e-7
 _CHECKED = (0.3, 0.6, 0.8, 0.9, 1.0)  # places along a path
 MODELS = {  # The loss, the L1 ratio and any further options.
@@ -133,7 +134,7 @@ def _record(case: Case, fit: Any, what: str, tally: Tally, rows: Any = slice(Non
             tally.counts["fits converged and wrong"] += 1
             tally.faults.append(f"{place} is converged, at {excess:.2g} times the allowance")
     else:
-        beyond = rounded > 0.1
+        beyond = rounded > _BEYOND
         tally.counts["fits failed, beyond float32" if beyond else "fits failed"] += 1
         tally.notes.append(f"{place} is {fit.status}; rounding costs {rounded:.1g} allowances")
 
@@ -154,9 +155,12 @@ def study(case: Case, tally: Tally) -> None:
     lost = ~(cv.converged.all(axis=0) & cv.path.converged)
     tally.counts["candidates"] += len(lost)
     if lost.any():
-        tally.counts["candidates lost"] += int(lost.sum())
-        strongest, names = cv.grid["strength"][lost].max(), set(cv.path.status.name)
-        tally.faults.append(f"{case}: lost {lost.sum()} from {strongest:.1e} down; {names}")
+        first = _member(cv.path, lost.argmax())
+        strength, rounded = float(first.settings.strength), case.judge(first)[1]
+        beyond = rounded > _BEYOND
+        tally.counts["candidates lost" + ", beyond float32" * bool(beyond)] += int(lost.sum())
+        line = f"{case}: lost {lost.sum()} from {strength:.1e}; rounding costs {rounded:.1g}"
+        (tally.notes if beyond else tally.faults).append(line)
     for number in {round(place * (len(lost) - 1)) for place in _CHECKED}:
         _record(case, _member(cv.path, number), "the path", tally)
     for fold in (0, 4):

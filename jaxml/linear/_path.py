@@ -78,7 +78,10 @@ def strength_path(
         huge = as_float(np.full((1, 1), 1e25))
         null = _certified.solve(objective, data, split, Strengths(huge, 0 * huge))
     problem = Problem.of(objective, data.X, data.y, folds)
-    scales, ratio = readable((_scales(problem, null), as_float(l1_ratio)))
+    # The n columns in the largest units are enough to fit every row, which leaves the rest no part.
+    l2 = readable(folds.scale.l2)[0]
+    leading = l2 <= (namespace(l2).sort(l2)[n] if p > n else np.inf)
+    scales, ratio = readable((_scales(problem, null, leading), as_float(l1_ratio)))
     largest, trace, entry, least_trace, rows = scales
     xp = namespace(largest, ratio)
     # An L2 penalty shrinks everything well above the Hessian's trace. Its optimum is near
@@ -95,7 +98,7 @@ def strength_path(
 
 
 @kernel
-def _scales(problem: Problem, null: Solutions | None) -> _Scales:
+def _scales(problem: Problem, null: Solutions | None, leading: Array) -> _Scales:
     scale, weights = loop.take(problem.folds.scale, 0), problem.folds.weights
     targets = problem.y.reshape(len(problem.y), -1).T
     variances = jnp.where(scale.inverse > 0, divide(1, scale.l2), 0)
@@ -113,7 +116,7 @@ def _scales(problem: Problem, null: Solutions | None) -> _Scales:
         entries, curvature = divide(pull, scale.l1), start.curvature[0, 0]
         # A constant target is correlated with nothing but rounding.
         varies = ((own.y != own.y[weights[0].argmax()]) & (weights[0] > 0)).any()
-        strong = (pull >= _STRONG * pull.max()) & (entries > 0) & (variances > 0) & varies
+        strong = (pull >= _STRONG * pull.max()) & (entries > 0) & (variances > 0) & leading & varies
         least = [jnp.where(strong, each, jnp.inf).min() for each in (entries, variances)]
         return entries.max(), curvature, least[0], curvature * least[1]
 

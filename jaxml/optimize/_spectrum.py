@@ -46,6 +46,9 @@ def from_root(
     count as exactly null.
     """
     p = root.shape[1]
+    # Where the data leave a choice, even a faint penalty decides it. So it must not round away.
+    faintest = penalty.min(initial=jnp.inf, where=penalty > 0)
+    pivot = jnp.clip(1e-6 / faintest, pivot, 1e14 * pivot)
     # The larger rows go first, which keeps Householder reflections accurate for the smaller.
     stacked = jnp.vstack([jnp.diag(jnp.sqrt(pivot * penalty)), root])
     lengths = jnp.sqrt(1 + pivot * penalty)

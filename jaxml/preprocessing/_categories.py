@@ -44,31 +44,24 @@ def are_categories(column: np.ndarray, declared: bool, name: Any) -> bool:
 
 
 def require_no_measurements(categories: tuple[Any, ...], name: Any) -> None:
-    """One "?" in a file turns a column of measurements into text."""
+    """One "?" in a file turns them into text, and an array without text is coded whole."""
     sample = categories[:: len(categories) // 100 + 1]
-    fractions = sum(isinstance(v, str) and bool(re.fullmatch(_FRACTION, v)) for v in sample)
+    fractions = sum(
+        bool(re.fullmatch(_FRACTION, v)) if isinstance(v, str) else not _is_whole(v) for v in sample
+    )
     if fractions > max(len(sample) / 2, _MOST_LEVELS):
         raise _mixed(name)
 
 
 def _mixed(name: Any) -> TypeError:
     return TypeError(
-        f"The column {name!r} mixes measurements with other values. Convert it to numbers, as "
-        f'pandas.to_numeric(column, errors="coerce") does. {_remedy(name)}'
+        f"The column {name!r} holds measurements. If it mixes them with text, convert it to "
+        f'numbers, as pandas.to_numeric(column, errors="coerce") does. {_remedy(name)}'
     )
 
 
 def _remedy(name: Any) -> str:
     return f"To code each value, name it in OneHot(columns=[{name!r}, ...])."
-
-
-def require_codes(column: np.ndarray, name: Any) -> None:
-    """For a column of an array that holds no text, which is coded although it holds numbers."""
-    if column.dtype == object and not all(is_missing(v) or _is_whole(v) for v in set(column)):
-        raise TypeError(
-            f"X holds no text, and the column {name!r} holds measurements. Leave OneHot out, or "
-            "name the columns to code in OneHot(columns=[...])."
-        )
 
 
 def code(column: np.ndarray, known: Any, name: Any) -> tuple[tuple[Any, ...], np.ndarray]:

@@ -102,10 +102,7 @@ def _read(X: Any, chosen: Any, like: _Coded | None) -> _Coded:
     else:
         flags = [*map(_categories.are_categories, columns, declared, shown)]
         known = {place: None for place, flag in enumerate(flags) if flag}
-        if not known and not names:
-            known = dict.fromkeys(range(len(columns)))
-            for column, title in zip(columns, shown, strict=True):
-                _categories.require_codes(column, title)
+        known = known if known or names else dict.fromkeys(range(len(columns)))
     codes = np.zeros((len(X), len(known)), np.int32)
     for number, place in enumerate(known):
         known[place], codes[:, number] = _categories.code(
