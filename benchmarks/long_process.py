@@ -8,6 +8,7 @@ study that is kept in use compiles again.
 """
 
 import argparse
+import ctypes
 import time
 from pathlib import Path
 
@@ -32,11 +33,26 @@ def _study(model: linear.Linear, rows: int, columns: int) -> None:
     jaxml.predict(cv.fit, X)
 
 
-def _usage() -> tuple[float, int]:
-    """Resident megabytes, and memory maps."""
+class _Heap(ctypes.Structure):
+    """glibc's `mallinfo2`."""
+
+    _fields_ = [
+        ("_", ctypes.c_size_t * 4),
+        ("mapped", ctypes.c_size_t),
+        ("__", ctypes.c_size_t * 2),
+        ("used", ctypes.c_size_t),
+        ("___", ctypes.c_size_t * 2),
+    ]
+
+
+def _usage() -> tuple[float, float, int]:
+    """The megabytes that are resident and that malloc has handed out, and the memory maps."""
+    measure = ctypes.CDLL(None).mallinfo2
+    measure.restype = _Heap
+    heap = measure()
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
     maps = Path("/proc/self/maps").read_text().count("\n")
-    return int(status["VmRSS"].split()[0]) / 1024, maps
+    return int(status["VmRSS"].split()[0]) / 1024, (heap.used + heap.mapped) / 2**20, maps
 
 
 def main() -> None:
@@ -57,17 +73,17 @@ def main() -> None:
 
     compiles_again()
     usage, start = [], time.perf_counter()
-    print("studies  seconds  resident MB    maps")
+    print("studies  seconds  resident MB  heap MB    maps")
     for number in range(1, options.studies + 1):
         _study(_MODELS[number % len(_MODELS)], 100 + number, 3 + number % 3)
         if compiles_again():
             raise SystemExit(f"What was in use compiled again, after {number} studies.")
         usage.append(_usage())
         if number % max(options.studies // 20, 1) == 0:
-            seconds, (megabytes, maps) = time.perf_counter() - start, usage[-1]
-            print(f"{number:7} {seconds:8.0f} {megabytes:12.0f} {maps:7}", flush=True)
+            seconds, (resident, heap, maps) = time.perf_counter() - start, usage[-1]
+            print(f"{number:7} {seconds:8.0f} {resident:12.0f} {heap:8.0f} {maps:7}", flush=True)
     before, last = (part.max(axis=0) for part in np.split(np.array(usage), [len(usage) * 3 // 4]))
-    for name, earlier, later in zip(("resident MB", "maps"), before, last, strict=True):
+    for name, earlier, later in zip(("resident MB", "heap MB", "maps"), before, last, strict=True):
         print(f"Peak {name}: {earlier:.0f}, and in the last quarter {later:.0f}")
     if (last > _SLACK * before).any():
         raise SystemExit("The process keeps growing.")

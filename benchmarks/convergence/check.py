@@ -115,7 +115,7 @@ class Case:
         # The rounding would hide an exact fit whose coefficients are larger than they need be.
         excess = max(excess, (objective.penalty(u) - least) / (10 * ALLOWED * least + 1e-300))
         jitter = 1 + 1.2e-7 * np.random.default_rng(0).normal(size=best.shape)
-        return excess, (objective(best * jitter) - least) / allowance
+        return excess, float(objective(best * jitter) - least) / float(allowance)
 
 
 def _record(case: Case, fit: Any, what: str, tally: Tally, rows: Any = slice(None)) -> None:
@@ -155,16 +155,25 @@ def study(case: Case, tally: Tally) -> None:
     lost = ~(cv.converged.all(axis=0) & cv.path.converged)
     tally.counts["candidates"] += len(lost)
     if lost.any():
-        first = _member(cv.path, lost.argmax())
-        strength, rounded = float(first.settings.strength), case.judge(first)[1]
-        beyond = rounded > _BEYOND
-        tally.counts["candidates lost" + ", beyond float32" * bool(beyond)] += int(lost.sum())
-        line = f"{case}: lost {lost.sum()} from {strength:.1e}; rounding costs {rounded:.1g}"
-        (tally.notes if beyond else tally.faults).append(line)
+        failed = np.flatnonzero(~cv.converged[:, lost.argmax()])
+        rows = ids != (failed[0] if len(failed) else -1)
+        _lost(case, float(cv.grid["strength"][lost.argmax()]), rows, int(lost.sum()), tally)
     for number in {round(place * (len(lost) - 1)) for place in _CHECKED}:
         _record(case, _member(cv.path, number), "the path", tally)
     for fold in (0, 4):
         _record(case, _member(cv.fold_fits, fold), f"fold {fold}", tally, ids != fold)
+
+
+def _lost(case: Case, strength: float, rows: np.ndarray, count: int, tally: Tally) -> None:
+    """Judge the strongest of the lost candidates, on rows where it failed."""
+    with warnings.catch_warnings(action="ignore", category=jaxml.ConvergenceWarning):
+        weights = case.weights * rows
+        fit = jaxml.fit(case.model(strength), case.table.given, case.y, sample_weight=weights)
+    excess, rounded = case.judge(jax.device_get(fit), rows)
+    cause = ", by the references too" if excess < -1 else ", beyond float32" * (rounded > _BEYOND)
+    tally.counts[f"candidates lost{cause}"] += count
+    line = f"{case}: lost {count} from {strength:.1e}{cause}; rounding costs {rounded:.1g}"
+    (tally.notes if cause else tally.faults).append(line)
 
 
 def fits(case: Case, strengths: tuple[float, ...], tally: Tally) -> None:

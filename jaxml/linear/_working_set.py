@@ -33,6 +33,7 @@ _FIRST_ROUNDS = 12  # before float64 takes over
 def set_sizes(n: int, p: int) -> list[int]:
     """Each size costs a compilation, so there are few. One is just enough for any lasso fit."""
     sizes = [16 * round(min(n + 48, _LARGEST_SET) * 2.0**power / 16) for power in range(-4, 5)]
+    sizes[4] = min(sizes[4], p)
     return [size for size in sizes if 96 <= size <= min(p, _LARGEST_SET)]
 
 
@@ -149,7 +150,7 @@ def _claims(
     wanted = jnp.minimum(wanted, jnp.maximum(len(problem.y) + 32, active + active // 16 + 8))
     unfinished = (residual > limits.tol) & (point.loss > separated_loss(problem, strengths))
     going = (unfinished & (progress.iterations < limits.max_iter)).any(axis=1)
-    return residual, priority, jnp.where(going, wanted + 1, 0)
+    return residual, priority, jnp.where(going, jnp.minimum(wanted + 1, priority.shape[1]), 0)
 
 
 @kernel
