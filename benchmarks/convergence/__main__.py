@@ -51,6 +51,11 @@ def generated() -> Iterator[Job]:
     shapes = [(*shape, False) for shape in _DENSE] + [(*shape, True) for shape in _SPARSE]
     for n, p, sparse in shapes:
         small = n * p < 20_000
+        if n * p > 100_000:  # Whole studies of these take minutes, but for the squared loss.
+            table = tables.generated(n, p, 1e6, 3, sparse)
+            yield from (_study(Case(table, kind, False)) for kind in _MAIN[:2])
+            yield from (_fits(Case(table, kind, False), 1e-2, 1e-5) for kind in _MAIN[2:])
+            continue
         for condition, decades in _HARDNESS if small else _HARDNESS[1::4]:
             table = tables.generated(n, p, condition, decades, sparse)
             kinds = _MAIN + (_OTHERS if p <= 20 else ())
