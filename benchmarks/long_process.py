@@ -3,8 +3,8 @@
     python -m benchmarks.long_process [STUDIES] [--limit OPERATIONS]
 
 Every new shape compiles, so most studies are ridge and lasso, which compile soonest. It fails if
-memory or maps peak higher in the last quarter than before it, or if the user's own program or a
-study that is kept in use compiles again.
+the heap or the maps peak higher in the last quarter than before it, or if the user's own program or
+a study that is kept in use compiles again. The resident size includes what malloc holds free.
 """
 
 import argparse
@@ -74,8 +74,10 @@ def main() -> None:
     compiles_again()
     usage, start = [], time.perf_counter()
     print("studies  seconds  resident MB  heap MB    maps")
-    for number in range(1, options.studies + 1):
-        _study(_MODELS[number % len(_MODELS)], 100 + number, 3 + number % 3)
+    # More rows make larger programs, so each quarter gets all sizes.
+    sizes = 101 + np.random.default_rng(0).permutation(options.studies)
+    for number, rows in enumerate(sizes.tolist(), 1):
+        _study(_MODELS[number % len(_MODELS)], rows, 3 + number % 3)
         if compiles_again():
             raise SystemExit(f"What was in use compiled again, after {number} studies.")
         usage.append(_usage())
@@ -85,7 +87,7 @@ def main() -> None:
     before, last = (part.max(axis=0) for part in np.split(np.array(usage), [len(usage) * 3 // 4]))
     for name, earlier, later in zip(("resident MB", "heap MB", "maps"), before, last, strict=True):
         print(f"Peak {name}: {earlier:.0f}, and in the last quarter {later:.0f}")
-    if (last > _SLACK * before).any():
+    if (last > _SLACK * before)[1:].any():
         raise SystemExit("The process keeps growing.")
 
 
