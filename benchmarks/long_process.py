@@ -3,8 +3,8 @@
     python -m benchmarks.long_process [STUDIES] [--limit OPERATIONS]
 
 Every new shape compiles, so most studies are ridge and lasso, which compile soonest. It fails if
-the heap or the maps peak higher in the last quarter than before it, or if the user's own program or
-a study that is kept in use compiles again. The resident size includes what malloc holds free.
+the resident size, the heap or the maps peak higher in the last quarter than before it, or if the
+user's own program or a study that is kept in use compiles again.
 """
 
 import argparse
@@ -87,7 +87,7 @@ def main() -> None:
     before, last = (part.max(axis=0) for part in np.split(np.array(usage), [len(usage) * 3 // 4]))
     for name, earlier, later in zip(("resident MB", "heap MB", "maps"), before, last, strict=True):
         print(f"Peak {name}: {earlier:.0f}, and in the last quarter {later:.0f}")
-    if (last > _SLACK * before)[1:].any():
+    if (last > _SLACK * before).any():
         raise SystemExit("The process keeps growing.")
 
 

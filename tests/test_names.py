@@ -224,3 +224,11 @@ def test_a_list_of_rows_is_matched_by_name():
 def test_huber_delta_refuses_an_index_in_another_order():
     with pytest.raises(ValueError, match="index"):
         linear.huber_delta(TABLE.iloc[::-1], pd.Series(y, TABLE.index))
+
+
+def test_a_list_of_pandas_rows_is_fitted_by_name():
+    y = TABLE.to_numpy() @ np.arange(1, TABLE.shape[1] + 1)
+    rows = [TABLE.iloc[i, :: 1 - 2 * (i % 2)] for i in range(len(TABLE))]
+    fit = jaxml.fit(linear.LeastSquares(), rows, y)
+    assert fit.feature_names == tuple(TABLE.columns)
+    assert_allclose(jaxml.predict(fit, TABLE.iloc[:, ::-1]), y, atol=1e-4)

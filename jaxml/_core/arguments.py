@@ -3,10 +3,13 @@
 They are not quite pytrees: JAX would sort the keys of a grid, and a list may hold a million values.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
+import numpy as np
+
+_PLAIN = frozenset((np.ndarray, float, int, bool, str, type(None)))
 
 
 def _is_leaf(node: Any) -> bool:
@@ -21,13 +24,19 @@ def _may_hold_arrays(items: list[Any]) -> bool:
 
 def arrays_in(tree: Any) -> Iterator[jax.Array]:
     """The JAX arrays and tracers."""
-    for leaf in jax.tree.leaves(tree, _is_leaf):
-        if type(leaf) is dict:
+    for leaf in tree if type(tree) is tuple else (tree,):
+        if type(leaf) in _PLAIN:
+            continue
+        if type(leaf) is tuple:
+            yield from arrays_in(leaf)
+        elif type(leaf) is dict:
             yield from arrays_in(tuple(leaf.values()))
         elif type(leaf) is list and _may_hold_arrays(leaf):
             yield from arrays_in(tuple(leaf))
         elif isinstance(leaf, jax.Array):
             yield leaf
+        elif (inner := jax.tree.leaves(leaf, _is_leaf)) and inner[0] is not leaf:
+            yield from arrays_in(tuple(inner))
 
 
 def map_arrays(function: Callable[[jax.Array], Any], tree: Any) -> Any:
@@ -41,3 +50,9 @@ def map_arrays(function: Callable[[jax.Array], Any], tree: Any) -> Any:
         return function(leaf) if isinstance(leaf, jax.Array) else leaf
 
     return jax.tree.map(visit, tree, is_leaf=_is_leaf)
+
+
+def with_arrays(tree: Any, arrays: Iterable[Any]) -> Any:
+    """`tree` with these in place of `arrays_in(tree)`."""
+    arrays = iter(arrays)
+    return map_arrays(lambda _: next(arrays), tree)

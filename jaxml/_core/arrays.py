@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml._core.kernels import inlined
+from jaxml._core.kernels import inlined, is_eager
 
 AnyArray: TypeAlias = Any
 """A NumPy array, a JAX array or a tracer."""
@@ -20,6 +20,8 @@ _ALIGNMENT = 64
 
 
 def is_traced(*trees: Any) -> bool:
+    if is_eager():
+        return False
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 

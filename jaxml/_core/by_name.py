@@ -44,7 +44,7 @@ class ByName:
             )
         columns = names or tuple(range(count))
         places = locate(self.names, columns)
-        if len(self.names) == count and are_places(self.names) and set(places) == {None}:
+        if self.listed and set(places) == {None}:
             return self.values
         sources, unknown = np.full(count, len(places)), []
         for source in (i for i, place in enumerate(places) if place is None):

@@ -42,6 +42,7 @@ def with_names(values: Any, names: Names | None) -> Any:
 
 def wrap(X: Any, *, series: bool = False) -> Any:
     """A narwhals DataFrame, or None if X is no table."""
+    X = _from_rows(X)
     if isinstance(X, np.ndarray | jax.Array) or not (series or hasattr(type(X), "columns")):
         return None
     import narwhals
@@ -63,8 +64,18 @@ def _is_named_row(row: Any) -> bool:
     return hasattr(type(row), "iloc") and row.ndim == 1 and not are_places(row.index.tolist())
 
 
+def _from_rows(X: Any) -> Any:
+    """A list of pandas rows as the table that they came from. Anything else as it is."""
+    if not (isinstance(X, list) and X and all(map(_is_named_row, X))):
+        return X
+    import pandas
+
+    return pandas.DataFrame(X)
+
+
 def column_names(X: Any) -> Names | None:
     """The names of a table's columns."""
+    X = _from_rows(X)
     if isinstance(X, Dense | Named):
         return X.names
     if _is_pandas(X):
@@ -89,10 +100,7 @@ def in_order(
     """A table with the columns `names`, in their order. Anything else as it is."""
     if isinstance(names, Parts):
         return _parts_in_order(X, dict(names))
-    if names and isinstance(X, list) and X and all(map(_is_named_row, X)):
-        import pandas
-
-        X = pandas.DataFrame(X)
+    X = _from_rows(X)
     if not names or isinstance(X, Dense) or not (given := column_names(X)):
         return X
     places = match(names, given, name, source)
@@ -151,7 +159,7 @@ def _as_floats(column: Any, name: str) -> np.ndarray:
 
 def as_columns(X: Any) -> tuple[list[np.ndarray], list[bool]]:
     """Each column of a table or an array, and whether its type alone makes it categorical."""
-    if _is_pandas(X):
+    if _is_pandas(X := _from_rows(X)):
         X = X.set_axis(range(X.shape[1]), axis=1)  # narwhals refuses a repeated name.
     if (table := wrap(X)) is None:
         if np.ma.is_masked(X):  # Whole numbers stay whole.

@@ -4,6 +4,7 @@ A check on concrete input raises. The same check on traced input returns a flag,
 a failed status.
 """
 
+import functools
 import operator
 from typing import Any
 
@@ -77,11 +78,15 @@ def as_numbers(value: Any, name: str) -> AnyArray:
             raise TypeError(
                 f"{name} must hold only numbers ({error}). Encode text and fill missing values."
             ) from None
-    if not any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.floating, jnp.integer, bool)) or (
-        array.dtype.kind == "m"
-    ):
+    if not _is_real(array.dtype):
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}. Convert it first.")
     return array
+
+
+@functools.cache
+def _is_real(dtype: Any) -> bool:
+    kinds = jnp.floating, jnp.integer, bool
+    return any(jnp.issubdtype(dtype, kind) for kind in kinds) and dtype.kind != "m"
 
 
 def _as_floats(objects: np.ndarray) -> np.ndarray:

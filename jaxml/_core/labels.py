@@ -54,11 +54,11 @@ def as_array(y: Any, name: str) -> AnyArray:
 
 def as_targets(y: Any, name: str) -> AnyArray:
     """`as_array`, for where the task is not known: tuples of numbers are the rows of a matrix."""
-    values = as_array(y, name)
-    if values.dtype == object and isinstance(y, list | tuple) and isinstance(y[0], tuple):
-        numeric = all(isinstance(part, numbers.Number | np.bool_) for part in y[0])
-        return inputs.as_array(y, name) if numeric else values
-    return values
+    first = y[0] if isinstance(y, list | tuple) and y else None
+    numeric = isinstance(first, tuple) and all(
+        isinstance(v, numbers.Number | np.bool_) for v in first
+    )
+    return (inputs.as_array if numeric else as_array)(y, name)
 
 
 def _kind_of_type(own: type) -> str:

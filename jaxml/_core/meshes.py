@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, ValuesView
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import jax
@@ -10,6 +10,7 @@ import numpy as np
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
 from jaxml._core import programs
+from jaxml._core.arguments import arrays_in, with_arrays
 from jaxml._core.arrays import is_traced
 from jaxml._core.placement import placed
 
@@ -82,21 +83,13 @@ def any_axes(function: Function, *, by_row: bool = False) -> Function:
 
     @functools.wraps(function)
     def run(*arguments: Any, **options: Any) -> Any:
-        def is_leaf(node: Any) -> bool:
-            """A list may hold a million values, and JAX would sort the keys of a grid. It warns
-            about a generator that is not declared a leaf."""
-            return isinstance(node, list | dict | Iterator | ValuesView) and node is not options
-
-        leaves, structure = jax.tree.flatten((arguments, options), is_leaf)
-        arrays = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, jax.Array)}
-        typed = [a for a in arrays.values() if _has_explicit_axes(a)]
+        arrays = list(arrays_in((arguments, options)))
+        typed = list(filter(_has_explicit_axes, arrays))
         if not typed:
             return function(*arguments, **options)
 
-        def call(arrays: dict[int, Any]) -> Any:
-            given, named = jax.tree.unflatten(
-                structure, [arrays.get(i, a) for i, a in enumerate(leaves)]
-            )
+        def call(arrays: list[Any]) -> Any:
+            given, named = with_arrays((arguments, options), arrays)
             return function(*given, **named)
 
         if is_traced(arrays):

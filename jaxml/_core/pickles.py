@@ -11,6 +11,7 @@ from jaxml._core import meshes
 from jaxml._core.arrays import float_dtype
 from jaxml._core.offsets import as_origin
 from jaxml._core.precision import is_wide
+from jaxml._core.pytree import build
 
 _loading: dict[int, weakref.finalize] = {}  # By the id of an instance, what ends its x64.
 
@@ -61,6 +62,5 @@ def _restored(kind: type, fields: dict[str, Any], wide: bool) -> Any:
     def place(leaf: Any) -> Any:
         return jax.device_put(leaf) if is_wide(leaf, np.ndarray) else leaf
 
-    instance: Any = object.__new__(kind)
-    vars(instance).update(fields)
+    instance: Any = build(kind, fields.items())
     return jax.tree.map(place, instance) if wide and float_dtype() == np.float64 else instance

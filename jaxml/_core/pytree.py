@@ -21,8 +21,8 @@ def static_if(has_no_leaves: Callable[[Any], bool], **options: Any) -> Any:
     return dataclasses.field(metadata={"static_if": has_no_leaves}, **options)
 
 
-def _build(cls: type[T], fields: Iterable[tuple[str, Any]]) -> T:
-    # JAX rebuilds trees around tracers and placeholders, which __post_init__ would reject.
+def build(cls: type[T], fields: Iterable[tuple[str, Any]]) -> T:
+    """Without `__post_init__`, which would reject the placeholders that JAX builds trees of."""
     instance = object.__new__(cls)
     vars(instance).update(fields)
     return instance
@@ -30,7 +30,7 @@ def _build(cls: type[T], fields: Iterable[tuple[str, Any]]) -> T:
 
 def evolve(instance: T, **changes: Any) -> T:
     """`dataclasses.replace` without the constructor's checks and conversions."""
-    return _build(type(instance), (vars(instance) | changes).items())
+    return build(type(instance), (vars(instance) | changes).items())
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static, static_if, dataclasses.field))
@@ -59,7 +59,7 @@ def frozen(cls: type[T]) -> type[T]:
     def unflatten(metadata: tuple[Any, ...], children: Iterable[Any]) -> T:
         fixed, traced = layouts[len(metadata) - len(always)]
         values = [v.values if type(v) is Typed else v for v in metadata]
-        return _build(cls, zip(fixed + traced, (*values, *children), strict=True))
+        return build(cls, zip(fixed + traced, (*values, *children), strict=True))
 
     jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
     return cls

@@ -86,7 +86,7 @@ def _for_scikit_learn(y: Any) -> Any:
     values = labels.as_targets(y, "y")
     if values.ndim > 1 or values.dtype.kind in "biufU":
         return values
-    values = labels.as_labels(y, "y")
+    values = labels.as_labels(values, "y")
     return values if values.dtype.kind in "biuf" else np.unique(values, return_inverse=True)[1]
 
 

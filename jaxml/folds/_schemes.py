@@ -42,6 +42,8 @@ def _bits(key: jax.Array, *, size: int) -> jax.Array:
 
 def _weighed(sample_weight: Any, n: int) -> AnyArray:
     """Which rows have weight."""
+    if sample_weight is None:
+        return np.ones(n, bool)
     return as_float(inputs.as_weights(sample_weight, n)[0]) > 0
 
 

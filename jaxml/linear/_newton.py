@@ -15,7 +15,8 @@ from jaxml._core import loop
 from jaxml._core.arrays import divide
 from jaxml._core.design import Block
 from jaxml._core.kernels import kernel
-from jaxml._core.linalg import add_diagonal, after, matmul
+from jaxml._core.linalg import add_diagonal, after, einsum, matmul
+from jaxml._core.pytree import evolve
 from jaxml.linear._objective import Strengths
 from jaxml.linear._problem import Folded, Problem, pad
 from jaxml.optimize._active_set import active_set
@@ -87,7 +88,7 @@ def _descend(
         progress = state.progress
         before = penalty.evidence(progress.point, progress.curvature).stationarity()
         model = _model(problem, penalty, progress.point, _DAMPING * jnp.minimum(before[0, 0], 1))
-        step, unclear = _step(model, penalty, progress.point, limits)
+        step, unclear = _step(problem, model, penalty, progress.point, limits)
         separable = jnp.zeros_like(suspect)
         if problem.loss.separable:
             flat = (suspect & (before < 1e-3))[0, 0]
@@ -137,7 +138,21 @@ def _model(problem: Problem, penalty: Penalty, point: Point, damping: Array) -> 
     return _Model(after(floor, hessian), curvature[None, None], floor, units)
 
 
-def _step(model: _Model, penalty: Penalty, point: Point, limits: Limits) -> tuple[Array, Array]:
+def _half_square(scores: Array, y: Array) -> Array:
+    return jnp.sum(scores**2) / 2
+
+
+def _variances(problem: Problem, directions: Array) -> Array:
+    """Of the scores along each column of `directions`: its curvature under the squared loss."""
+    squared = evolve(problem, loss=losses.Loss(_half_square, task="multiclass"))
+    gram = squared.hessian(jnp.zeros(problem.unknowns, directions.dtype), averaged=True)
+    directions = directions.reshape(*problem.unknowns, -1)
+    return jnp.sum(directions * einsum("ij,kjr->kir", gram[0, :, 0], directions), axis=(0, 1))
+
+
+def _step(
+    problem: Problem, model: _Model, penalty: Penalty, point: Point, limits: Limits
+) -> tuple[Array, Array]:
     """The minimiser of the local quadratic model, less u, and whether its rank is in doubt."""
     shape, u, curvature = point.u.shape, point.u.ravel(), model.curvature[0, 0]
     l2 = jnp.broadcast_to(penalty.l2, shape).ravel()
@@ -147,16 +162,24 @@ def _step(model: _Model, penalty: Penalty, point: Point, limits: Limits) -> tupl
         # Dependent columns leave null directions. Stay out of them.
         lengths = jnp.sqrt(curvature + l2)
         values, vectors = jnp.linalg.eigh(hessian / jnp.outer(lengths, lengths))
-        least = jnp.maximum(2 * epsilon() * values[-1], limits.noise**2)
-        gains = jnp.where(values > least, 1 / values, 0)
+        resolved = 2 * epsilon() * values[-1]
+        least, spans = jnp.maximum(resolved, limits.noise**2), values
+        if limits.final:  # The loss may be flat along a direction in which the columns do vary.
+            directions = vectors * (jnp.sqrt(curvature) / lengths)[:, None]
+            spans = loop.when(
+                values[0] <= least,
+                lambda v: jnp.maximum(v, _variances(problem, directions)),
+                values,
+            )
+        gains = jnp.where((spans > least) & (values > resolved), 1 / values, 0)
         step = -matmul(vectors, gains * matmul(gradient / lengths, vectors))
         if not limits.final:
             return step / lengths, jnp.array(False)
-        null = (values <= least) & ~l2.any()
+        null = (spans <= least) & ~l2.any()
         step = least_penalised(step[:, None], vectors, null, model.units, jnp.sqrt(least))[:, 0]
         # Weak directions among other columns say nothing about these.
         related = matmul(jnp.linalg.norm(jnp.where(null[None], vectors, 0), axis=1), abs(vectors))
-        singular = jnp.where(related > 0.1, jnp.sqrt(jnp.abs(values)), jnp.inf)
+        singular = jnp.where(related > 0.1, jnp.sqrt(jnp.abs(spans)), jnp.inf)
         return step / lengths, is_unclear(singular, limits.noise)
 
     if penalty.l1 is None:

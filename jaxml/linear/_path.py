@@ -80,7 +80,7 @@ def strength_path(
     problem = Problem.of(objective, data.X, data.y, folds)
     # The n columns in the largest units are enough to fit every row, which leaves the rest no part.
     l2 = readable(folds.scale.l2)[0]
-    leading = l2 <= (namespace(l2).sort(l2)[n] if p > n else np.inf)
+    leading = l2 <= (namespace(l2).partition(l2, n)[n] if p > n else np.inf)
     scales, ratio = readable((_scales(problem, null, leading), as_float(l1_ratio)))
     largest, trace, entry, least_trace, rows = scales
     xp = namespace(largest, ratio)
