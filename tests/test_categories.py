@@ -187,3 +187,8 @@ def test_measurements_that_one_gap_turned_into_text_are_refused(kind):
     with pytest.raises(TypeError, match="'bill' holds measurements"):
         jaxml.fit(OneHot(), frame)
     assert len(jaxml.fit(OneHot("bill"), frame).categories["bill"]) == 101
+
+
+def test_a_categorical_type_is_coded_whatever_it_spells():
+    codes = pd.DataFrame({"code": pd.Categorical([f"{250 + i}.1" for i in range(30)])})
+    assert len(jaxml.fit(OneHot(), codes).categories["code"]) == 30

@@ -140,6 +140,25 @@ def test_indicators_that_add_up_to_one_beside_a_squared_year():
     assert_allclose(jaxml.predict_proba(fit, X)[:, 1], peer.predict(), atol=1e-3)
 
 
+def test_an_exact_dependence_beside_a_weak_direction_converges():
+    rng = np.random.default_rng(0)
+    year, age, y = rng.integers(1990, 2020, 300), rng.integers(20, 60, 300), rng.random(300) < 0.5
+    X = np.c_[year, year**2, age, year - age]
+    fit = jaxml.fit(linear.Logistic(0), X, y)
+    peer = sm.Logit(y, sm.add_constant(np.c_[year - 2005, (year - 2005) ** 2, age])).fit(disp=0)
+    assert fit.converged
+    assert_allclose(jaxml.predict_proba(fit, X)[:, 1], peer.predict(), atol=1e-3)
+
+
+def test_an_exact_dependence_does_not_hide_a_direction_that_newton_cannot_resolve(x64):
+    rng = np.random.default_rng(1)
+    year = rng.integers(1990, 2020, 300).astype(float)
+    y = rng.random(300) < scipy.special.expit(2 * np.cos((year - 2005) / 3))
+    X = np.c_[year[:, None] ** np.arange(1, 5), np.eye(3)[rng.integers(3, size=300)]]
+    with pytest.warns(jaxml.ConvergenceWarning, match="collinear"):
+        assert not jaxml.fit(linear.Logistic(0), X, y).converged
+
+
 def test_an_outlier_does_not_hide_the_rest_of_its_column():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 20))

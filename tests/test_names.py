@@ -232,3 +232,15 @@ def test_a_list_of_pandas_rows_is_fitted_by_name():
     fit = jaxml.fit(linear.LeastSquares(), rows, y)
     assert fit.feature_names == tuple(TABLE.columns)
     assert_allclose(jaxml.predict(fit, TABLE.iloc[:, ::-1]), y, atol=1e-4)
+    assert_allclose(jaxml.predict(fit, tuple(rows[1::2])), y[1::2], atol=1e-4)
+    errors = evaluation.bootstrap(
+        metrics.mean_squared_error, rows, TABLE, key=jax.random.key(0), draws=2
+    )
+    assert errors.score.mean == 0
+
+
+def test_the_windows_of_a_series_are_no_rows_of_a_table():
+    series = pd.Series(np.sin(np.arange(24.0)), pd.date_range("2020", periods=24))
+    windows = [series.iloc[i : i + 4] for i in range(20)]
+    fit = jaxml.fit(linear.Ridge(1e-6), windows, series.to_numpy()[4:])
+    assert_allclose(jaxml.predict(fit, windows[-2:]), series.iloc[-2:], atol=1e-3)

@@ -42,7 +42,7 @@ def with_names(values: Any, names: Names | None) -> Any:
 
 def wrap(X: Any, *, series: bool = False) -> Any:
     """A narwhals DataFrame, or None if X is no table."""
-    X = _from_rows(X)
+    X = from_rows(X)
     if isinstance(X, np.ndarray | jax.Array) or not (series or hasattr(type(X), "columns")):
         return None
     import narwhals
@@ -64,18 +64,21 @@ def _is_named_row(row: Any) -> bool:
     return hasattr(type(row), "iloc") and row.ndim == 1 and not are_places(row.index.tolist())
 
 
-def _from_rows(X: Any) -> Any:
-    """A list of pandas rows as the table that they came from. Anything else as it is."""
-    if not (isinstance(X, list) and X and all(map(_is_named_row, X))):
+def from_rows(X: Any) -> Any:
+    """pandas rows as the table that they came from. Anything else as it is, such as the windows of
+    a series, whose labels differ."""
+    if not (isinstance(X, list | tuple) and X and all(map(_is_named_row, X))):
         return X
     import pandas
 
-    return pandas.DataFrame(X)
+    labels = X[0].index
+    same = all(len(row) == len(labels) and row.index.isin(labels).all() for row in X)
+    return pandas.DataFrame(list(X)) if same else X
 
 
 def column_names(X: Any) -> Names | None:
     """The names of a table's columns."""
-    X = _from_rows(X)
+    X = from_rows(X)
     if isinstance(X, Dense | Named):
         return X.names
     if _is_pandas(X):
@@ -100,8 +103,7 @@ def in_order(
     """A table with the columns `names`, in their order. Anything else as it is."""
     if isinstance(names, Parts):
         return _parts_in_order(X, dict(names))
-    X = _from_rows(X)
-    if not names or isinstance(X, Dense) or not (given := column_names(X)):
+    if not names or isinstance(X, Dense) or not (given := column_names(X := from_rows(X))):
         return X
     places = match(names, given, name, source)
     return X if places is None else select(X, places)
@@ -159,7 +161,7 @@ def _as_floats(column: Any, name: str) -> np.ndarray:
 
 def as_columns(X: Any) -> tuple[list[np.ndarray], list[bool]]:
     """Each column of a table or an array, and whether its type alone makes it categorical."""
-    if _is_pandas(X := _from_rows(X)):
+    if _is_pandas(X := from_rows(X)):
         X = X.set_axis(range(X.shape[1]), axis=1)  # narwhals refuses a repeated name.
     if (table := wrap(X)) is None:
         if np.ma.is_masked(X):  # Whole numbers stay whole.
@@ -169,6 +171,14 @@ def as_columns(X: Any) -> tuple[list[np.ndarray], list[bool]]:
         return columns, [False] * len(columns)
     series = [*table.iter_columns()]
     return [*map(_as_column, series)], [*map(_is_categorical, series)]
+
+
+def is_factor(X: Any, place: int) -> bool:
+    """Whether a table's column has a categorical type, which says that it holds no measurements."""
+    import narwhals
+
+    table = wrap(select(X, [place])) if hasattr(type(X), "columns") else None
+    return table is not None and table.schema.dtypes()[0] in (narwhals.Categorical, narwhals.Enum)
 
 
 def _is_categorical(column: Any) -> bool:

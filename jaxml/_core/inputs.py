@@ -62,7 +62,7 @@ def as_array(value: Any, name: str) -> AnyArray:
     if np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries. Drop or impute them.")
     try:
-        return np.asarray(value)
+        return np.asarray(frames.from_rows(value))
     except ValueError as error:
         raise ValueError(f"{name} must be a rectangular array: {error}") from None
 

@@ -11,12 +11,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxml import losses
-from jaxml._core import loop
+from jaxml._core import blocks, loop
 from jaxml._core.arrays import divide
 from jaxml._core.design import Block
 from jaxml._core.kernels import kernel
-from jaxml._core.linalg import add_diagonal, after, einsum, matmul
-from jaxml._core.pytree import evolve
+from jaxml._core.linalg import add_diagonal, after, matmul
 from jaxml.linear._objective import Strengths
 from jaxml.linear._problem import Folded, Problem, pad
 from jaxml.optimize._active_set import active_set
@@ -138,16 +137,18 @@ def _model(problem: Problem, penalty: Penalty, point: Point, damping: Array) -> 
     return _Model(after(floor, hessian), curvature[None, None], floor, units)
 
 
-def _half_square(scores: Array, y: Array) -> Array:
-    return jnp.sum(scores**2) / 2
-
-
 def _variances(problem: Problem, directions: Array) -> Array:
-    """Of the scores along each column of `directions`: its curvature under the squared loss."""
-    squared = evolve(problem, loss=losses.Loss(_half_square, task="multiclass"))
-    gram = squared.hessian(jnp.zeros(problem.unknowns, directions.dtype), averaged=True)
-    directions = directions.reshape(*problem.unknowns, -1)
-    return jnp.sum(directions * einsum("ij,kjr->kir", gram[0, :, 0], directions), axis=(0, 1))
+    """Of the scores along each column of `directions`. A Gram matrix would lose half the digits."""
+    u = directions.T.reshape(1, -1, *problem.unknowns)
+    scores, n = problem.scorer(u), len(problem.y)
+
+    def add(total: Array, block: Block) -> Array:
+        weights = block.weights(problem.folds.weights)[None]
+        counted = (weights > 0) & ~problem.folds.absent[..., None]
+        return total + jnp.where(counted, weights * scores(block)[0] ** 2, 0).sum(axis=(1, 2))
+
+    size = blocks.rows(n, u.shape[1] * u.shape[2])
+    return problem.X.reduce_dense(add, jnp.zeros(u.shape[1], u.dtype), size)
 
 
 def _step(
@@ -166,11 +167,8 @@ def _step(
         least, spans = jnp.maximum(resolved, limits.noise**2), values
         if limits.final:  # The loss may be flat along a direction in which the columns do vary.
             directions = vectors * (jnp.sqrt(curvature) / lengths)[:, None]
-            spans = loop.when(
-                values[0] <= least,
-                lambda v: jnp.maximum(v, _variances(problem, directions)),
-                values,
-            )
+            spans = loop.when(values[0] <= least, lambda _: _variances(problem, directions), values)
+            spans = jnp.where(values <= least, spans, values)
         gains = jnp.where((spans > least) & (values > resolved), 1 / values, 0)
         step = -matmul(vectors, gains * matmul(gradient / lengths, vectors))
         if not limits.final:
@@ -179,8 +177,12 @@ def _step(
         step = least_penalised(step[:, None], vectors, null, model.units, jnp.sqrt(least))[:, 0]
         # Weak directions among other columns say nothing about these.
         related = matmul(jnp.linalg.norm(jnp.where(null[None], vectors, 0), axis=1), abs(vectors))
-        singular = jnp.where(related > 0.1, jnp.sqrt(jnp.abs(spans)), jnp.inf)
-        return step / lengths, is_unclear(singular, limits.noise)
+        # An exact dependence leaves only what the rounding of its direction takes from others.
+        singular = jnp.sqrt(jnp.abs(spans))
+        inexact = singular > epsilon() * lax.rsqrt(values.min(initial=1, where=values > resolved))
+        hidden = null & inexact & (singular > 100 * limits.noise)
+        singular = jnp.where((related > 0.1) & inexact, singular, jnp.inf)
+        return step / lengths, hidden.any() | is_unclear(singular, limits.noise)
 
     if penalty.l1 is None:
         step, unclear = smooth(None)

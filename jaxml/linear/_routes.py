@@ -154,7 +154,9 @@ def _by_descent(
             u = u - namespace(u, l1).where(l1 == 0, mean_of_present(u, readable(folds.lacking)), 0)
         slopes, level = unscale(u[..., :-1], u[..., -1], problem.folds.scale)
         status = status_of(end.residual, limits.tol)
-        status = namespace(end).where(end.separable, np.int32(Code.SEPARABLE), status)
+        xp, stuck = namespace(end), (end.residual == np.inf) & (end.iterations < limits.max_iter)
+        status = xp.where(stuck, np.int32(Code.ILL_CONDITIONED), status)
+        status = xp.where(end.separable, np.int32(Code.SEPARABLE), status)
         return Solutions(slopes, level + floor, status, end.residual, end.iterations)
 
     targets = readable(data.y).reshape(len(data.y), -1).T

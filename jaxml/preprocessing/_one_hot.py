@@ -108,7 +108,7 @@ def _read(X: Any, chosen: Any, like: _Coded | None) -> _Coded:
         known[place], codes[:, number] = _categories.code(
             columns[place], known[place], shown[place]
         )
-        if like is None and chosen is None:
+        if like is None and chosen is None and not frames.is_factor(X, place):
             _categories.require_no_measurements(known[place], shown[place])
     rest = [place for place in range(len(columns)) if place not in known]
     values = np.zeros((len(X), len(rest)))
