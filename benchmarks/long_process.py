@@ -17,7 +17,7 @@ import numpy as np
 
 import jaxml
 from jaxml import linear
-from jaxml._core import programs
+from jaxml._runtime import programs
 
 _MODELS = [linear.Ridge(), linear.Lasso()] * 4 + [linear.Ridge(), linear.Logistic()]
 _SLACK = 1.05

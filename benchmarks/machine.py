@@ -7,7 +7,7 @@ import timeit
 
 import jax
 
-from jaxml._core.linalg import matmul
+from jaxml._runtime.linalg import matmul
 
 
 def main() -> None:

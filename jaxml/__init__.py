@@ -8,12 +8,14 @@ from jaxml import (
     decomposition,
     density,
     evaluation,
+    extend,
     folds,
     linear,
     losses,
     metrics,
     neighbors,
     optimize,
+    penalties,
     plot,
     preprocessing,
     sharding,
@@ -21,11 +23,13 @@ from jaxml import (
     text,
 )
 from jaxml._calls import decision_function, fit, predict, predict_proba, transform
-from jaxml._core.blocks import memory_budget
-from jaxml._core.status import ConvergenceWarning, Status
 from jaxml._general.custom import Custom
+from jaxml._general.custom_step import CustomStep, CustomStepFit
+from jaxml._general.supervised import TrainedFit
 from jaxml._general.trained import Trained
-from jaxml._pipeline import Pipeline
+from jaxml._pipeline import Pipeline, PipelineFit
+from jaxml._runtime.blocks import memory_budget
+from jaxml._runtime.status import ConvergenceWarning, Status
 from jaxml._selection.cross_validate import cross_validate
 from jaxml._selection.result import CrossValidation
 
@@ -33,15 +37,20 @@ __all__ = [
     "ConvergenceWarning",
     "CrossValidation",
     "Custom",
+    "CustomStep",
+    "CustomStepFit",
     "Pipeline",
+    "PipelineFit",
     "Status",
     "Trained",
+    "TrainedFit",
     "cluster",
     "cross_validate",
     "decision_function",
     "decomposition",
     "density",
     "evaluation",
+    "extend",
     "fit",
     "folds",
     "linear",
@@ -50,15 +59,19 @@ __all__ = [
     "metrics",
     "neighbors",
     "optimize",
+    "penalties",
     "plot",
     "predict",
     "predict_proba",
     "preprocessing",
     "sharding",
+    "stored",
     "streaming",
     "text",
     "transform",
 ]
+
+stored = importlib.import_module("jaxml.stored")  # It reads the list above.
 
 
 def __getattr__(name: str) -> Any:

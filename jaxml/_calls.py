@@ -1,17 +1,22 @@
 """What users call on a model or a fit."""
 
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 from jax import Array
 
-from jaxml._core import inputs, meshes
-from jaxml._core.arrays import as_float, on_device
-from jaxml._core.design import Dense
-from jaxml._core.indexes import aligned
-from jaxml._core.precision import own_precision
-from jaxml._core.sparse_input import as_result
-from jaxml._core.status import warn_if_failed
-from jaxml._model import Fit, Model, require_model
+from jaxml._inputs import checks
+from jaxml._inputs.indexes import aligned
+from jaxml._inputs.sparse_input import as_result
+from jaxml._operators.design import Dense
+from jaxml._operators.sparse import Operator
+from jaxml._runtime import AnyArray, as_float, meshes, on_device
+from jaxml._runtime.precision import own_precision
+from jaxml._runtime.status import warn_if_failed
+from jaxml.extend import Fit, Model, Readout
+from jaxml.extend._fit import scores_of, transformed
+from jaxml.extend._fitting import fitted
+from jaxml.extend._model import require_model
 
 
 def _require_fit(fit: Any) -> Fit:
@@ -21,6 +26,12 @@ def _require_fit(fit: Any) -> Fit:
             ".fit of a cross-validation."
         )
     return fit
+
+
+def _placed(values: AnyArray) -> AnyArray:
+    """A model on the host gives NumPy's floats."""
+    is_hosts = isinstance(values, np.ndarray) and values.dtype.kind == "f"
+    return on_device(as_float(values)) if is_hosts else values
 
 
 @aligned
@@ -49,45 +60,48 @@ def fit(
     [2.] 1.0
     """
     require_model(model)
-    result = on_device(model._fit(model._data(X, y, sample_weight, classes), key))
-    if hasattr(result, "status"):
-        warn_if_failed(result.status)
+    result = on_device(fitted(model, model.prepare(X, y, sample_weight, classes), key))
+    warn_if_failed(result.status)
     return result
 
 
 @aligned
 @own_precision
-@meshes.rowwise
+@meshes.by_rows
 def decision_function(fit: Fit, X: Any) -> Array:
     """Raw scores: (n,) for one target or for the second of two classes, else a column for each."""
-    return _require_fit(fit)._scores(X)
+    return _placed(scores_of(_require_fit(fit), X))
 
 
 @aligned
 @own_precision
-@meshes.rowwise
+@meshes.by_rows
 def predict(fit: Fit, X: Any) -> Any:
     """Predicted values, or labels in the coding that the fit was given.
 
     Where a traced row has NaN scores, a float label is NaN and an integer one is its type's least.
     """
-    return _require_fit(fit)._predict(X)
+    return _placed(_require_fit(fit).predict(X))
 
 
 @own_precision
-@meshes.rowwise
+@meshes.by_rows
 def predict_proba(fit: Fit, X: Any) -> Array:
     """Class probabilities (n, classes), in the order of `fit.classes`."""
     scores = decision_function(fit, X)
-    return fit.readout.probabilities(scores)
+    return cast(Readout, fit.readout).probabilities(scores)
 
 
 @aligned
 @own_precision
-@meshes.rowwise
+@meshes.by_rows
 def transform(fit: Fit, X: Any) -> Any:
     """`X` as a fitted pipeline step changes it. A sparse result is CSR, or BCOO if traced."""
-    result = _require_fit(fit)._transform(X)
-    if inputs.is_sparse(result):
+    result = transformed(_require_fit(fit), X)
+    if isinstance(result, Operator):
         return as_result(result)
-    return inputs.narrowed(result) if isinstance(result, Dense) else on_device(as_float(result))
+    if checks.is_sparse(result) or (
+        not hasattr(result, "__array__") and not isinstance(result, Dense)
+    ):
+        return result
+    return checks.narrowed(result) if isinstance(result, Dense) else on_device(as_float(result))

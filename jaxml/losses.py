@@ -16,10 +16,11 @@ from jax import Array
 from jax.tree_util import GetAttrKey, Partial
 from jax.typing import ArrayLike
 
-from jaxml._core.arrays import as_float, float_dtype, is_traced, namespace
-from jaxml._core.closures import Aside, Closure, is_built_in
-from jaxml._core.options import Described, Unknown
-from jaxml._core.pytree import evolve
+from jaxml._runtime import as_float, float_dtype, surely, xp
+from jaxml._runtime.closures import Closure, Precise, is_built_in
+from jaxml._runtime.known import known_or
+from jaxml._runtime.options import Described, Unknown
+from jaxml._runtime.pytree import evolve
 
 __all__ = [
     "Loss",
@@ -67,7 +68,6 @@ class Loss(Described):
     location: bool = False
     separable: bool = False
     lowest: float | None = None
-    _given = None  # the user's loss, if this one was `pinned` from it
     _leaves = None  # where its leaves are, if JAX rebuilt it and may have put anything there
 
     def __post_init__(self) -> None:
@@ -112,46 +112,27 @@ class Loss(Described):
     def current(self, classes: int, *, wide: bool = False) -> "Loss":
         """What the loss means now, for a compiled kernel: all its values are leaves, and its tree
         structure stands for its code. With `wide`, it also takes float64 scores under x64."""
-        if self.function is _replay:
-            return evolve(self, inverse_link=None, metric=None, _given=None)
         if self.is_built_in:
             if not self.options:
                 return self
             self.require_known()
-            return evolve(jax.tree.map(as_float, self), _given=None)
+            return jax.tree.map(as_float, self)
         shape = (classes,) if self.task == "multiclass" else ()
-        options = {"narrow": self._closure(shape)}
-        if wide and float_dtype() != np.float64:
-            # A function that fixes its own dtypes may not trace in float64, and then stays narrow.
-            failing = contextlib.suppress(TypeError, ValueError)
-            with jax.enable_x64(), jax.numpy_dtype_promotion("standard"), failing:
-                options["wide"] = self._closure(shape)
+        label = jax.ShapeDtypeStruct((), np.int32) if shape else ()
+        traced = Precise.of(self, shape, label, wide=wide)
         link = self.link if is_built_in(self.link) else None
         if link is None and self.link is not None:
             with contextlib.suppress(TypeError):  # It only saves a search.
                 mean = jax.ShapeDtypeStruct(shape or (1,), float_dtype())
                 link = Partial(_by_fold, Closure.of(self.link, mean))
         bare = dataclasses.replace(self, function=_replay, options=(), link=link)
-        return dataclasses.replace(bare, inverse_link=None, metric=None).with_options(**options)
-
-    def pinned(self, classes: int) -> "Loss":
-        """`current`, for a model to hold during one call. It remembers what it was made from."""
-        if self._given is not None or (self.is_built_in and not self.options):
-            return self
-        kept = {"inverse_link": self.inverse_link, "metric": self.metric}
-        return evolve(self.current(classes, wide=True), **kept, _given=Aside(self.stored()))
+        return dataclasses.replace(bare, inverse_link=None, metric=None).with_options(traced=traced)
 
     def stored(self) -> "Loss":
         """The loss as a fit keeps it. That is static, so it can hold no tracer."""
-        if self._given is not None:
-            return self._given.value
         if not self.options:
             return self
-        return jax.tree.map(lambda leaf: Unknown() if is_traced(leaf) else leaf, self)
-
-    def _closure(self, shape: tuple[int, ...]) -> Closure:
-        score = jax.ShapeDtypeStruct(shape, float_dtype())
-        return Closure.of(self, score, jax.ShapeDtypeStruct((), np.int32) if shape else score)
+        return jax.tree.map(lambda leaf: known_or(leaf, Unknown()), self)
 
     def tree_flatten_with_keys(self) -> tuple[list[Any], Any]:
         if not self.options:
@@ -177,12 +158,12 @@ def _varies(option: Any) -> bool:
     """Whether it is a leaf. A count or a flag may decide a shape or a branch."""
     if isinstance(option, np.ndarray | np.generic):
         return option.dtype.kind == "f"
-    return isinstance(option, float | jax.Array | Loss | Closure)
+    return isinstance(option, float | jax.Array | Loss | Precise)
 
 
-def _replay(score: Array, y: Array, *, narrow: Closure, wide: Closure | None = None) -> Array:
+def _replay(score: Array, y: Array, *, traced: Precise) -> Array:
     """The user's loss of one example, as it was traced."""
-    return (wide if wide is not None and score.dtype == np.float64 else narrow)(score, y)
+    return traced(score, y)
 
 
 def _by_fold(link: Closure, means: Array) -> Array:
@@ -215,7 +196,7 @@ def _exp(score: Array) -> Array:
 
 
 def _log(mean: Array) -> Array:
-    return namespace(mean).log(mean)
+    return xp.log(mean)
 
 
 def _sigmoid(score: Array) -> Array:
@@ -256,8 +237,7 @@ def _squared(score: ArrayLike, y: ArrayLike) -> Array:
 
 
 def _delta(delta: Any) -> Any:
-    known = not (is_traced(delta) or isinstance(delta, Unknown))
-    if known and not np.all(np.asarray(delta) > 0):
+    if not isinstance(delta, Unknown) and surely(~xp.all(xp.greater(delta, 0))):
         raise ValueError(f"delta must be positive, not {delta}.")
     return float(delta) if isinstance(delta, int | np.integer) else delta
 

@@ -6,10 +6,10 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxml._core import features, inputs, labels
-from jaxml._core.indexes import aligned
-from jaxml._core.offsets import require_digits
-from jaxml._core.split import TRAIN_ONLY
+from jaxml._inputs import checks, features, labels
+from jaxml._inputs.indexes import aligned
+from jaxml._inputs.offsets import require_digits
+from jaxml._operators.split import TRAIN_ONLY
 
 __all__ = ["Placed", "place"]
 
@@ -39,7 +39,7 @@ def place(
 
     X = np.asarray(features.as_matrix(X))
     n, devices = len(X), len(mesh.local_devices)
-    inputs.as_weights(sample_weight, n)
+    checks.as_weights(sample_weight, n)
     most = (
         int(multihost_utils.process_allgather(np.int32(n)).max()) if jax.process_count() > 1 else n
     )
@@ -48,7 +48,7 @@ def place(
 
     def put(values: Any, name: str, filler: Any = None) -> Any:
         values = np.asarray(labels.as_targets(values, name))
-        inputs.require_rows(values, n, name)
+        checks.require_rows(values, n, name)
         fillers = (
             np.repeat(values[:1], total - n, axis=0)
             if filler is None
@@ -71,7 +71,7 @@ def place(
     weights = (
         np.ones(n)
         if sample_weight is None
-        else inputs.as_wide(sample_weight, "sample_weight").ravel()
+        else checks.as_wide(sample_weight, "sample_weight").ravel()
     )
     ids = (
         None

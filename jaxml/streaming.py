@@ -12,18 +12,18 @@ import numpy as np
 from jax import Array
 
 from jaxml import losses, metrics
-from jaxml._core import features, frames, inputs
-from jaxml._core.indexes import aligned, require_aligned
-from jaxml._core.moments import centre
-from jaxml._core.names import Names
-from jaxml._core.placement import placed
-from jaxml._core.progress import shown, tracked
-from jaxml._core.pytree import evolve
-from jaxml._core.split import TRAIN_ONLY
-from jaxml._model import Readout
+from jaxml._inputs import checks, features, frames
+from jaxml._inputs.indexes import aligned, require_aligned
+from jaxml._operators.design import Names
+from jaxml._operators.moments import centre
+from jaxml._operators.split import TRAIN_ONLY
+from jaxml._runtime.placement import placed
+from jaxml._runtime.progress import shown, tracked
+from jaxml._runtime.pytree import evolve
 from jaxml._selection import cross_validate as in_memory
 from jaxml._selection.result import CrossValidation
 from jaxml._selection.scoring import as_scoring
+from jaxml.extend import Readout
 from jaxml.folds import Folds
 from jaxml.folds._schemes import RUNS
 from jaxml.linear import Linear
@@ -106,12 +106,12 @@ def cross_validate(
         if len(folds.ids) > 1:
             raise ValueError("One pass takes one round of folds, not repeats or a time series.")
         folds = folds.ids[0]
-    count = inputs.as_count(folds, "folds", 2) if np.ndim(folds) == 0 else None
+    count = checks.as_count(folds, "folds", 2) if np.ndim(folds) == 0 else None
     if y is None and (hasattr(X, "shape") or count is None or sample_weight is not None):
         raise TypeError(
             "Pass arrays X and y, or else chunks that carry their own weights and folds."
         )
-    rng = None if key is None else inputs.generator(key)
+    rng = None if key is None else checks.generator(key)
     chunks = (
         X
         if y is None
@@ -143,7 +143,7 @@ class _Layout(NamedTuple):
 def _slices(whole: Chunk, count: int | None) -> Iterator[Chunk]:
     """With a `count`, they carry the ids of `folds.interleaved`, which are never held whole."""
     n = len(whole.X)
-    inputs.require_matrix(np.shape(whole.X), None)
+    checks.require_matrix(np.shape(whole.X), None)
     for name, array in whole._asdict().items():
         if array is not None and len(array) != n:
             raise ValueError(
@@ -155,7 +155,7 @@ def _slices(whole: Chunk, count: int | None) -> Iterator[Chunk]:
     def weighed(start: int) -> np.ndarray:
         if whole.sample_weight is None:
             return np.ones(min(size, n - start), bool)
-        return inputs.as_wide(whole.sample_weight[start : start + size], "sample_weight") > 0
+        return checks.as_wide(whole.sample_weight[start : start + size], "sample_weight") > 0
 
     total = sum(weighed(start).sum() for start in starts) if count else 0
     ends = np.cumsum(total // runs + (np.arange(runs) < total % runs))
@@ -188,7 +188,7 @@ def _read(chunks: Iterable[Any], count: int | None, rng: Any) -> tuple[dict[int,
         require_aligned(chunk._asdict())
         X = features.as_matrix(chunk.X, *(layout or (None, None))[:2])
         targets = layout.target_names if layout else frames.target_names(chunk.y)
-        y = inputs.as_wide(frames.in_order(chunk.y, targets, "y", "earlier chunks have"), "y")
+        y = checks.as_wide(frames.in_order(chunk.y, targets, "y", "earlier chunks have"), "y")
         layout = layout or _Layout(frames.column_names(chunk.X), X.shape[1], y.shape[1:], targets)
         n = len(X)
         if y.shape != (n, *layout.target_shape) or X.shape[1] + y.size // n > _MOST_COLUMNS:
@@ -203,19 +203,19 @@ def _read(chunks: Iterable[Any], count: int | None, rng: Any) -> tuple[dict[int,
         weights = (
             np.ones(n)
             if chunk.sample_weight is None
-            else inputs.as_wide(chunk.sample_weight, "sample_weight")
+            else checks.as_wide(chunk.sample_weight, "sample_weight")
         )
-        inputs.require_rows(weights, n, "sample_weight")
-        inputs.in_range(weights, "sample_weight")
+        checks.require_rows(weights, n, "sample_weight")
+        checks.in_range(weights, "sample_weight")
         ids = np.full(n, TRAIN_ONLY) if chunk.folds is None else np.asarray(chunk.folds)
-        inputs.require_rows(ids, n, "folds")
+        checks.require_rows(ids, n, "folds")
         if chunk.folds is None:
             ids[weights > 0] = rng.integers(count, size=np.count_nonzero(weights))
-        inputs.require(
+        checks.require(
             (ids >= TRAIN_ONLY) & (ids % 1 == 0), ids, "folds", "be whole and -1 or more"
         )
-        inputs.require_finite(X, f"chunk {number}'s X", layout.names)
-        inputs.require_finite(y, f"chunk {number}'s y")
+        checks.require_finite(X, f"chunk {number}'s X", layout.names)
+        checks.require_finite(y, f"chunk {number}'s y")
         X, size = np.asarray(X), max(_CELLS // X.shape[1], 2 * X.shape[1])
         for fold in np.unique(ids[weights > 0]).astype(int).tolist():
             rows = np.flatnonzero((ids == fold) & (weights > 0))

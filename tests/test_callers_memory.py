@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxml
 from jaxml import losses, metrics, optimize, sharding
-from jaxml._core.arrays import aligned_empty
+from jaxml._runtime.arrays import aligned_empty
 
 pytestmark = pytest.mark.lenient
 

@@ -18,8 +18,8 @@ from sklearn.linear_model import LassoLars, LogisticRegression, QuantileRegresso
 import jaxml
 from benchmarks.convergence import check, tables
 from jaxml import evaluation, folds, linear, losses
-from jaxml.optimize._certificate import Evidence, curvature_floor
-from jaxml.optimize._optimality import Limits
+from jaxml.linear._numerics.certificate import Evidence, curvature_floor
+from jaxml.linear._numerics.limits import Limits
 
 TECATOR = tables.real("modeldata", "meats")
 

@@ -10,7 +10,7 @@ from sklearn import metrics as sk
 
 import jaxml
 from jaxml import cross_validate, folds, linear, losses, metrics
-from jaxml._core import blocks
+from jaxml._runtime import blocks
 from jaxml._selection import choice
 
 GRID = {"strength": np.array([0.3, 0.003, 1.0, 0.03])}

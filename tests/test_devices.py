@@ -18,7 +18,7 @@ from reference import problem
 
 import jaxml
 from jaxml import cluster, decomposition, density, folds, linear, metrics, neighbors, text
-from jaxml._core import blocks
+from jaxml._runtime import blocks
 from jaxml.preprocessing import Standardize
 from jaxml.sharding import place
 

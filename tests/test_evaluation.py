@@ -16,7 +16,8 @@ from sklearn.metrics import log_loss
 
 import jaxml
 from jaxml import Pipeline, cross_validate, evaluation, folds, linear, metrics
-from jaxml.evaluation import _sampling
+from jaxml._selection import sampling
+from jaxml.linear._search import LinearSearch
 from jaxml.preprocessing import Polynomial
 
 KEY = jax.random.key(0)
@@ -87,7 +88,7 @@ def test_permutations_as_targets_equal_one_study_each(monkeypatch):
     test = evaluation.permutation_test(linear.Lasso(), X, y, permutations=19, **options)
     assert test.p_value == 1 / 20 and "null mean" in str(test)
     assert_allclose(test.score, cross_validate(linear.Lasso(), X, y, **options).mean.min(), 1e-4)
-    monkeypatch.setattr(linear.Linear, "_separates_targets", lambda self: False)
+    monkeypatch.setattr(LinearSearch, "separates_targets", False)
     alone = evaluation.permutation_test(linear.Lasso(), X, y, permutations=19, **options)
     assert_allclose(test.null_scores, alone.null_scores, 1e-4)
 
@@ -142,7 +143,7 @@ def test_the_bootstrap_equals_refits_on_its_draws(model):
         evaluation.bias_variance(model, X, y, **options),
     )
     errors = np.full((40, 48), np.nan)
-    for number, (copies, left) in enumerate(_sampling.with_replacement(w, groups, 40, KEY)):
+    for number, (copies, left) in enumerate(sampling.with_replacement(w, groups, 40, KEY)):
         assert_array_equal(copies[::2], copies[1::2])
         coef, level = refit("squared", X, y, w * copies, 1e12 if model is MEAN else 0)
         errors[number, left] = (X @ coef + level - y)[left]

@@ -13,7 +13,7 @@ from sklearn import svm
 
 import jaxml
 from jaxml import Custom, Trained, cross_validate, folds, linear, losses, metrics
-from jaxml._core import blocks
+from jaxml._runtime import blocks
 
 KEY = jax.random.key(0)
 

@@ -12,7 +12,7 @@ from reference import assert_same_fit, problem
 
 import jaxml
 from jaxml import folds, linear, losses
-from jaxml._core.design import Dense
+from jaxml._operators.design import Dense
 
 RAW = {"standardize": False}
 LINE = [1, 3, 5, 7, 9, 11]
@@ -108,9 +108,9 @@ def test_a_column_that_is_zero_in_a_training_fold():
 def first_fold(model, X, y):
     """The fit that holds out the first fifth of the rows."""
     split = folds.kfold(len(y), 5)
-    data = model._data(X, y, None, None)
-    batch = model._fit_many(
-        data, jaxml._core.split.Split.from_ids(split.ids[0], 0, 5, split.capacity), {}, None
+    data = model.prepare(X, y)
+    batch = model.search(data, {}, None).solve(
+        jaxml.extend.Split.from_ids(split.ids[0], 0, 5, split.capacity), {}
     )
     assert batch.status[0, 0] == 0
     return batch.extract(data, 0, np.zeros(1, int))

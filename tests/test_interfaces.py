@@ -19,7 +19,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import jaxml
 from jaxml import Pipeline, cluster, evaluation, linear, neighbors, plot
-from jaxml._core import progress
+from jaxml._runtime import progress
 from jaxml.decomposition import PCA
 from jaxml.preprocessing import Standardize
 from jaxml.sklearn import Classifier, Regressor

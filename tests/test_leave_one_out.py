@@ -8,7 +8,7 @@ from reference import problem, refit
 from sklearn.metrics import r2_score
 
 from jaxml import cross_validate, folds, linear, metrics
-from jaxml._core import blocks
+from jaxml._runtime import blocks
 
 
 def by_refits(X, y, w, strength, **options):

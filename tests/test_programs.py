@@ -13,8 +13,8 @@ from reference import problem
 
 import jaxml
 from jaxml import cluster, linear, neighbors
-from jaxml._core import programs
-from jaxml._core.kernels import kernel
+from jaxml._runtime import programs
+from jaxml._runtime.stages import kernel
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import optax
 import pytest
 from numpy.testing import assert_allclose
 
-from jaxml._core.closures import Closure, call_afresh
+from jaxml._runtime.closures import Closure, call_afresh
 
 ONE, STATE = np.float32(1), {"nested": [0.0]}
 SMALL, LARGE = np.zeros(2, np.float32), np.zeros(100_000, np.float32)

@@ -13,8 +13,8 @@ from sklearn.neighbors import KNeighborsRegressor, NearestNeighbors
 
 import jaxml
 from jaxml import Pipeline, cluster, density, linear, neighbors, text
-from jaxml._core import threads
-from jaxml._core.arrays import float_dtype
+from jaxml._runtime import threads
+from jaxml._runtime.arrays import float_dtype
 from jaxml.decomposition import PCA
 from jaxml.preprocessing import Impute
 
@@ -38,7 +38,7 @@ def test_folds_that_share_one_matrix_of_counts_equal_separate_fits(step, model):
     y, ids = counts[:, :40].sum(axis=1) > 2, np.arange(90) % 3
     pipeline, grid = Pipeline(step, model), {"strength": [3e-3, 3e-4]}
     cv = jaxml.cross_validate(pipeline, counts, y, folds=ids, grid=grid)
-    best = pipeline._with(**cv.best_params)
+    best = pipeline.replace(**cv.best_params)
     for fold in range(3):
         fit = jaxml.fit(best, counts, y, sample_weight=ids != fold)
         scores = jaxml.decision_function(fit, counts)

@@ -26,6 +26,8 @@ pytestmark = pytest.mark.lenient
 def assert_whole(value, kind, name):
     found = stored_cases.contents(value)
     for field, stored in EXPECTED["contents"][kind][name].items():
+        if field == "learns":  # a constant of the class, which no pickle held
+            continue
         assert type(found[field]) is type(stored), field
         np.testing.assert_equal(found[field], stored, field)
 

@@ -1,17 +1,16 @@
 """A model from a plain pair of functions."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
 from jax import Array
 
 from jaxml import losses
-from jaxml._core import labels
-from jaxml._core.data import Data
-from jaxml._core.pytree import frozen, static, static_if
 from jaxml._general.hyper import Hyper, View, call
 from jaxml._general.supervised import Supervised, TrainedFit, with_key
+from jaxml._inputs import labels
+from jaxml._inputs.data import Data
+from jaxml._runtime.pytree import frozen, static, static_if
 
 
 @frozen
@@ -25,6 +24,7 @@ class Custom(Supervised):
         predict: `predict(params, X)` gives raw scores, shaped as for `Trained`.
         loss: Says what the scores mean: the task, the link and the default metric.
         hyper, classes: As for `Trained`.
+        learn: `fit`, under the name by which the model keeps it.
 
     >>> import jax.numpy as jnp
     >>> import jaxml
@@ -33,24 +33,35 @@ class Custom(Supervised):
     [3.]
     """
 
-    fit: Callable[..., Any] = static()
+    learn: Callable[..., Any] = static()
     predict: Callable[..., Any] = static()
-    loss: Any = static_if(losses.has_no_options, default=losses.squared)
-    _: dataclasses.KW_ONLY
-    hyper: Any = None
-    classes: Any = static(default=None)
+    loss: Any = static_if(losses.has_no_options)
+    hyper: Any
+    classes: Any = static()
 
-    def __post_init__(self) -> None:
-        if not callable(self.fit) or not callable(self.predict):
+    def __init__(
+        self,
+        fit: Callable[..., Any] | None = None,
+        predict: Callable[..., Any] | None = None,
+        loss: Any = losses.squared,
+        *,
+        hyper: Any = None,
+        classes: Any = None,
+        learn: Callable[..., Any] | None = None,
+    ) -> None:
+        if not callable(fit or learn) or not callable(predict):
             raise TypeError("Custom takes functions: fit(X, y, weights) and predict(params, X).")
-        classes = None if self.classes is None else labels.as_classes(self.classes)
-        vars(self).update(
-            loss=losses.as_loss(self.loss), hyper=Hyper.of(self.hyper), classes=classes
-        )
+        classes = None if classes is None else labels.as_classes(classes)
+        vars(self).update(learn=fit or learn, predict=predict, classes=classes)
+        vars(self).update(loss=losses.as_loss(loss), hyper=Hyper.of(hyper))
+
+    @property
+    def parameters(self) -> set[str]:
+        return super().parameters | {"fit"}
 
     def _train(self, data: Data, key: Array | None) -> TrainedFit:
         view = View(self.hyper)
         params = with_key(
-            lambda: call(self.fit, data.X, data.y, data.weights, key=key, hyper=view), key
+            lambda: call(self.learn, data.X, data.y, data.weights, key=key, hyper=view), key
         )
         return self._fitted(data, self.predict, view, params, None, 0, True)

@@ -4,18 +4,9 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import jax
-import numpy as np
-
-from jaxml._core.arrays import as_float, is_traced
-from jaxml._core.pytree import frozen, static
-
-
-def is_continuous(value: Any) -> bool:
-    """Floats are traced, so that new values do not compile. Anything else may decide a shape."""
-    if isinstance(value, np.ndarray | np.generic | jax.Array):
-        return is_traced(value) or value.dtype.kind == "f"
-    return isinstance(value, float)
+from jaxml._runtime import as_float
+from jaxml._runtime.pytree import frozen, static
+from jaxml.extend._search import is_continuous
 
 
 @frozen

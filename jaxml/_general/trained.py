@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +11,15 @@ import optax
 from jax import Array, lax
 
 from jaxml import losses
-from jaxml._core import inputs, labels
-from jaxml._core.arrays import gather
-from jaxml._core.closures import call_afresh
-from jaxml._core.data import Data
-from jaxml._core.pytree import frozen, static, static_if
 from jaxml._general.hyper import Hyper, View, call
-from jaxml._general.supervised import Supervised, TrainedFit, as_scores, with_key
+from jaxml._general.supervised import Supervised, TrainedFit, with_key
+from jaxml._inputs import checks, labels
+from jaxml._inputs.data import Data
+from jaxml._runtime import gather
+from jaxml._runtime.closures import call_afresh
+from jaxml._runtime.pytree import frozen, static, static_if
+from jaxml.extend import Readout
+from jaxml.extend._fitting import readout_of
 from jaxml.optimize import _descent, _optax
 
 
@@ -72,10 +74,10 @@ class Trained(Supervised):
             raise TypeError("init and apply must be functions: init(key, X) and apply(params, X).")
         if not (_optax.is_optimizer(self.optimizer) or callable(self.optimizer)):
             raise TypeError(f"optimizer must come from optax, or make one, not {self.optimizer!r}.")
-        size = None if self.batch_size is None else inputs.as_count(self.batch_size, "batch_size")
+        size = None if self.batch_size is None else checks.as_count(self.batch_size, "batch_size")
         vars(self).update(
             loss=losses.as_loss(self.loss),
-            steps=inputs.as_count(self.steps, "steps", 0),
+            steps=checks.as_count(self.steps, "steps", 0),
             batch_size=size,
             hyper=Hyper.of(self.hyper),
             classes=None if self.classes is None else labels.as_classes(self.classes),
@@ -84,7 +86,7 @@ class Trained(Supervised):
     def _train(self, data: Data, key: Array | None) -> TrainedFit:
         if key is None and self.batch_size is not None:
             raise TypeError("Minibatches are drawn at random. Pass key=jax.random.key(0).")
-        view, readout = View(self.hyper), self._readout(data)
+        view, readout = View(self.hyper), cast(Readout, readout_of(self, data))
         optimizer = self.optimizer(view) if callable(self.optimizer) else self.optimizer
         start = with_key(lambda: call(self.init, key, data.X, hyper=view), key)
         params, state = (start, None) if self.train_apply is None else start
@@ -108,7 +110,7 @@ class Trained(Supervised):
                     scores, after = call(self.apply, params, X, state=None, hyper=view), None
                 else:
                     scores, after = call(self.train_apply, params, state, X, noise, hyper=view)
-                scores = as_scores(scores, len(y), readout, y.shape[1:])
+                scores = readout.checked(scores, len(y), y.shape[1:])
                 penalty = 0 if self.penalty is None else call(self.penalty, params, hyper=view)
                 return readout.loss.mean(scores, y, weights) + penalty, after
 

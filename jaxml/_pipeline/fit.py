@@ -4,17 +4,27 @@ import functools
 from typing import Any
 
 import numpy as np
-from jax import Array
 
-from jaxml._core.arrays import AnyArray, namespace
-from jaxml._core.pytree import frozen
-from jaxml._core.status import Outcome, Status
-from jaxml._model import Fit, Readout
+from jaxml._runtime import AnyArray, xp
+from jaxml._runtime.pytree import frozen
+from jaxml._runtime.status import Status
+from jaxml.extend import Fit
+from jaxml.extend._fit import scores_of, transformed
 
 
 @frozen
-class PipelineFit(Fit, Outcome):
-    """A fit for each step. Index it as you would `steps`: `fit[-1].coef`."""
+class PipelineFit(Fit):
+    """The fit of a `Pipeline`.
+
+    Attributes:
+        steps: A fit for each step. Indexing gives them too, as in `fit[-1].coef`.
+
+    >>> import jaxml
+    >>> from jaxml import linear, preprocessing
+    >>> model = jaxml.Pipeline(preprocessing.Standardize(), linear.LeastSquares())
+    >>> print(jaxml.fit(model, [[1], [3]], [0, 4])[0].mean)
+    [2.]
+    """
 
     steps: tuple[Any, ...]
 
@@ -22,35 +32,25 @@ class PipelineFit(Fit, Outcome):
         return self.steps[index]
 
     @property
-    def readout(self) -> Readout:  # type: ignore[override]
-        return self.steps[-1].readout
-
-    @property
     def status(self) -> Status:  # type: ignore[override]
         return Status(worst(self.steps))
 
-    def _predict(self, X: Any) -> Any:
-        return self.steps[-1]._predict(through(self.steps[:-1], X))
+    def predict(self, X: Any) -> AnyArray:
+        return self.steps[-1].predict(through(self.steps[:-1], X))
 
-    def _scores(self, X: Any) -> Array:
-        return self.steps[-1]._scores(through(self.steps[:-1], X))
+    def scores(self, X: Any) -> AnyArray:
+        return scores_of(self.steps[-1], through(self.steps[:-1], X))
 
-    def _transform(self, X: Any) -> Any:
+    def transform(self, X: Any) -> Any:
         """Through every step that transforms."""
-        return through(self.steps[: -1 if hasattr(self.steps[-1], "readout") else None], X)
+        return through(self.steps[: None if self.steps[-1].readout is None else -1], X)
 
 
-def final_fit(fit: Any) -> Any:
-    """The last step of a pipeline's fit, and any other fit as it is."""
-    return fit[-1] if isinstance(fit, PipelineFit) else fit
+def worst(fits: tuple[Fit, ...]) -> AnyArray:
+    return functools.reduce(xp.maximum, [fit.status.code for fit in fits], np.int32(0))
 
 
-def worst(fits: tuple[Any, ...]) -> AnyArray:
-    codes = [fit.status.code for fit in fits if hasattr(fit, "status")]
-    return functools.reduce(namespace(codes).maximum, codes, np.int32(0))
-
-
-def through(fits: tuple[Any, ...], X: Any) -> Any:
+def through(fits: tuple[Fit, ...], X: Any) -> Any:
     for fit in fits:
-        X = fit._transform(X)
+        X = transformed(fit, X)
     return X

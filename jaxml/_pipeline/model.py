@@ -1,25 +1,26 @@
 """Steps and a model, fitted together on each fold's training rows."""
 
-import functools
-import itertools
-from collections.abc import Hashable, Sequence
-from typing import Any
+import dataclasses
+from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
+from typing import Any, ClassVar, cast
 
-import jax
+import numpy as np
 from jax import Array
 
-from jaxml._core import inputs, loop, memo
-from jaxml._core.arrays import AnyArray, is_traced
-from jaxml._core.data import Data
-from jaxml._core.design import Design
-from jaxml._core.frames import all_names, column_names
-from jaxml._core.kernels import compiled
-from jaxml._core.pytree import evolve, frozen, static
-from jaxml._core.split import Split
-from jaxml._model import Batch, Fit, Grid, Model, Path, Readout, Step, require_model
-from jaxml._pipeline.batches import Absorbed, Behind, PerFold, Together
+from jaxml._inputs.data import Data
+from jaxml._inputs.frames import all_names
+from jaxml._inputs.rows import count_rows
+from jaxml._operators.design import Names
+from jaxml._pipeline import fusions
 from jaxml._pipeline.fit import PipelineFit
-from jaxml.preprocessing import Standardize
+from jaxml._pipeline.search import FoldByFold, PipelineSearch, advance
+from jaxml._runtime import AnyArray
+from jaxml._runtime.closures import Aside
+from jaxml._runtime.pytree import evolve, frozen, static
+from jaxml.extend import Fit, Grid, Model, Search, Step, Targets
+from jaxml.extend._fitting import description, fitted
+from jaxml.extend._model import Features, UnknownParameter, require_model
 
 
 @frozen
@@ -37,197 +38,155 @@ class Pipeline(Model):
     """
 
     steps: tuple[Any, ...]
+    sees: ClassVar = "all rows"
 
     def __init__(self, *steps: Model) -> None:
         flat = [inner for s in steps for inner in (s.steps if isinstance(s, Pipeline) else (s,))]
         require_model(flat[-1] if flat else None)
         for step in flat[:-1]:
-            if not isinstance(step, Step):
-                raise TypeError(f"Every step but the last must transform X, and {step!r} does not.")
+            if not (isinstance(step, Step) and getattr(step, "transforms", True)):
+                raise TypeError(
+                    f"Every step but the last must transform X, and {step!r} does not. Wrap a "
+                    "function in preprocessing.Map, or a transformer in jaxml.sklearn.Estimator."
+                )
         vars(self).update(steps=tuple(flat))
-
-    @property
-    def _last(self) -> Model:
-        return self.steps[-1]
 
     @property
     def _start(self) -> int:
         """The steps before this one learn nothing from rows, so they run once for all folds."""
-        return next((i for i, s in enumerate(self.steps[:-1]) if s.learns), len(self.steps) - 1)
+        learning = (i for i, step in enumerate(self.steps[:-1]) if step.sees != "no rows")
+        return next(learning, len(self.steps) - 1)
 
-    def _data(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Data:
-        weights, valid = inputs.as_weights(sample_weight, self.steps[0]._row_count(X))
-        fits = []
-        for step in self.steps[: self._start]:
-            fits.append(step._fit(step._data(X, None, None, None), None))
-            X = fits[-1]._transform(X)
-        converted, finite = self.steps[self._start]._features(X, weights)
-        data = self._last._targets(converted, y, weights, valid & finite, classes)
-        return evolve(
-            data, names=all_names(X), earlier=tuple(fits), unit=inputs.weight_unit(sample_weight)
+    @property
+    def traceable(self) -> bool:  # type: ignore[override]
+        return all(step.traceable for step in self.steps)
+
+    @property
+    def simplifies(self) -> str | None:  # type: ignore[override]
+        return self.steps[-1].simplifies
+
+    @property
+    def weights_are_copies(self) -> bool:  # type: ignore[override]
+        return all(step.weights_are_copies for step in self.steps)
+
+    @property
+    def features(self) -> Features:
+        return _Leading(self.steps[: self._start], self.steps[self._start].features)
+
+    @property
+    def targets(self) -> Targets | None:
+        return next((step.targets for step in self.steps[::-1] if step.targets), None)
+
+    def fit(self, data: Data, key: Array | None) -> PipelineFit:
+        *steps, last = self.steps[self._start :]
+        fits, final = advance(steps, last, data.X.placed_in(data), key)
+        return PipelineFit((*data.X.earlier, *fits, fitted(last, final, key)))
+
+    def search(self, data: Data, axes: Grid, key: Array | None) -> Search:
+        (*steps, last), earlier, data = (
+            self.steps[self._start :],
+            data.X.earlier,
+            data.X.placed_in(data),
         )
-
-    def _conversion(self) -> Hashable:
-        first = self.steps[self._start]
-        return self.steps[: self._start], first._conversion(), self._last._conversion()
-
-    def _readout(self, data: Data) -> Readout:
-        return self._last._readout(data)
-
-    def _runs_user_code(self) -> bool:
-        return self._last._runs_user_code()
-
-    def _pinned(self, data: Data) -> "Pipeline":
-        return evolve(self, steps=(*self.steps[:-1], self._last._pinned(data)))
-
-    def _advance(self, data: Data, key: Array | None) -> tuple[tuple[Fit, ...], Data]:
-        """Fit the steps that learn, and give the data as the last model takes it."""
-        fits: list[Fit] = []
-        source = id(data.X)
-        for step, following in itertools.pairwise(self.steps[self._start :]):
-            before = source, repr(self.steps[: self._start + len(fits)])
-            fits.append(_fit_step(step, data, key, before))
-            given = fits[-1]._transform(data.X)
-            X, finite = following._features(given, data.weights)
-            data = evolve(
-                data,
-                X=X,
-                valid=data.valid & finite,
-                names=column_names(given),
-                common_unit=step.common_unit,
+        keys = tuple((name, name.rpartition(".")[2]) for name in axes)
+        axes = {bare: axes[name] for name, bare in keys}
+        if not steps:
+            search, kind = last.search(data, axes, key), cast(Any, PipelineSearch)
+        elif fusion := fusions.fused(steps, last, data, axes, key):
+            search, kind = fusion
+        else:
+            whole, final = advance(steps, last, data, key)
+            search = last.search(final, axes, key)
+            # No fold spans a range of its own.
+            axes = {k: search.candidates[k][:1] if v is None else v for k, v in axes.items()}
+            kind = partial(
+                FoldByFold, whole=whole, key=key, axes=axes, models=Aside((*steps, last))
             )
-        return tuple(fits), data
+        return kind(data, earlier, search, keys, Aside(description(last, search.data)))
 
-    def _fit(self, data: Data, key: Array | None) -> PipelineFit:
-        fits, final = self._advance(data, key)
-        return PipelineFit((*data.earlier, *fits, self._last._fit(final, key)))
-
-    def _fit_grid(self, data: Data, candidates: Grid, key: Array | None) -> Batch:
-        fits, final = self._advance(data, key)
-        frame = final.X.frame() if isinstance(final.X, Design) and fits else None
-        inner = self._last._fit_grid(final, self._bare(candidates), key)
-        return Behind(fits, frame, inner)
-
-    def _fit_many(self, data: Data, split: Split, candidates: Grid, key: Array | None) -> Batch:
-        learning = self.steps[self._start : -1]
-        if not learning:
-            return Behind((), None, self._last._fit_many(data, split, self._bare(candidates), key))
-        if learning == (Standardize(),) and (same := self._last._standardizing()) is not None:
-            return Absorbed(same._fit_many(data, split, self._bare(candidates), key), split)
-        weights = split.training_weights(data.weights)[: split.count + self._refits_with_folds()]
-        scalable = len(learning) == 1 and self._last._takes_by_fold(data)
-        if scalable and (scaled := learning[0]._by_fold(data, weights)):
-            steps, X = scaled
-            inner = self._last._fit_many(evolve(data, X=X), split, self._bare(candidates), key)
-            return Together(steps, X.frame(), inner)
-
-        def one_fold(own: AnyArray) -> Batch:
-            return self._fit_grid(evolve(data, weights=own), candidates, key)
-
-        return PerFold(loop.each(one_fold, weights, given=(self, data, candidates, key)))
-
-    def _refits_with_folds(self) -> bool:
-        return self._last._refits_with_folds()
-
-    def _leaves_one_out(self, data: Data, keys: tuple[str, ...], approximate: bool) -> bool:
-        bare = tuple(self._bare(dict.fromkeys(keys)))
-        return self._start == len(self.steps) - 1 and self._last._leaves_one_out(
-            data, bare, approximate
-        )
-
-    def _leave_one_out(
-        self, data: Data, candidates: Grid, key: Array | None
-    ) -> tuple[Batch, Array]:
-        inner, scores = self._last._leave_one_out(data, self._bare(candidates), key)
-        return Behind((), None, inner), scores
-
-    def _separates_targets(self) -> bool:
-        return self._last._separates_targets()
-
-    def _footprint(self, data: Data) -> tuple[int, int]:
-        if self._start == len(self.steps) - 1:
-            return self._last._footprint(data)
-        return self._last._footprint(_final.eval_shape(self, data))  # type: ignore[attr-defined]
-
-    def _owner(self, name: str) -> tuple[int, str] | None:
-        """The step that a grid key belongs to, and its name there."""
+    def _owner(self, name: str) -> tuple[int, str]:
+        """The step that a grid key belongs to, and its name there. The last may take any."""
         number, _, bare = name.rpartition(".")
         if number:
-            known = number.isdigit() and int(number) < len(self.steps)
-            return (int(number), bare) if known and self.steps[int(number)]._takes(bare) else None
-        owners = [i for i, step in enumerate(self.steps) if name in step._fields()]
+            if not (number.isdigit() and int(number) < len(self.steps)):
+                raise UnknownParameter(name, self)
+            return int(number), bare
+        owners = [i for i, step in enumerate(self.steps) if name in step.parameters]
         if len(owners) > 1:
             raise ValueError(
                 f"Several steps take {name!r}. Write one of {[f'{i}.{name}' for i in owners]}."
             )
-        last = len(self.steps) - 1
-        return (owners[0], name) if owners else (last, name) if self._last._takes(name) else None
+        return (*owners, len(self.steps) - 1)[0], name
 
-    def _bare(self, grid: Grid) -> Grid:
-        return {name.rpartition(".")[2]: values for name, values in grid.items()}
+    @property
+    def parameters(self) -> set[str]:
+        return {name for step in self.steps for name in step.parameters}
 
-    def _fields(self) -> set[str]:
-        return {name for step in self.steps for name in step._fields()}
+    def axes(self, grid: Mapping[str, Any]) -> Grid:
+        owners = {name: self._owner(name) for name in grid}
+        names = {bare: name for name, (i, bare) in owners.items() if i == len(self.steps) - 1}
+        axes = self.steps[-1].axes({bare: grid[name] for bare, name in names.items()})
+        spare = {bare: f"{len(self.steps) - 1}.{bare}" if bare in grid else bare for bare in axes}
+        return {(spare | names)[bare]: values for bare, values in axes.items()}
 
-    def _takes(self, name: str) -> bool:
-        return self._owner(name) is not None
-
-    def _batches(self, name: str, values: Any) -> bool:
-        number, bare = self._owner(name) or (None, name)
-        return number == len(self.steps) - 1 and self._last._batches(bare, values)
-
-    def _as_axis(self, name: str, values: Any) -> AnyArray:
-        return self._last._as_axis(name.rpartition(".")[2], values)
-
-    def _among(self, rivals: Sequence[Any]) -> "Pipeline":
-        columns = zip(*(rival.steps for rival in rivals), strict=True)
-        return Pipeline(*(step._among(own) for step, own in zip(self.steps, columns, strict=True)))
-
-    def _with(self, **values: Any) -> "Pipeline":
-        steps = list(self.steps)
-        for name, value in values.items():
-            number, bare = self._owner(name) or (0, name)
-            steps[number] = steps[number]._with(**{bare: value})
+    def replace(self, **values: Any) -> "Pipeline":
+        changes: list[dict[str, Any]] = [{} for _ in self.steps]
+        spelling = {self._owner(name): name for name in values}
+        for (number, bare), name in spelling.items():
+            changes[number][bare] = values[name]
+        steps = []
+        for number, step in enumerate(self.steps):
+            try:
+                steps += step.variants([changes[number]])
+            except UnknownParameter as error:
+                raise UnknownParameter(spelling[number, error.name], self) from None
         return Pipeline(*steps)
 
-    def _covering(self, grid: Grid) -> "Pipeline":
-        return Pipeline(*self.steps[:-1], self._last._covering(self._bare(grid)))
-
-    def _tunes(self, grid: Grid) -> bool:
-        return self._last._tunes(self._bare(grid))
-
-    def _path(self, data: Data, grid: Grid, key: Array | None) -> Path:
-        path = self._last._path(self._advance(data, key)[1], self._bare(grid), key)
-        return _Renamed(path, tuple(zip(self._bare(grid), grid, strict=True)))
-
-
-def _fit_step(step: Step, data: Data, key: Array | None, before: Hashable) -> Fit:
-    """Rivals in a grid share one fit, if the same rows went through the same steps `before`."""
-    shared = step._shared()
-    fitted = functools.partial(shared._fit, data, key)
-    if shared is step or is_traced(data, key):
-        return step._from_shared(fitted())
-    return step._from_shared(
-        memo.remember(lambda: (before, shared, memo.digest(data.weights)), fitted)
-    )
-
-
-@compiled
-def _final(pipeline: Pipeline, data: Data) -> Data:
-    """Only ever asked for its shapes, which `jit` remembers."""
-    return pipeline._advance(data, jax.random.key(0))[1]
+    def variants(self, settings: Sequence[Mapping[str, Any]]) -> list[Model]:
+        rivals = [cast(Pipeline, each).steps for each in Model.variants(self, settings)]
+        for place in range(len(self.steps) - 1):
+            groups: dict[Hashable, list[int]] = {}
+            for number, setting in enumerate(settings):
+                owners = {self._owner(name): value for name, value in setting.items()}
+                before = [
+                    id(v) for at, v in owners.items() if at[0] <= place and at != (place, "k")
+                ]
+                groups.setdefault(tuple(before), []).append(number)
+            for numbers in groups.values():
+                shared = fusions.sharing_components([rivals[i] for i in numbers], place)
+                for number, steps in zip(numbers, shared, strict=True):
+                    rivals[number] = steps
+        return [evolve(self, steps=steps) for steps in rivals]
 
 
 @frozen
-class _Renamed:
-    """A path whose keys are spelt as in the user's grid."""
+class _Piped:
+    """X after the steps that learn nothing."""
 
-    path: Path
-    names: tuple[tuple[str, str], ...] = static()
+    X: Any
+    earlier: tuple[Fit, ...]
+    names: Names | None = static()
 
-    def grid(self) -> Grid:
-        return {dict(self.names).get(name, name): v for name, v in self.path.grid().items()}
+    @property
+    def shape(self) -> tuple[int]:
+        return (count_rows(self.X),)
 
-    def respan(self, losses: AnyArray) -> tuple[AnyArray, Path]:
-        again, wider = self.path.respan(losses)
-        return again, evolve(self, path=wider)
+    def placed_in(self, data: Data) -> Data:
+        return evolve(data, X=self.X, names=self.names)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Leading:
+    """The `features` of a pipeline."""
+
+    steps: tuple[Step, ...]
+    features: Features  # of the one that follows them
+
+    def __call__(self, X: Any, weights: AnyArray | None) -> tuple[_Piped, AnyArray]:
+        fits, valid = [], np.True_
+        for step in self.steps:
+            data = step.prepare(X)
+            fits.append(fitted(step, data, None))
+            X, valid = fits[-1].transform(data.X), valid & data.valid
+        converted, finite = self.features(X, weights)
+        return _Piped(converted, tuple(fits), all_names(X)), valid & finite

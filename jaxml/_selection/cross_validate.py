@@ -1,36 +1,34 @@
 """Cross-validation: score every candidate on every fold, choose, and refit."""
 
-from typing import Any
-
 from jax import Array
 from jax.sharding import Mesh
 
-from jaxml._core import meshes
-from jaxml._core.arrays import on_device
-from jaxml._core.indexes import aligned
-from jaxml._core.progress import shown
-from jaxml._model import Model
+from jaxml._inputs.indexes import aligned
+from jaxml._runtime import meshes, on_device
+from jaxml._runtime.progress import shown
 from jaxml._selection.folding import Given, as_folds
 from jaxml._selection.plan import Plan
 from jaxml._selection.result import CrossValidation
 from jaxml._selection.select import select
 from jaxml._selection.spread import spread
+from jaxml.extend import Model
+from jaxml.typing import Matrix, FoldsLike, GridLike, Labels, MetricsLike, Vector
 
 
 @aligned
 @meshes.any_axes
 def cross_validate(
     model: Model,
-    X: Any,
-    y: Any,
+    X: Matrix,
+    y: Vector,
     *,
-    folds: Any = 5,
-    grid: Any = None,
-    metric: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
+    folds: FoldsLike = 5,
+    grid: GridLike | None = None,
+    metric: MetricsLike | None = None,
+    sample_weight: Vector | None = None,
+    groups: Vector | None = None,
     key: Array | None = None,
-    classes: Any = None,
+    classes: Labels | None = None,
     per_target: bool = False,
     pooled: bool | None = None,
     approximate: bool = False,
@@ -43,6 +41,9 @@ def cross_validate(
     """Score each candidate on held-out rows, choose the best, and fit it on all rows.
 
     Args:
+        model: Any model or pipeline that predicts.
+        X: The rows, in any form that the model takes.
+        y: A value or a label for each row.
         folds: A count, an array of fold ids, a scikit-learn splitter, (train, test) pairs, or what
             a function in `jaxml.folds` returns. A count gives `folds.interleaved`, within each
             class for a classifier, or `folds.grouped` if there are `groups`.
@@ -64,6 +65,9 @@ def cross_validate(
             a large study of small data. For large X, shard its rows instead.
         progress: Whether to show a progress bar.
 
+    Returns:
+        The scores, the choice and its fit.
+
     >>> import numpy as np
     >>> from jaxml import linear
     >>> rng = np.random.default_rng(0)
@@ -79,6 +83,10 @@ def cross_validate(
     folds = as_folds(folds, plan.data, Given(X, y, groups), key)
     studies = plan.studies(folds, keep, pooled, approximate)
     if mesh is not None:
+        if not model.traceable:
+            raise ValueError(
+                "This model runs on the host, where it uses every core. Leave out mesh."
+            )
         studies = [spread(study, mesh) for study in studies]
     with shown(progress):
-        return on_device(select(studies, plan.axes))
+        return on_device(select(plan, studies))

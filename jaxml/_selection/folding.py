@@ -6,12 +6,14 @@ import jax
 import numpy as np
 
 from jaxml import folds as schemes
-from jaxml._core import inputs, labels, meshes
-from jaxml._core.arrays import AnyArray, is_traced, namespace
-from jaxml._core.data import Data
-from jaxml._core.rows import count_rows, has_parts, take_rows
-from jaxml._core.split import UNUSED
-from jaxml._core.status import warn
+from jaxml._inputs import checks, labels
+from jaxml._inputs.data import Data
+from jaxml._inputs.rows import count_rows, has_parts, take_rows
+from jaxml._operators.split import UNUSED
+from jaxml._runtime import AnyArray, meshes, possibly, xp
+from jaxml._runtime.known import known_or
+from jaxml._runtime.primitives import bincount
+from jaxml._runtime.status import warn
 from jaxml.folds import Folds
 from jaxml.folds._schemes import RUNS
 
@@ -28,9 +30,9 @@ def as_folds(folds: Any, data: Data, given: Given, key: Any) -> Folds:
     n, groups = len(data.weights), given.groups
     if groups is not None:
         groups = labels.as_labels(groups, "groups")
-        inputs.require_rows(groups, n, "groups")
+        checks.require_rows(groups, n, "groups")
     if np.isscalar(folds) or folds is None or getattr(folds, "ndim", None) == 0:
-        return _from_count(inputs.as_count(folds, "folds", 2), data, groups, key)
+        return _from_count(checks.as_count(folds, "folds", 2), data, groups, key)
     folds = applied(folds, given)
     if hasattr(folds, "__array__") or isinstance(folds, jax.Array):
         folds = schemes.from_ids(folds)
@@ -42,7 +44,7 @@ def as_folds(folds: Any, data: Data, given: Given, key: Any) -> Folds:
         raise ValueError(
             f"folds covers {folds.ids.shape[1]} rows, but X has {n}. Build it with n={n}."
         )
-    if groups is not None and not is_traced(folds, groups):
+    if groups is not None and known_or((folds, groups), None):
         _require_whole_groups(folds, groups)
     return folds
 
@@ -57,7 +59,7 @@ def applied(folds: Any, given: Given, rows: np.ndarray | None = None) -> Any:
         return folds
     X, n = given.X, count_rows(given.X)
     y, groups = (
-        meshes.on_host(part) if isinstance(part, jax.Array) and not is_traced(part) else part
+        meshes.on_host(part) if isinstance(known_or(part, None), jax.Array) else part
         for part in given[1:]
     )
     if type(folds).__module__.startswith("sklearn."):
@@ -81,7 +83,7 @@ def applied(folds: Any, given: Given, rows: np.ndarray | None = None) -> Any:
 
 def _for_scikit_learn(y: Any) -> Any:
     """Its splitters stratify on numbers and text alone, so other labels are numbered."""
-    if y is None or is_traced(y):
+    if known_or(y, None) is None:
         return y
     values = labels.as_targets(y, "y")
     if values.ndim > 1 or values.dtype.kind in "biufU":
@@ -92,10 +94,10 @@ def _for_scikit_learn(y: Any) -> Any:
 
 def _from_count(count: int, data: Data, groups: Any, key: Any) -> Folds:
     y = None if data.classes is None else data.y
-    weights = data.weights if is_traced(data.weights) or not data.weights.all() else None
+    weights = data.weights if possibly(data.weights == 0) else None
     if groups is not None:
         return schemes.grouped(groups, count, y=y, sample_weight=weights, key=key)
-    if y is None and key is None and not is_traced(data.y, weights):
+    if y is None and key is None and known_or((data.y, weights), None):
         _warn_if_sorted(data.y if weights is None else data.y[weights > 0], count)
     return schemes.interleaved(len(data.weights), count, y=y, sample_weight=weights, key=key)
 
@@ -126,14 +128,12 @@ def _require_whole_groups(folds: Folds, groups: np.ndarray) -> None:
 
 def weighted_folds(folds: Folds, weights: AnyArray) -> tuple[AnyArray, AnyArray]:
     """Which folds hold out any weight, and whether all are sound and have weight to train on."""
-    xp = namespace(folds, weights)
     ids, bins = xp.asarray(folds.ids), folds.count - UNUSED
     rounds = np.arange(len(ids), dtype=np.int32)[:, None]
     cells = xp.where(xp.asarray(weights)[None] > 0, ids - UNUSED, 0) + bins * rounds
-    length = {"minlength" if xp is np else "length": bins * len(ids)}
-    sizes = xp.bincount(cells.reshape(-1), **length).reshape(len(ids), bins)
+    sizes = bincount(cells.reshape(-1), None, bins * len(ids)).reshape(len(ids), bins)
     held_out, used = sizes[:, 2:], sizes[:, 1:].sum(axis=1, keepdims=True)
     training = (used - held_out).reshape(-1)
     rule = "be positive (check sample_weight)"
-    valid = inputs.require(training > 0, training, "the weighted training rows of each fold", rule)
+    valid = checks.require(training > 0, training, "the weighted training rows of each fold", rule)
     return held_out.reshape(-1) > 0, valid & ((ids >= UNUSED) & (ids < folds.count)).all()

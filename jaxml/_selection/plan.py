@@ -1,23 +1,28 @@
 """A model, its grid and its data, checked once for any number of studies."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from jax import Array
 
-from jaxml._core import blocks, inputs, labels, offsets
-from jaxml._core.arrays import AnyArray, namespace
-from jaxml._core.data import Data
-from jaxml._core.pytree import evolve
-from jaxml._model import Model, require_model
+from jaxml._inputs import checks, offsets
+from jaxml._inputs.data import Data
+from jaxml._runtime import AnyArray, blocks, progress, threads, xp
+from jaxml._runtime.closures import Aside
+from jaxml._runtime.pytree import evolve
 from jaxml._selection.folding import weighted_folds
 from jaxml._selection.grid import Axes, as_axes
 from jaxml._selection.one_fit import OneFitStudy
 from jaxml._selection.scoring import Scoring, as_scoring
 from jaxml._selection.study import Study
+from jaxml.extend import Model, Search
+from jaxml.extend._fitting import description, readout_of
+from jaxml.extend._model import UnknownParameter, prepare_all, require_model
 from jaxml.folds import Folds
 
+Result = TypeVar("Result")
 MOST_REFITS = 5000  # for leave-one-out
 
 
@@ -25,10 +30,11 @@ MOST_REFITS = 5000  # for leave-one-out
 class Plan:
     """The lists have an entry for each setting of the grid keys that are tried in turn."""
 
+    model: Model
     axes: Axes
-    models: list[Model]
     datas: list[Data]
     scorings: list[Scoring]
+    fields: list[dict[str, Any]]  # the fits' `description`
     key: Array | None
 
     @classmethod
@@ -45,19 +51,21 @@ class Plan:
         per_target: bool = False,
     ) -> "Plan":
         require_model(model)
-        axes = as_axes(grid, model)
-        models = [model._with(**s) if s else model for s in axes.settings()]
-        models = [each._among(models)._covering(axes.batched) for each in models]
-        classes = (
-            classes if classes is None else labels.as_classes(classes)
-        )  # A generator runs out.
-        converted: dict[Any, Data] = {}  # Models that convert alike share one copy.
-        for each in models:
-            if each._conversion() not in converted:
-                converted[each._conversion()] = each._data(X, y, sample_weight, classes)
-        datas = [converted[each._conversion()] for each in models]
+        try:
+            axes = as_axes(grid, model)
+            models = model.variants(axes.settings())
+        except UnknownParameter as error:
+            takes = sorted(model.parameters)
+            raise ValueError(
+                f"grid has the key {error.name!r}, but the model takes {takes}."
+            ) from None
+        datas = prepare_all(models, X, y, sample_weight, classes)
         datas = [evolve(data, valid=data.valid & _scorable(data)) for data in datas]
-        readouts = [each._readout(data) for each, data in zip(models, datas, strict=True)]
+        readouts: list[Any] = list(map(readout_of, models, datas))
+        if None in readouts:
+            raise TypeError(
+                f"{model!r} makes no predictions, so there is nothing to cross-validate."
+            )
         if per_target and (datas[0].y.ndim != 2 or axes.looped):
             raise ValueError("per_target needs y of shape (rows, targets), and no static grid key.")
         scorings = [as_scoring(metric, readout, per_target) for readout in readouts]
@@ -65,8 +73,7 @@ class Plan:
             raise ValueError(
                 "The candidates have different default metrics. Choose one with metric=."
             )
-        models = [each._pinned(data) for each, data in zip(models, datas, strict=True)]
-        return cls(axes, models, datas, scorings, key)
+        return cls(model, axes, datas, scorings, list(map(description, models, datas)), key)
 
     @property
     def data(self) -> Data:
@@ -76,9 +83,14 @@ class Plan:
     def scoring(self) -> Scoring:
         return self.scorings[0]
 
-    @property
-    def spans_path(self) -> bool:
-        return self.models[0]._tunes(self.axes.batched)
+    def searches(self) -> list[Search]:
+        pairs = zip(self.model.variants(self.axes.settings()), self.datas, strict=True)
+        return [model.search(data, self.axes.batched, self.key) for model, data in pairs]
+
+    def each(self, function: Callable[[int], Result]) -> list[Result]:
+        """For the number of each setting. On the host they overlap, to fill the cores."""
+        collect = progress.collect if self.model.traceable else threads.overlap
+        return collect(function, range(len(self.datas)))
 
     def with_data(self, change: Any) -> "Plan":
         return dataclasses.replace(self, datas=[change(data) for data in self.datas])
@@ -100,11 +112,14 @@ class Plan:
             )
         if pooled is None:
             pooled = folds.capacity == 1 and self.scoring.needs_many_rows
-        sizes = {n if pooled else folds.capacity} | ({n} if "train_scores" in keep else set())
+        length = n if pooled or "train_scores" in keep else folds.capacity
 
-        def study(model: Model, data: Data, scoring: Scoring) -> Study:
-            swept = tuple(self.axes.batched)
-            short = one_out and keep <= {"path"} and model._leaves_one_out(data, swept, approximate)
+        def study(search: Search, scoring: Scoring, fields: dict[str, Any]) -> Study:
+            if scoring.per_target and not search.separates_targets:
+                raise ValueError(
+                    "per_target needs a linear model: this one fits all targets as one."
+                )
+            short = search.leave_one_out(approximate) if one_out and keep <= {"path"} else None
             if approximate and not short:
                 raise ValueError("approximate needs a linear model, with no step that learns.")
             if one_out and not short and n > MOST_REFITS:
@@ -112,19 +127,17 @@ class Plan:
                     f"Leave-one-out would refit this model {n:,} times, and the limit is "
                     f"{MOST_REFITS:,}. Use fewer folds, or for a linear model approximate=True."
                 )
-            return (OneFitStudy if short else Study)(
-                model,
-                evolve(data, valid=data.valid & sound),
-                folds,
-                counted,
-                scoring.at(data, *sizes),
-                self.key,
-                blocks.working_bytes() // len(self.models),
-                keep,
-                bool(pooled),
+            scoring, budget = (
+                scoring.at(search.data, length),
+                blocks.working_bytes() // len(self.datas),
+            )
+            kind = OneFitStudy if short else Study
+            return kind(
+                short or search, folds, counted, scoring, Aside(fields), budget, keep, bool(pooled)
             )
 
-        return list(map(study, self.models, self.datas, self.scorings))
+        searches = self.with_data(lambda data: evolve(data, valid=data.valid & sound)).searches()
+        return list(map(study, searches, self.scorings, self.fields))
 
 
 def _scorable(data: Data) -> AnyArray:
@@ -132,8 +145,8 @@ def _scorable(data: Data) -> AnyArray:
     if data.classes is not None or data.y is None:
         return np.True_
     sizes, limits = abs(offsets.sample_rows(data.y, data.weights)), np.finfo(data.y.dtype)
-    spread = namespace(sizes).sort(sizes, axis=0)[len(sizes) * 3 // 4].max()
+    spread = xp.sort(sizes, axis=0)[len(sizes) * 3 // 4].max()
     least, most = float(limits.tiny) ** 0.5 * 1e3, float(limits.max) ** 0.5 / 1e3
     rule = f"be from {least:.0e} to {most:.0e} in {limits.dtype} (rescale y or enable x64)"
     holds = (spread == 0) | (sizes.max() >= least) & (spread <= most)
-    return inputs.require(holds, spread, "The spread of y", rule)
+    return checks.require(holds, spread, "The spread of y", rule)

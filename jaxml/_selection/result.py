@@ -5,18 +5,17 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxml._core import loop
-from jaxml._core.pickles import KeepsFloat64
-from jaxml._core.pytree import frozen, static
-from jaxml._core.status import Status
-from jaxml._core.table import Tabular, cell
+from jaxml._display.table import Tabular, cell
+from jaxml._runtime import loop
+from jaxml._runtime.pytree import frozen, static
+from jaxml._runtime.status import Status
 from jaxml._selection import choice
 
 BESIDE_FAILURE = "The best {} lies next to one that failed, so a better one may have been lost."
 
 
 @frozen
-class CrossValidation(Tabular, KeepsFloat64):
+class CrossValidation(Tabular):
     """A cross-validated study. With `per_target=True`, scores and choices end in a target axis.
 
     Attributes:
@@ -25,8 +24,9 @@ class CrossValidation(Tabular, KeepsFloat64):
         mean, standard_error: (candidates,), over the folds.
         metrics: `scores` for every metric, by name.
         converged: (folds, candidates). A candidate that fails in any fold never wins.
-        best_index: The best candidate. Ties go to the largest strength.
-        one_se_index: The largest strength within one standard error of it.
+        best_index: The best candidate. Ties go to the simplest.
+        one_se_index, one_se_key: The simplest candidate within one standard error of it, and the
+            key along which that was sought: a linear model's strength, or None.
         at_edge: For each numeric key of the grid, whether the best value is at one of its ends, or
             next to one that failed.
         fit, one_se_fit: Those two candidates, fitted on all rows.
@@ -35,7 +35,8 @@ class CrossValidation(Tabular, KeepsFloat64):
         status: Fails, under `jit`, where an eager call would have raised.
         train_scores: On request, `scores` on each fold's training rows.
         path: On request, every candidate fitted on all rows, stacked.
-        fold_fits: On request, the best candidate's fit in each fold, stacked.
+        fold_fits: On request, the best candidate's fit in each fold, stacked. These two are
+            tuples where the fits differ in shape or hold objects.
     """
 
     scores: Array
@@ -57,6 +58,7 @@ class CrossValidation(Tabular, KeepsFloat64):
     other_grid: tuple[tuple[str, tuple[Any, ...]], ...] = static()
     grid_keys: tuple[str, ...] = static()
     metric: str = static()
+    one_se_key: str | None = static(default=None)
 
     @property
     def grid(self) -> dict[str, Any]:
@@ -96,7 +98,7 @@ class CrossValidation(Tabular, KeepsFloat64):
 
     def _shown(self) -> dict[str, Any]:
         choices = {"best": self.best_index}
-        if any(name.split(".")[-1] == "strength" for name in self.grid_keys):
+        if self.one_se_key:
             choices["one s.e."] = self.one_se_index
 
         def chosen(values: Array) -> list[Any]:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,19 +10,17 @@ import numpy as np
 from jax import Array, lax
 
 from jaxml import losses, metrics
-from jaxml._core import blocks, loop
-from jaxml._core.arrays import AnyArray, float_dtype, gather, inverse_order, namespace, readable
-from jaxml._core.closures import Aside, Closure, is_built_in
-from jaxml._core.data import Data
-from jaxml._core.kernels import inlined, kernel
-from jaxml._core.pytree import evolve, frozen, static
-from jaxml._core.split import Split
-from jaxml._core.status import Code
-from jaxml._model import Batch, Readout, is_stepwise
+from jaxml._inputs.data import Data
+from jaxml._operators.split import Split
+from jaxml._runtime import AnyArray, blocks, float_dtype, gather, kernel, loop, readable
+from jaxml._runtime.closures import Aside, Closure, is_built_in
+from jaxml._runtime.pytree import evolve, frozen, static
+from jaxml._runtime.status import Code
+from jaxml.extend import Batch, Readout
+from jaxml.extend._search import Scorer, all_scores
 from jaxml.metrics import Metric
 from jaxml.metrics._metric import BUILT_IN
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _CELLS = 1 << 21  # Scores that are held at once.
 _ROW_MEANS = (
     metrics.accuracy,
@@ -42,8 +40,8 @@ class Scoring:
     meaning: Hashable = static()  # stands for `given` in comparisons
     per_target: bool = static()
     loss: losses.Loss | None  # for the metric "loss"
-    own: bool = static()  # It runs the user's code.
-    closures: tuple[Closure, ...] = ()  # of the user's code, for each number of rows in `meaning`
+    runs_user_code: bool = static()
+    closure: Closure | None = None  # of that code, for one number of rows
 
     @classmethod
     def of(
@@ -51,25 +49,24 @@ class Scoring:
     ) -> "Scoring":
         loss, link = readout.loss, readout.loss.inverse_link
         others = tuple(None if m.function is _mean_loss else m for _, m in named)
-        own = not all(map(_is_fixed, others)) or not (link is None or is_built_in(link))
+        runs_user_code = not all(map(_is_fixed, others)) or not (link is None or is_built_in(link))
         meaning = others, repr(readout.classes), link, loss.link is None, loss.location
         current = loss.current(len(readout.classes or ())) if None in others else None
         given = Aside((named, readout.stored()))
-        return cls(given, object() if own else meaning, per_target, current, own)
+        return cls(
+            given, object() if runs_user_code else meaning, per_target, current, runs_user_code
+        )
 
-    def at(self, data: Data, *sizes: int) -> "Scoring":
-        """With the user's code as it is now, to score these numbers of rows."""
-        if not self.own:
+    def at(self, data: Data, rows: int) -> "Scoring":
+        """With the user's code as it is now, to score so many rows."""
+        if not self.runs_user_code:
             return self
-
-        def closure(rows: int) -> Closure:
-            y = jax.ShapeDtypeStruct((rows, *data.y.shape[1:]), data.y.dtype)
-            many = self.readout.loss.task == "multiclass"
-            shapes = (rows, len(data.classes or ())) if many else y.shape, (rows,)
-            floats = (jax.ShapeDtypeStruct(shape, float_dtype()) for shape in shapes)
-            return Closure.of(evolve(self, meaning=None)._measure, data.y_offset, y, *floats)
-
-        return evolve(self, meaning=sizes, loss=None, closures=tuple(map(closure, sizes)))
+        y = jax.ShapeDtypeStruct((rows, *data.y.shape[1:]), data.y.dtype)
+        many = self.readout.loss.task == "multiclass"
+        shapes = (rows, len(data.classes or ())) if many else y.shape, (rows,)
+        floats = (jax.ShapeDtypeStruct(shape, float_dtype()) for shape in shapes)
+        bare = evolve(self, meaning=None)
+        return evolve(bare, loss=None, closure=Closure.of(bare._measure, data.y_offset, y, *floats))
 
     @property
     def metrics(self) -> tuple[tuple[str, Metric], ...]:
@@ -85,7 +82,7 @@ class Scoring:
 
     @property
     def is_squared_error(self) -> bool:
-        alone = len(self.metrics) == 1 and not self.per_target and not self.own
+        alone = len(self.metrics) == 1 and not self.per_target and not self.runs_user_code
         return alone and self.selector == metrics.mean_squared_error
 
     @property
@@ -96,10 +93,7 @@ class Scoring:
 
     def __call__(self, data: Data, y: Array, scores: Array, weights: Array) -> Array:
         """(metrics, 1 or targets) for one fit's scores."""
-        if self.closures:
-            closure = self.closures[cast(tuple[int, ...], self.meaning).index(len(y))]
-            return closure(data.y_offset, y, scores, weights)
-        return self._measure(data.y_offset, y, scores, weights)
+        return (self.closure or self._measure)(data.y_offset, y, scores, weights)
 
     def _measure(self, offsets: Array, y: Array, scores: Array, weights: Array) -> Array:
         def measure(y: Array, scores: Array, offset: Array) -> Array:
@@ -216,123 +210,66 @@ def _as_metric(given: Any, readout: Readout) -> Metric:
     return metric
 
 
-def _by_batch(function: Function) -> Function:
-    """Compile a function whole, unless its first argument is a batch that scores `stepwise`."""
-    whole = kernel(function)
-
-    def run(batch: Batch, *arguments: Any, **options: Any) -> Any:
-        return (function if is_stepwise(batch) else whole)(batch, *arguments, **options)
-
-    return cast(Function, run)
+def score(batch: Batch, data: Data, split: Split, counts: AnyArray, scoring: Scoring) -> AnyArray:
+    """(candidates, folds, metrics, 1 or targets), where each of `split.rows` so many `counts`."""
+    given = batch.scorer(data), batch.status, evolve(data, X=None), split.rows, counts, scoring
+    return readable(_score(*given)).swapaxes(0, 1)
 
 
-def for_rows(batch: Batch, count: int) -> Batch:
-    """`batch`, ready for a kernel to score so many rows. One that runs the user's code, in a
-    pipeline or not, has a method of this name to trace it."""
-
-    def traces(node: Any) -> bool:
-        return hasattr(type(node), "for_rows")
-
-    nodes, structure = jax.tree.flatten(batch, traces)
-    if not any(map(traces, nodes)):
-        return batch
-    return jax.tree.unflatten(structure, [n.for_rows(count) if traces(n) else n for n in nodes])
-
-
-def score(
-    batch: Batch, data: Data, split: Split, scoring: Scoring, *, training: bool = False
+@kernel
+def _score(
+    scorer: Scorer, status: Array, data: Data, rows: Array, counts: Array, scoring: Scoring
 ) -> Array:
-    """(folds, candidates, metrics, 1 or targets), on the held-out rows or on the training rows."""
-    batch = for_rows(batch, len(data.y) if training else split.capacity)
-    return _score(batch, data, split, scoring, training=training)
+    def one_fold(items: tuple[Array, Array, Array]) -> Array:
+        fit, rows, weights = items
+        values = None
+        if scoring.is_squared_error and hasattr(scorer, "squared_errors"):
+            values = scorer.squared_errors(data, fit, rows, weights)
+        if values is None:
+            values = _of_scores(scorer(fit, rows), data, rows, weights, scoring, status.shape[1])
+        else:
+            values = values[:, None, None]
+        scored = (gather(status, fit)[:, None, None] < Code.DIVERGED.value) & weights.any()
+        return jnp.where(scored, values, jnp.nan)
 
-
-@_by_batch
-def _score(batch: Batch, data: Data, split: Split, scoring: Scoring, *, training: bool) -> Array:
-    def one_fold(part: tuple[Array, Array, Array]) -> Array:
-        fold, (rows, used) = part[0], split.rows(*part[1:], split.capacity)
-        if training:
-            rows, used = (
-                namespace(part).arange(len(data.y), dtype=np.int32),
-                split.trains(fold, split.parts),
-            )
-        return score_fit(batch, data, fold, rows, _weights_of(data.weights, rows, used), scoring)
-
-    return loop.each(one_fold, _held_out(split), given=(batch, data, split))
-
-
-@inlined
-def _weights_of(weights: Array, rows: Array, used: Array) -> Array:
-    return jnp.where(used, gather(weights, rows), 0)
-
-
-def score_fit(
-    batch: Batch, data: Data, fit: Array, rows: Array, weights: Array, scoring: Scoring
-) -> Array:
-    """(candidates, metrics, 1 or targets) on some weighted rows."""
-    values = None
-    if scoring.is_squared_error and hasattr(batch, "squared_errors"):
-        values = batch.squared_errors(data, fit, rows, weights)
-    if values is None:
-        measure = _compiled_of_scores if is_stepwise(batch) else _of_scores
-        count = batch.status.shape[1]
-        values = measure(
-            batch.scorer(data, fit, rows), data, rows, weights, scoring=scoring, count=count
-        )
-    else:
-        values = values[:, None, None]
-    return _unless_failed(values, batch.status, fit)
-
-
-@inlined
-def _unless_failed(values: Array, status: Array, fit: Array) -> Array:
-    failed = gather(status, fit)[:, None, None] >= Code.DIVERGED.value
-    return jnp.where(failed, jnp.nan, values)
+    weights = gather(data.weights, rows) * counts.astype(data.weights.dtype)
+    return lax.map(one_fold, (jnp.arange(len(rows), dtype=jnp.int32), rows, weights))
 
 
 def _of_scores(
-    scores: Any, data: Data, rows: Array, weights: Array, scoring: Scoring, *, count: int
+    scores: Callable[[Array], Array],
+    data: Data,
+    rows: Array,
+    weights: Array,
+    scoring: Scoring,
+    count: int,
 ) -> Array:
     y = gather(data.y, rows)
-    measure = jax.vmap(lambda own: scoring(data, y, own, weights))
-    cells = _CELLS if blocks.on_cpu() else 32 * _CELLS
+    measure = jax.vmap(lambda candidate: scoring(data, y, candidate, weights))
+    cells = blocks.tuned(_CELLS, 32 * _CELLS)
     size = blocks.even(count, cells // (y.size * max(len(data.classes or ()) - 1, 1)))
     choices = loop.in_chunks(np.arange(count, dtype=np.int32)[:, None], size)
     return loop.unchunk(lax.map(lambda chunk: measure(scores(chunk)), choices), count)
 
 
-_compiled_of_scores = kernel(_of_scores)
+def score_pooled(data: Data, scores: AnyArray, weights: AnyArray, scoring: Scoring) -> AnyArray:
+    """(candidates, 1, metrics, 1 or targets) from scores (n, candidates, ...)."""
+    return readable(_score_pooled(evolve(data, X=None), scores, weights, scoring))[:, None]
 
 
 @kernel
-def score_pooled(data: Data, scores: Array, weights: Array, scoring: Scoring) -> Array:
-    """(candidates, metrics, 1 or targets) from scores (n, candidates, ...)."""
-    return loop.over(lambda own: scoring(data, data.y, own, weights), scores.swapaxes(0, 1))
+def _score_pooled(data: Data, scores: Array, weights: Array, scoring: Scoring) -> Array:
+    values = loop.over(lambda column: scoring(data, data.y, column, weights), scores.swapaxes(0, 1))
+    return jnp.where(weights.any(), values, jnp.nan)
 
 
-def _held_out(split: Split) -> tuple[AnyArray, ...]:
-    count = split.count
-    return np.arange(count, dtype=np.int32), split.bounds[:count], split.bounds[1 : count + 1]
-
-
-@_by_batch
-def _scores_by_fold(batch: Batch, data: Data, split: Split, choices: Array) -> Array:
-    def one_fold(part: tuple[Array, Array, Array]) -> Array:
-        rows = split.rows(*part[1:], split.capacity)[0]
-        return readable(batch.scorer(data, part[0], rows)(choices)).swapaxes(0, 1)
-
-    return loop.each(one_fold, _held_out(split), given=(batch, data, split))
-
-
-def held_out_scores(batch: Batch, data: Data, split: Split, choices: AnyArray) -> AnyArray:
+def held_out_scores(
+    batch: Batch, data: Data, split: Split, choices: AnyArray | None = None
+) -> AnyArray:
     """(n, choices, ...): each row's raw score from the fold that holds it out, or zero."""
-    return _held_out_scores(for_rows(batch, split.capacity), data, split, choices)
+    return _by_row(split, all_scores(batch, data, split, choices))
 
 
 @loop.staged
-def _held_out_scores(batch: Batch, data: Data, split: Split, choices: AnyArray) -> AnyArray:
-    scores = readable(_scores_by_fold(batch, data, split, choices))
-    xp, parts = namespace(scores), split.parts
-    held, folds = parts < split.count, xp.minimum(parts, split.count - 1)
-    places = xp.where(held, inverse_order(split.order) - split.bounds[parts], 0)
-    return xp.where(held.reshape(-1, *[1] * (scores.ndim - 2)), scores[folds, places], 0)
+def _by_row(split: Split, scores: AnyArray) -> AnyArray:
+    return split.by_row(readable(scores).swapaxes(1, 2))

@@ -1,6 +1,5 @@
 """A study whose candidates, or else whose folds, are divided among the devices of a mesh."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,14 +8,12 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
-from jaxml._core import blocks, loop, meshes
-from jaxml._core.arrays import AnyArray, readable
-from jaxml._core.closures import call_afresh
-from jaxml._core.kernels import kernel
-from jaxml._core.pytree import evolve, frozen, static
-from jaxml._model import Grid, candidate_count
-from jaxml._selection.study import Study, Table, Winners
-from jaxml.losses import Loss
+from jaxml._runtime import AnyArray, blocks, loop, meshes, readable
+from jaxml._runtime.closures import call_afresh
+from jaxml._runtime.pytree import frozen, static
+from jaxml._selection.study import Scored, Study, Table, Tile, Winners
+from jaxml.extend import Grid
+from jaxml.extend._search import candidate_count
 
 
 def spread(study: Study, mesh: Mesh) -> Study:
@@ -50,49 +47,23 @@ class _Spread(Study):
         folds, size = Study._tile(self, candidates)
         return min(folds, blocks.count(len(self.folds), self.mesh.size)), size
 
-    def _over_tiles(self, visit: Callable[[AnyArray], Any], numbers: np.ndarray, given: Any) -> Any:
-        each, last, parts = self._map(visit, numbers)
-        return each, loop.take(last, -1), jax.tree.map(lambda part: part.sum(axis=0), parts)
+    def _over_tiles(self, visit: Callable[[AnyArray], Tile], numbers: np.ndarray) -> Tile:
+        tiles = self._map(visit, numbers)
+        total = jax.tree.map(lambda parts: parts.sum(axis=0), tiles.total)
+        return Tile(tiles.by_fold, loop.take(tiles.last, -1), total)
 
-    def _score(self, candidates: Grid) -> tuple[Table, Any]:
-        return readable(self._run(_score, candidates)), None
+    def _score(self, candidates: Grid) -> Scored:
+        return Scored(readable(call_afresh(_score, self, candidates)), None)
 
-    def winners(self, found: tuple[Table, Any], chosen: AnyArray) -> Winners:
-        return self._run(Study.winners, found, chosen)
-
-    def _run(self, stage: Callable[..., Any], *arguments: Any) -> Any:
-        """A compiled stage would keep the user's functions, and hand back the first that it met."""
-        loss = self.scoring.readout.loss
-        fixed = loss.is_built_in and not (loss.options or self.scoring.own)
-        if fixed and not self.model._runs_user_code():
-            return _compiled(stage)(self, *arguments)
-
-        def run(study: _Spread, *arguments: Any) -> Any:
-            """The model gets its loss back untraced, so that the fit knows the options."""
-            model = jax.tree.map(
-                lambda own, given: given if _is_loss(given) else own,
-                study.model,
-                self.model,
-                is_leaf=_is_loss,
-            )
-            return stage(evolve(study, model=model), *arguments)
-
-        return call_afresh(run, self, *arguments)
-
-
-def _is_loss(node: Any) -> bool:
-    return isinstance(node, Loss)
-
-
-_compiled = functools.cache(kernel)
+    def winners(self, scored: Scored, chosen: AnyArray) -> Winners:
+        return call_afresh(Study.winners, self, scored, chosen)
 
 
 def _score(study: _Spread, candidates: Grid) -> Table:
     count = candidate_count(candidates)
     if count < study.mesh.size:
-        return Study._score(study, candidates)[0]
+        return Study._score(study, candidates).table
     plain = Study(**{name: value for name, value in vars(study).items() if name != "mesh"})
     numbers = loop.in_chunks(np.arange(count), blocks.count(count, study.mesh.size))
-    return loop.unchunk(
-        study._map(lambda own: plain._score(loop.take(candidates, own))[0], numbers), count
-    )
+    tables = study._map(lambda share: plain._score(loop.take(candidates, share)).table, numbers)
+    return loop.unchunk(tables, count)

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from jaxml._core.arrays import AnyArray, namespace
-from jaxml._core.offsets import spread_rows
-from jaxml._core.split import TRAIN_ONLY, UNUSED
-from jaxml._core.status import warn
+from jaxml._inputs.offsets import spread_rows
+from jaxml._operators.split import TRAIN_ONLY, UNUSED
+from jaxml._runtime import surely, xp
+from jaxml._runtime.status import warn
 from jaxml._selection import choice
-from jaxml._selection.study import Study, Table
+from jaxml._selection.study import Study, Summary, Table
 
 _MOST_NAMED = 10
 
 
-def losses(study: Study, table: Table) -> tuple[AnyArray, AnyArray, AnyArray]:
-    """`Study.losses`, over the folds in which each target has a score. Where it has none, the
+def summary(study: Study, table: Table) -> Summary:
+    """`Study.summary`, over the folds in which each target has a score. Where it has none, the
     candidates tie, so that the largest strength wins."""
-    xp, scores = namespace(study, table), table.scores[:, :, 0].swapaxes(0, 1)
+    scores = table.scores[:, :, 0].swapaxes(0, 1)
     eligible = table.converged()
     counted = xp.ones((1, 1), bool) if study.pooled else xp.asarray(study.counted)[:, None]
     defined = (~xp.isnan(scores) & eligible[None, :, None]).any(axis=1)
@@ -25,9 +25,9 @@ def losses(study: Study, table: Table) -> tuple[AnyArray, AnyArray, AnyArray]:
     mean, error = choice.summarise(scores, used[:, None], study.folds.count)
     found = choice.as_losses(mean, eligible, study.scoring.selector)
     unscored = ~xp.isfinite(found).any(axis=0, keepdims=True)
-    if xp is np and whole:
+    if surely(whole):
         _name(study, (counted & ~defined).any(axis=0), unscored[0])
-    return xp.where(unscored & ~unscored.all() & eligible[:, None], 0, found), mean, error
+    return Summary(xp.where(unscored & ~unscored.all() & eligible[:, None], 0, found), mean, error)
 
 
 def _name(study: Study, undefined: np.ndarray, unscored: np.ndarray) -> None:

@@ -10,10 +10,10 @@ from typing import Protocol, Self
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxml._core import blocks, distances
-from jaxml._core.kernels import kernel
-from jaxml._core.linalg import matmul
-from jaxml._core.pytree import evolve, frozen, static
+from jaxml._operators import distances
+from jaxml._runtime import blocks, kernel
+from jaxml._runtime.linalg import matmul
+from jaxml._runtime.pytree import evolve, frozen, static
 
 
 class Clusters(Protocol):

@@ -1,30 +1,29 @@
 """k-means."""
 
 import dataclasses
-from collections.abc import Hashable
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
 from jax import Array
 
-from jaxml._core import distances, frames, inputs, loop
-from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace, on_device, readable
-from jaxml._core.by_name import ByName
-from jaxml._core.data import Data
-from jaxml._core.design import Dense
-from jaxml._core.kernels import kernel
-from jaxml._core.names import match
-from jaxml._core.points import as_points, as_points_like, root
-from jaxml._core.pytree import evolve, frozen, static
-from jaxml._core.status import Code, Outcome, Status, warn
-from jaxml._model import Fit, Step
+from jaxml._inputs import checks, frames
+from jaxml._inputs.by_name import ByName
+from jaxml._inputs.data import Data
+from jaxml._inputs.names import match
+from jaxml._inputs.points import as_points, as_points_like, root
+from jaxml._operators import distances
+from jaxml._operators.design import Dense
+from jaxml._runtime import as_float, kernel, loop, on_device, readable, surely, void, xp
+from jaxml._runtime.pytree import evolve, frozen, static
+from jaxml._runtime.status import Code, Status, warn
 from jaxml.cluster._lloyd import Clustering, lloyd, spread_out
-from jaxml.optimize._optimality import Limits
+from jaxml.extend import Fit, Step
+from jaxml.extend._model import Features
 
 
 @frozen
-class KMeansFit(Fit, Outcome):
+class KMeansFit(Fit):
     """`predict` gives each point's nearest centre, and `transform` its distance to every centre.
 
     Attributes:
@@ -47,11 +46,11 @@ class KMeansFit(Fit, Outcome):
     def empty(self) -> Array:
         return self.sizes == 0
 
-    def _predict(self, X: Any) -> Array:
+    def predict(self, X: Any) -> Array:
         squares, found = distances.nearest(as_points_like(X, self.placed), self.placed.values, 1)
-        return on_device(namespace(squares).where(squares == squares, found, -1)[:, 0])
+        return on_device(xp.where(squares == squares, found, -1)[:, 0])
 
-    def _transform(self, X: Any) -> Array:
+    def transform(self, X: Any) -> Array:
         return _to_centres(as_points_like(X, self.placed), self.placed)
 
 
@@ -85,10 +84,11 @@ class KMeans(Step):
     restarts: int = static(default=4)
     max_iter: int = static(default=300)
     tol: float = static(default=1e-4)
+    sees: ClassVar = "all rows"
 
     def __post_init__(self) -> None:
         checked: dict[str, Any] = {
-            n: inputs.as_count(getattr(self, n), n) for n in ("k", "restarts", "max_iter")
+            n: checks.as_count(getattr(self, n), n) for n in ("k", "restarts", "max_iter")
         }
         if not self.tol >= 0:
             raise ValueError(f"tol must be at least 0, not {self.tol}.")
@@ -98,21 +98,19 @@ class KMeans(Step):
         if not isinstance(self.init, str | None):
             named = isinstance(self.init, ByName)
             names = self.init.names if named else frames.column_names(self.init)
-            init = inputs.as_wide(self.init.values if named else self.init, "init").copy()
-            inputs.require_finite(init, "init")
+            init = checks.as_wide(self.init.values if named else self.init, "init").copy()
+            checks.require_finite(init, "init")
             if init.ndim != 2 or len(init) != self.k:
                 raise ValueError(f"init must have shape ({self.k}, columns), not {init.shape}.")
             init = ByName(init, names) if names else init
         vars(self).update(checked, init=init)
 
-    def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
-        return as_points(X, weights)
+    @property
+    def features(self) -> Features:
+        return as_points
 
-    def _conversion(self) -> Hashable:
-        return "points"
-
-    def _fit(self, data: Data, key: Any) -> KMeansFit:
-        X, limits = data.X, Limits(as_float(self.tol), np.int32(min(self.max_iter, 1 << 30)))
+    def fit(self, data: Data, key: Any) -> KMeansFit:
+        X, limits = data.X, (as_float(self.tol), np.int32(min(self.max_iter, 1 << 30)))
         if self.k > X.shape[0]:
             raise ValueError(f"k is {self.k}, but X has only {X.shape[0]} rows.")
         init = self.init
@@ -132,8 +130,8 @@ class KMeans(Step):
                 )
             else:
                 starts = as_points_like(init, X)[None]
-            plain = not is_traced(data.weights) and bool(np.isin(data.weights, (0, 1)).all())
-            return lloyd(X, weights, starts, limits, exact=exact, plain=plain)
+            plain = surely((data.weights == 0) | (data.weights == 1))
+            return lloyd(X, weights, starts, *limits, exact=exact, plain=plain)
 
         found, doubtful = solve(False)
         return _as_fit(loop.when(doubtful, lambda _: solve(True)[0], found), data)
@@ -143,8 +141,9 @@ def _as_fit(found: Clustering, data: Data) -> KMeansFit:
     labels = found.labels
     given = (evolve(found, labels=None), data.X.frame(), data.valid, data.unit)
     found, frame, valid, unit = readable(given)
-    xp, gain = namespace(found, valid), frame.gain[0]
-    if xp is np and (empty := np.flatnonzero(found.sizes == 0).tolist()):
+    gain = frame.gain[0]
+    if surely((found.sizes == 0).any()):
+        empty = np.flatnonzero(found.sizes == 0).tolist()
         warn(f"The clusters {empty} are empty: X has too few distinct rows for this k.")
     code = xp.where(found.converged, 0, Code.NOT_CONVERGED.value)
     code = xp.where(xp.isfinite(found.inertia), code, Code.DIVERGED.value)
@@ -153,7 +152,7 @@ def _as_fit(found: Clustering, data: Data) -> KMeansFit:
         inertia = found.inertia * unit / gain / gain
     return KMeansFit(
         centres / gain + frame.origin[1:] + frame.origin[:1],
-        labels if xp is np else xp.where(valid, labels, -1),
+        void(labels, valid, -1),
         xp.where(valid, inertia, np.nan),
         found.sizes * unit,
         Status(xp.where(valid, code, Code.INVALID_INPUT.value).astype(np.int32)),

@@ -2,23 +2,20 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jaxml._core import blocks, distances, inputs
-from jaxml._core.arrays import (
-    AnyArray,
-    as_float,
-    float_dtype,
-    inverse_order,
-    is_traced,
-    namespace,
-    readable,
-)
-from jaxml._core.indexes import aligned
-from jaxml._core.offsets import gain_for
-from jaxml._core.placement import placed
-from jaxml._core.points import as_points, coordinates
-from jaxml._core.rows import count_rows
+from jaxml._inputs import checks
+from jaxml._inputs.indexes import aligned
+from jaxml._inputs.offsets import gain_for
+from jaxml._inputs.points import as_points, coordinates
+from jaxml._inputs.rows import count_rows
+from jaxml._operators import distances
+from jaxml._runtime import AnyArray, as_float, blocks, either, float_dtype, readable, xp
+from jaxml._runtime.known import known_or
+from jaxml._runtime.placement import placed
+from jaxml._runtime.primitives import inverse_order
 from jaxml.cluster import _chain
 
 _METHODS = "single", "complete", "average", "ward"
@@ -60,8 +57,8 @@ def linkage(
     matrix_bytes = 2 * n * n * float_dtype().itemsize
     if most == _MOST_ROWS:
         blocks.require_room(matrix_bytes, "The distances", "Use fewer rows")
-    sizes, valid = inputs.as_weights(sample_weight, n)
-    valid &= inputs.require(sizes > 0, sizes, "sample_weight", "be positive here")
+    sizes, valid = checks.as_weights(sample_weight, n)
+    valid &= checks.require(sizes > 0, sizes, "sample_weight", "be positive here")
     if from_points and precomputed is None and _could_be_distances(X, n):
         raise ValueError(
             "X is square and symmetric with zeros on its diagonal, as distances are. Pass "
@@ -78,14 +75,14 @@ def linkage(
             found = _chain.of_points(rows, as_float(sizes), method=method)
     else:
         values, finite = _as_distances(X, n)
-        gain = gain_for(namespace(values).frexp(values.max())[1], np.ones((), int))
+        gain = gain_for(xp.frexp(values.max())[1], np.ones((), int))
         found = _chain.of_distances(as_float(values * gain), as_float(sizes), method=method)
     merges, heights = readable(found)
-    xp = namespace(heights, gain, valid)
     heights = heights.astype(float)
     heights = (
-        xp.sqrt(heights * inputs.weight_unit(sample_weight)) if method == "ward" else heights
+        xp.sqrt(heights * checks.weight_unit(sample_weight)) if method == "ward" else heights
     ) / gain
+    merges, heights = readable((merges, heights))
     order = xp.argsort(heights, stable=True)
     names = xp.concatenate([xp.arange(n), n + inverse_order(order)])
     columns = xp.sort(names[merges[:, :2]], axis=1), heights, merges[:, 2]
@@ -94,7 +91,7 @@ def linkage(
 
 
 def _could_be_distances(X: Any, n: int) -> bool:
-    if is_traced(X) or np.shape(X) != (n, n):
+    if known_or(X, None) is None or np.shape(X) != (n, n):
         return False
     try:
         return bool(_as_distances(X, n)[0].any())
@@ -104,25 +101,26 @@ def _could_be_distances(X: Any, n: int) -> bool:
 
 def _as_distances(X: Any, n: int) -> tuple[AnyArray, AnyArray]:
     """A symmetric matrix, and whether it is valid."""
-    values = readable(inputs.as_numbers(X, "X"))
+    values = readable(checks.as_numbers(X, "X"))
     if values.shape not in ((n, n), (n * (n - 1) // 2,)):
         raise ValueError(
             f"Distances must be square or condensed, but X has shape {values.shape}. For points "
             "with one column, use X.reshape(-1, 1)."
         )
-    valid = inputs.in_range(values, "X").all()
-    if values.ndim == 1 and not is_traced(values):
+    valid = checks.in_range(values, "X").all()
+    if values.ndim == 1:
         from scipy.spatial.distance import squareform
 
-        return squareform(values), valid
-    xp = namespace(values)
+        return either(squareform, lambda traced: _square(as_float(traced), n))(values), valid
     values = values.astype(float_dtype()) if values.dtype.kind != "f" else values
-    if values.ndim == 1:
-        upper = xp.zeros((n, n), values.dtype).at[xp.triu_indices(n, 1)].set(values)
-        return upper + upper.T, valid
     slack = 1e-3 * values.max()
-    valid &= inputs.require(values - values.T <= slack, values, "X", "be symmetric")
-    valid &= inputs.require(
+    valid &= checks.require(values - values.T <= slack, values, "X", "be symmetric")
+    valid &= checks.require(
         values.diagonal() <= slack, values.diagonal(), "X's diagonal", "be zero"
     )
     return xp.maximum(values, values.T), valid
+
+
+def _square(condensed: Array, n: int) -> Array:
+    upper = jnp.zeros((n, n), condensed.dtype).at[jnp.triu_indices(n, 1)].set(condensed)
+    return upper + upper.T

@@ -8,13 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxml._core import blocks, distances, loop
-from jaxml._core.arrays import divide, gather
-from jaxml._core.design import Block, Dense
-from jaxml._core.kernels import kernel
-from jaxml._core.linalg import einsum, matmul
-from jaxml._core.pytree import frozen
-from jaxml.optimize._optimality import Limits
+from jaxml._operators import distances
+from jaxml._operators.design import Block, Dense
+from jaxml._runtime import AnyArray, blocks, divide, gather, kernel, loop
+from jaxml._runtime.linalg import einsum, matmul
+from jaxml._runtime.pytree import frozen
 
 
 @frozen
@@ -83,7 +81,7 @@ def _visit(
         if last or exact:
             rows = rows - gather(centres, labels)
             gaps = _lengths(rows)
-        if blocks.on_cpu():
+        if blocks.tuned(cpu=True, accelerator=False):
             members = jnp.where(shares > 0, labels, k)
             parts = shares, rows if plain else shares[:, None] * rows
             sizes, sums = (jax.ops.segment_sum(part, members, k) for part in parts)
@@ -102,7 +100,8 @@ def lloyd(
     X: Dense,
     weights: Array,
     starts: Array,
-    limits: Limits,
+    tol: AnyArray,
+    max_iter: AnyArray,
     *,
     exact: bool,
     plain: bool,
@@ -130,7 +129,7 @@ def lloyd(
         # If clusters lie far apart, a move can be small beside the variance and still matter.
         unit = jnp.minimum(variance, jnp.where(weights > 0, shares * gaps, 0).sum())
         settled = ((labels == before) | (weights == 0)).all() | (
-            jnp.sum((moved - centres) ** 2) <= limits.tol * unit
+            jnp.sum((moved - centres) ** 2) <= tol * unit
         )
         return moved, labels, steps + 1, settled & (moved == means).all()
 
@@ -142,7 +141,7 @@ def lloyd(
             jnp.array(False),
         )
         centres, _, steps, settled = lax.while_loop(
-            lambda s: ~s[3] & (s[2] < limits.max_iter), step, start
+            lambda s: ~s[3] & (s[2] < max_iter), step, start
         )
         gaps, labels, sizes, _ = visit(centres, last=True)
         inertia = jnp.where(weights > 0, weights * gaps, 0).sum()

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxml._core import inputs
-from jaxml._core.arrays import inverse_order, is_traced, namespace, on_device
-from jaxml._core.placement import placed
+from jaxml._inputs import checks
+from jaxml._runtime import either, on_device, xp
+from jaxml._runtime.placement import placed
+from jaxml._runtime.primitives import inverse_order, least_by_code, numbered
 
 
 @placed
@@ -18,25 +19,23 @@ def cut(tree: Any, k: Any = None, *, height: Any = None) -> Array:
     """
     if (k is None) == (height is None):
         raise TypeError("cut takes either k or height=, and not both.")
-    tree = inputs.as_wide(tree, "tree")
+    tree = checks.as_wide(tree, "tree")
     if tree.ndim != 2 or tree.shape[1] != 4:
         raise ValueError(f"tree must be a linkage matrix (n - 1, 4), not of shape {tree.shape}.")
-    xp, n, valid = namespace(tree, k, height), len(tree) + 1, inputs.require_finite(tree, "tree")
+    n, valid = len(tree) + 1, checks.require_finite(tree, "tree")
     if k is None:
-        height = inputs.as_scalar(height, "height")
-        valid &= inputs.require(np.True_ & (height == height), height, "height", "not be NaN")
+        height = checks.as_scalar(height, "height")
+        valid &= checks.require(np.True_ & (height == height), height, "height", "not be NaN")
         merges = (tree[:, 2] <= height).sum()
     else:
-        k = k if is_traced(k) else inputs.as_count(k, "k")
-        valid &= inputs.require(np.True_ & (k >= 1) & (k <= n), k, "k", f"be from 1 to {n}")
+        k = either(lambda k: checks.as_count(k, "k"), xp.asarray)(k)
+        valid &= checks.require(np.True_ & (k >= 1) & (k <= n), k, "k", f"be from 1 to {n}")
         merges = n - k
     # Every node but the root is a child once. It points to its parent, and then ever further up.
     joined = inverse_order(xp.asarray(tree[:, :2]).astype(np.int32).reshape(-1)) // 2
     tops = xp.append(xp.where(joined < merges, n + joined, xp.arange(2 * n - 2)), 2 * n - 2)
     for _ in range(n.bit_length()):
         tops = tops[tops]
-    size = {} if xp is np else {"size": n}
-    _, first, members = xp.unique(tops[:n], return_index=True, return_inverse=True, **size)
-    leaders = first[members]
+    leaders = least_by_code(numbered(tops[:n]), np.arange(n), n)
     labels = xp.cumsum(leaders == xp.arange(n))[leaders] - 1
     return on_device(xp.where(valid, labels, -1).astype(np.int32))

@@ -8,15 +8,12 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
-from jaxml._core import loop
-from jaxml._core.arrays import AnyArray, readable
-from jaxml._core.design import Block, Design
-from jaxml._core.kernels import kernel
-from jaxml._core.linalg import einsum, matmul
-from jaxml._core.moments import fold_moments
-from jaxml._core.pytree import frozen
-from jaxml._core.split import Split
-from jaxml.optimize._optimality import epsilon
+from jaxml._operators.design import Block, Design
+from jaxml._operators.moments import fold_moments
+from jaxml._operators.split import Split
+from jaxml._runtime import AnyArray, epsilon, kernel, loop, readable
+from jaxml._runtime.linalg import einsum, matmul
+from jaxml._runtime.pytree import frozen
 
 _MOST_PASSES = 100
 _GAIN = 1e-5  # Iteration stops when a pass moves no variance by this share of itself.

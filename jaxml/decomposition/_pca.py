@@ -1,7 +1,6 @@
 """Principal component analysis."""
 
 import dataclasses
-from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -9,29 +8,27 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml._core import features, inputs, loop
-from jaxml._core.arrays import AnyArray, as_float, divide, namespace, readable
-from jaxml._core.data import Data
-from jaxml._core.design import Design
-from jaxml._core.kernels import kernel
-from jaxml._core.linalg import matmul
-from jaxml._core.names import Names
-from jaxml._core.placement import placed
-from jaxml._core.points import as_points
-from jaxml._core.precision import own_precision, require_unharmed
-from jaxml._core.pytree import evolve, frozen, static
-from jaxml._core.sparse_input import as_stored
-from jaxml._core.status import Code, Outcome, Status
-from jaxml._core.threads import serial_lapack
-from jaxml._model import Fit, Step
+from jaxml._inputs import checks, features
+from jaxml._inputs.data import Data
+from jaxml._inputs.points import as_points
+from jaxml._inputs.sparse_input import as_stored
+from jaxml._operators.design import Design
+from jaxml._runtime import AnyArray, as_float, divide, epsilon, kernel, loop, readable, xp
+from jaxml._runtime.linalg import matmul
+from jaxml._runtime.placement import placed
+from jaxml._runtime.precision import own_precision, require_unharmed
+from jaxml._runtime.pytree import frozen, static
+from jaxml._runtime.status import Code, Status
+from jaxml._runtime.threads import serial_lapack
 from jaxml.decomposition import _axes
-from jaxml.optimize._optimality import epsilon
+from jaxml.extend import Fit, Step
+from jaxml.extend._model import Features
 
 _LARGEST_EXACT = 2048  # rows and columns, past which a few components are found by iteration
 
 
 @frozen
-class PCAFit(Fit, Outcome):
+class PCAFit(Fit):
     """Attributes:
     components: (k, p), orthonormal. Each one's largest entry is positive.
     explained_variance: (k,), falling. The divisor is one less than the number of rows.
@@ -50,9 +47,8 @@ class PCAFit(Fit, Outcome):
     scale: Array
     status: Status
     iterations: Array
-    feature_names: Names | None = static()
 
-    def _transform(self, X: Any) -> Array:
+    def transform(self, X: Any) -> Array:
         require_unharmed(_is_resolved(readable(self.scale)))
         return _project(features.as_design_like(X, self.origin, self.feature_names), self)
 
@@ -73,7 +69,7 @@ def _is_resolved(scale: AnyArray) -> AnyArray:
 def inverse_transform(fit: PCAFit, scores: Any) -> Array:
     """The points, in the columns of X, that have these scores."""
     scores = as_float(features.as_matrix(scores, None, len(fit.components)))
-    inputs.require_finite(scores, "scores")
+    checks.require_finite(scores, "scores")
     return _restore(scores, fit)
 
 
@@ -103,8 +99,8 @@ class PCA(Step):
     _: dataclasses.KW_ONLY
     whiten: bool = static(default=False)
     solver: str = static(default="auto")
-    rivals: tuple[int | None, ...] = static(default=(), init=False, repr=False)  # each k in a grid
-    takes_sparse: ClassVar[bool] = True
+    sees: ClassVar = "all rows"
+    takes_sparse: ClassVar = True
     common_unit: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -112,30 +108,14 @@ class PCA(Step):
             raise ValueError(
                 f'solver must be "auto", "exact" or "randomized", not {self.solver!r}.'
             )
-        k = None if self.k is None else inputs.as_count(self.k, "k")
-        vars(self).update(k=k, rivals=())
+        k = None if self.k is None else checks.as_count(self.k, "k")
+        vars(self).update(k=k)
 
-    def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
-        if isinstance(X, Design) and X.sparse:
-            return X, np.True_
-        return as_stored(X) if inputs.is_sparse(X) else as_points(X, weights)
+    @property
+    def features(self) -> Features:
+        return _as_points_or_sparse
 
-    def _conversion(self) -> Hashable:
-        return "points or sparse"
-
-    def _among(self, rivals: Sequence[Any]) -> "PCA":
-        return evolve(self, rivals=tuple(rival.k for rival in rivals) if len(rivals) > 1 else ())
-
-    def _shared(self) -> "PCA":
-        if not self.rivals:
-            return self
-        return evolve(self, k=None if None in self.rivals else max(k or 0 for k in self.rivals))
-
-    def _from_shared(self, fit: Any) -> PCAFit:
-        names = "components", "explained_variance", "explained_variance_ratio", "scale"
-        return evolve(fit, **{name: readable(getattr(fit, name))[: self.k] for name in names})
-
-    def _fit(self, data: Data, key: Array | None) -> PCAFit:
+    def fit(self, data: Data, key: Array | None) -> PCAFit:
         X, (n, p) = data.X, data.X.shape
         k = self.k or min(n, p)
         if k > min(n, p):
@@ -164,10 +144,16 @@ class PCA(Step):
             return _as_fit(axes, data, self.whiten, epsilon() * (4 + max(n / 1000, p) ** 0.5))
 
 
+def _as_points_or_sparse(X: Any, weights: AnyArray | None) -> tuple[Design, AnyArray]:
+    if isinstance(X, Design) and X.sparse:
+        return X, np.True_
+    return as_stored(X) if checks.is_sparse(X) else as_points(X, weights)
+
+
 def _as_fit(axes: _axes.Axes, data: Data, whiten: bool, noise: float) -> PCAFit:
     """A standard deviation below `noise` times the greatest is rounding."""
     axes, frame, weights, valid = readable((axes, data.X.frame(), data.weights, data.valid))
-    xp, gain, directions = namespace(axes, weights, valid), frame.gain[0], axes.directions
+    gain, directions = frame.gain[0], axes.directions
     # Weights count as copies of rows, unless they add up to fewer than there are.
     rows = xp.maximum(weights.sum() * data.unit, (weights > 0).sum().astype(weights.dtype))
     variances = xp.where(axes.variances <= noise**2 * axes.variances[0], 0, axes.variances)
@@ -190,5 +176,5 @@ def _as_fit(axes: _axes.Axes, data: Data, whiten: bool, noise: float) -> PCAFit:
         deviations if whiten else xp.ones_like(deviations),
         Status(xp.where(valid, code, Code.INVALID_INPUT.value).astype(np.int32)),
         axes.passes,
-        frame.names,
+        feature_names=frame.names,
     )

@@ -1,32 +1,43 @@
 """The normal distribution, by the method of moments."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml._core import blocks, features, inputs, loop
-from jaxml._core.arrays import AnyArray, as_float, divide, is_traced, readable
-from jaxml._core.data import Data
-from jaxml._core.design import Dense
-from jaxml._core.kernels import kernel
-from jaxml._core.linalg import cholesky, einsum, inverse_root, matmul
-from jaxml._core.moments import Moments, fold_moments
-from jaxml._core.names import Names
-from jaxml._core.placement import placed
-from jaxml._core.precision import own_precision, require_unharmed
-from jaxml._core.pytree import evolve, frozen, static
-from jaxml._core.split import Split
-from jaxml._core.status import Code, Outcome, Status, explain
-from jaxml._core.threads import serial_lapack
-from jaxml._model import Fit, Model
-from jaxml.optimize._optimality import epsilon, root_noise
+from jaxml._inputs import checks, features
+from jaxml._inputs.data import Data
+from jaxml._inputs.features import as_dense_design
+from jaxml._operators.design import Dense
+from jaxml._operators.moments import Moments, fold_moments
+from jaxml._operators.split import Split
+from jaxml._runtime import (
+    AnyArray,
+    as_float,
+    blocks,
+    divide,
+    epsilon,
+    kernel,
+    loop,
+    readable,
+    surely,
+    xp,
+)
+from jaxml._runtime.linalg import cholesky, einsum, inverse_root, matmul, root_noise
+from jaxml._runtime.placement import placed
+from jaxml._runtime.precision import own_precision, require_unharmed
+from jaxml._runtime.pytree import evolve, frozen, static
+from jaxml._runtime.status import Code, Status, explain
+from jaxml._runtime.threads import serial_lapack
+from jaxml.extend import Fit, Model
+from jaxml.extend._fit import read_like
+from jaxml.extend._model import Features
 
 
 @frozen
-class NormalFit(Fit, Outcome):
+class NormalFit(Fit):
     """Attributes:
     mean: (p,). `origin` and `centre` hold it in parts, which keeps the digits of a large offset.
     covariance: (p, p), or its diagonal (p,). The divisor is the sum of the weights.
@@ -41,7 +52,15 @@ class NormalFit(Fit, Outcome):
     centre: Array
     scale: Array
     root: Array | None
-    feature_names: Names | None = static()
+
+    def log_density(self, X: Any) -> Array:
+        if surely(xp.any(self.status.code)):
+            raise ValueError(f"There is no density: {explain(self.status.code)}.")
+        checks.require_dense(X, "X")
+        require_unharmed(_is_regular(*readable((self.scale, self.root))))
+        design = features.as_design_like(X, self.origin, self.feature_names)
+        with serial_lapack(len(self.mean)):
+            return jax.block_until_ready(_log_density(self, design))
 
 
 @frozen
@@ -55,12 +74,21 @@ class Normal(Model):
 
     diagonal: bool = static(default=False)
     ridge: Any = 0.0
+    sees: ClassVar = "all rows"
 
     def __post_init__(self) -> None:
-        vars(self).update(ridge=inputs.as_scalar(self.ridge, "ridge"))
-        inputs.in_range(self.ridge, "ridge")
+        vars(self).update(ridge=checks.as_scalar(self.ridge, "ridge"))
+        checks.in_range(self.ridge, "ridge")
 
-    def _fit(self, data: Data, key: Array | None) -> NormalFit:
+    @property
+    def features(self) -> Features:
+        return as_dense_design
+
+    @property
+    def targets(self) -> None:
+        return None
+
+    def fit(self, data: Data, key: Array | None) -> NormalFit:
         n, p = data.X.shape
         if not self.diagonal:
             blocks.require_room(32 * p * p, "A full covariance", "Use diagonal=True")
@@ -106,21 +134,16 @@ def _as_fit(moments: Moments, frame: Dense, ridge: Array, valid: Array, noise: f
         singular |= jnp.abs(root.diagonal()).min() <= noise
     code = jnp.select([~valid, singular], [Code.INVALID_INPUT.value, Code.SINGULAR.value], 0)
     mean, status = frame.origin.sum(axis=0) + centre, Status(code.astype(jnp.int32))
-    return NormalFit(mean, covariance, status, frame.origin, centre, scale, root, frame.names)
+    return NormalFit(
+        mean, covariance, status, frame.origin, centre, scale, root, feature_names=frame.names
+    )
 
 
 @placed
 @own_precision
-def log_density(fit: NormalFit, X: Any) -> Array:
+def log_density(fit: Fit, X: Any) -> Array:
     """The log of the density at each row. It is NaN for a singular fit that is traced."""
-    if not is_traced(fit.status) and readable(fit.status.code).any():
-        raise ValueError(f"There is no density: {explain(fit.status.code)}.")
-    inputs.require_dense(X, "X")
-    if not is_traced(fit):
-        require_unharmed(_is_regular(*readable((fit.scale, fit.root))))
-    design = features.as_design_like(X, fit.origin, fit.feature_names)
-    with serial_lapack(len(fit.mean)):
-        return jax.block_until_ready(_log_density(fit, design))
+    return fit.log_density(read_like(fit, X))
 
 
 @kernel
@@ -143,8 +166,8 @@ def _is_regular(scale: AnyArray, root: AnyArray | None) -> AnyArray:
 @own_precision
 def sample(fit: NormalFit, n: int, *, key: Array) -> Array:
     """`n` random rows."""
-    inputs.require_key(key)
-    return _sample(fit, key, n=inputs.as_count(n, "n"))
+    checks.require_key(key)
+    return _sample(fit, key, n=checks.as_count(n, "n"))
 
 
 @kernel

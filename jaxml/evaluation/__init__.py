@@ -4,11 +4,11 @@ They take the arguments of `cross_validate` where they overlap. Their fits are c
 draw and sort rows on the host, so call them outside `jit`.
 """
 
-from jaxml.evaluation._bias_variance import BiasVariance, bias_variance
-from jaxml.evaluation._bootstrap import Bootstrap, bootstrap
+from jaxml.evaluation._bias_variance import BiasVariance, Parts, bias_variance
+from jaxml.evaluation._bootstrap import Bootstrap, Interval, bootstrap
 from jaxml.evaluation._coefficients import CoefficientTable, coefficient_table
 from jaxml.evaluation._compare import Comparison, compare
-from jaxml.evaluation._holdout import Holdout, holdout
+from jaxml.evaluation._holdout import Holdout, Part, holdout
 from jaxml.evaluation._learning_curve import LearningCurve, learning_curve
 from jaxml.evaluation._nested import Nested, nested_cross_validate
 from jaxml.evaluation._permutation import PermutationTest, permutation_test
@@ -19,8 +19,11 @@ __all__ = [
     "CoefficientTable",
     "Comparison",
     "Holdout",
+    "Interval",
     "LearningCurve",
     "Nested",
+    "Part",
+    "Parts",
     "PermutationTest",
     "bias_variance",
     "bootstrap",

@@ -8,20 +8,24 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxml._core import blocks, frames, inputs, labels
-from jaxml._core.indexes import aligned, require_aligned
-from jaxml._core.placement import placed
-from jaxml._core.progress import shown, tracked
-from jaxml._core.pytree import frozen, static
-from jaxml._core.rows import count_rows, stack_rows, take_rows
-from jaxml._core.status import ConvergenceWarning, warn
-from jaxml._core.table import Tabular
-from jaxml._model import Grid, Model, Readout, candidate_count
+from jaxml._display.table import Tabular
+from jaxml._inputs import checks, frames, labels
+from jaxml._inputs.coding import by_class
+from jaxml._inputs.indexes import aligned, require_aligned
+from jaxml._inputs.rows import count_rows, stack_rows, take_rows
+from jaxml._operators.split import Split
+from jaxml._runtime import as_float, blocks, float_dtype
+from jaxml._runtime.placement import placed
+from jaxml._runtime.progress import shown, tracked
+from jaxml._runtime.pytree import frozen, static
+from jaxml._runtime.status import ConvergenceWarning, warn
+from jaxml._selection import sampling
+from jaxml._selection.draws import fits_at_once, in_batches
 from jaxml._selection.plan import Plan
 from jaxml._selection.select import Ranking
 from jaxml._selection.study import Table
-from jaxml.evaluation import _resamples, _sampling
-from jaxml.metrics._coding import by_class
+from jaxml.extend import Grid, Model, Readout, Search
+from jaxml.extend._search import all_scores, candidate_count
 
 _ROWS = 4096  # Sampled training sets are stacked up to about this many rows.
 _CELLS = 1 << 22  # Predictions that are held at once.
@@ -100,16 +104,16 @@ def bias_variance(
         noise: With a sampler for regression, the variance of y about its mean: one number, or one
             for each point.
     """
-    _sampling.require_concrete(model, X, y, grid, sample_weight, key)
-    inputs.require_key(key)
-    draws, points = inputs.as_count(draws, "draws", 2), count_rows(X)
+    sampling.require_concrete()
+    checks.require_key(key)
+    draws, points = checks.as_count(draws, "draws", 2), count_rows(X)
     if sampler is None:
         if noise is not None:
             raise ValueError("noise needs a sampler: the bootstrap cannot tell it from bias.")
         plan = Plan.of(model, X, y, grid, None, sample_weight, classes, key)
-        grids, truth = _candidates(plan), _observed(plan)
-        size = _round_size(plan, grids, truth, draws, draws)
-        rounds = _resampled(plan, _sampling.as_groups(groups, points), draws, size, key)
+        searches, truth = plan.searches(), _observed(plan)
+        size = _round_size(searches, truth, draws, draws)
+        rounds = _resampled(plan, sampling.as_groups(groups, points), draws, size, key)
     else:
         if groups is not None:
             raise ValueError("groups is for the bootstrap. A sampler draws its own rows.")
@@ -119,27 +123,19 @@ def bias_variance(
 
         keys = list(jax.random.split(key, draws))
         plan = stacked(keys[:1], classes, None).plan
-        grids, (truth, noise) = _candidates(plan), _stated(plan, y, noise, points)
-        size = _round_size(plan, grids, truth, draws, _ROWS // (len(plan.data.y) - points))
+        searches, (truth, noise) = plan.searches(), _stated(plan, y, noise, points)
+        size = _round_size(searches, truth, draws, _ROWS // (len(plan.data.y) - points))
         coding = plan.data.classes, plan.data.target_names
-        rounds = (stacked(own, *coding) for own in _resamples.in_batches(keys, size))
+        rounds = (stacked(own, *coding) for own in in_batches(keys, size))
+    grids = [search.candidates for search in searches]
     with shown(progress), tracked(rounds, blocks.count(draws, size)) as shown_rounds:
         sums = sum(np.stack(_errors(own, grids, truth)) for own in shown_rounds)
-    return _summarise(plan, grids, sums, noise, inputs.as_weights(sample_weight, points)[0])
+    return _summarise(plan, grids, sums, noise, checks.as_weights(sample_weight, points)[0])
 
 
-def _candidates(plan: Plan) -> list[Grid]:
-    if not plan.spans_path:
-        return [plan.axes.candidates()] * len(plan.models)
-    pairs = zip(plan.models, plan.datas, strict=True)
-    return [model._path(data, plan.axes.batched, plan.key).grid() for model, data in pairs]
-
-
-def _round_size(plan: Plan, grids: list[Grid], truth: np.ndarray, draws: int, most: int) -> int:
-    count = candidate_count(grids[0])
-    return blocks.even(
-        draws, min(most, _resamples.capacity(plan, count), _CELLS // (count * truth.size))
-    )
+def _round_size(searches: list[Search], truth: np.ndarray, draws: int, most: int) -> int:
+    count = candidate_count(searches[0].candidates)
+    return blocks.even(draws, min(most, fits_at_once(searches), _CELLS // (count * truth.size)))
 
 
 def _observed(plan: Plan) -> np.ndarray:
@@ -154,11 +150,11 @@ def _stated(plan: Plan, y: Any, noise: Any, points: int) -> tuple[np.ndarray, np
     classes = plan.data.classes
     if classes:
         y = by_class(y, "y", None, classes)[0]
-    truth = inputs.as_wide(frames.in_order(y, plan.data.target_names, "y", "the draws have"), "y")
-    inputs.require_rows(truth, points, "y")
-    inputs.require_finite(truth, "y")
+    truth = checks.as_wide(frames.in_order(y, plan.data.target_names, "y", "the draws have"), "y")
+    checks.require_rows(truth, points, "y")
+    checks.require_finite(truth, "y")
     if classes:
-        inputs.in_range(truth, "y", 1)
+        checks.in_range(truth, "y", 1)
         truth = np.stack([1 - truth, truth], axis=1) if truth.ndim == 1 else truth
         noise = _scale(classes) * (truth * (1 - truth)).sum(axis=1)
     elif noise is None:
@@ -166,9 +162,9 @@ def _stated(plan: Plan, y: Any, noise: Any, points: int) -> tuple[np.ndarray, np
     truth, outputs = truth.reshape(points, -1), _observed(plan).shape[1]
     if truth.shape[1] != outputs:
         raise ValueError(f"y must have {outputs} values for each point, not {truth.shape[1]}.")
-    inputs.in_range(noise := inputs.as_wide(noise, "noise"), "noise")
+    checks.in_range(noise := checks.as_wide(noise, "noise"), "noise")
     if noise.ndim:
-        inputs.require_rows(noise, points, "noise")
+        checks.require_rows(noise, points, "noise")
     return truth, np.broadcast_to(noise, points)
 
 
@@ -178,8 +174,8 @@ def _scale(classes: tuple[Any, ...]) -> float:
 
 
 def _resampled(plan: Plan, groups: Any, draws: int, size: int, key: Array) -> Iterator[_Round]:
-    samples = _sampling.with_replacement(plan.data.weights, groups, draws, key)
-    for batch in _resamples.in_batches(samples, size):
+    samples = sampling.with_replacement(plan.data.weights, groups, draws, key)
+    for batch in in_batches(samples, size):
         training, testing = map(np.array, zip(*batch, strict=True))
         yield _Round(plan, training, np.arange(len(plan.data.y)), testing)
 
@@ -221,14 +217,15 @@ def _read(readout: Readout, scores: Array, offset: Any) -> np.ndarray:
 def _errors(own: _Round, grids: list[Grid], truth: np.ndarray) -> list[np.ndarray]:
     """For each setting, (candidates, 4, points, outputs): the sums over the fits of 1, the error
     and its square, and of the failures."""
-    plan, found = own.plan, []
-    for model, data, scoring, grid in zip(
-        plan.models, plan.datas, plan.scorings, grids, strict=True
-    ):
-        batch = _resamples.fit_all(model, data, own.training, grid, plan.key)
-        values = _read(
-            scoring.readout, _resamples.predict_all(batch, data, own.rows, grid), data.y_offset
-        )
+    # The first round's paths serve all.
+    axes = {k: grids[0][k][:1] if v is None else v for k, v in own.plan.axes.batched.items()}
+    plan = dataclasses.replace(own.plan, axes=dataclasses.replace(own.plan.axes, batched=axes))
+    tested = np.zeros(own.training.shape, float_dtype())
+    tested[:, own.rows] = 1
+    split, found = Split.resampled(as_float(own.training), tested), []
+    for search, scoring, grid in zip(plan.searches(), plan.scorings, grids, strict=True):
+        batch, data = search.solve(split, grid), search.data
+        values = _read(scoring.readout, all_scores(batch, data, split), data.y_offset)
         failed = np.broadcast_to(np.asarray(batch.status)[..., None, None] > 0, values.shape)
         counted = own.counted[:, None, :, None] & ~failed
         errors = np.where(counted, values - truth, 0)

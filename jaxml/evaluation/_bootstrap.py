@@ -6,20 +6,21 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxml._core import frames, inputs, labels, loop
-from jaxml._core.indexes import aligned
-from jaxml._core.placement import placed
-from jaxml._core.progress import shown, tracked
-from jaxml._core.pytree import frozen, static
-from jaxml._core.status import warn
-from jaxml._core.table import Tabular
-from jaxml._pipeline import final_fit
+from jaxml._display.table import Tabular
+from jaxml._inputs import checks, frames, labels
+from jaxml._inputs.indexes import aligned
+from jaxml._runtime import loop
+from jaxml._runtime.placement import placed
+from jaxml._runtime.progress import shown, tracked
+from jaxml._runtime.pytree import frozen, static
+from jaxml._runtime.status import warn
+from jaxml._selection import sampling
+from jaxml._selection.draws import Tuning
 from jaxml._selection.folding import Given
+from jaxml._selection.inner_folds import InnerFolds
 from jaxml._selection.plan import Plan
-from jaxml.evaluation import _sampling
 from jaxml.evaluation._coefficients import term_names
-from jaxml.evaluation._inner_folds import InnerFolds
-from jaxml.evaluation._tuning import Tuning
+from jaxml.extend._fit import final_fit
 from jaxml.metrics._metric import BUILT_IN, Metric
 
 
@@ -104,8 +105,8 @@ def bootstrap(
     Copies of a row share one of the tuning `folds`. `bootstrap(metric, y_true, prediction)` gives
     the interval of a metric of fixed predictions, such as those for a test set.
     """
-    _sampling.require_concrete(model, X, y, grid, sample_weight, key)
-    draws = inputs.as_count(draws, "draws", 2)
+    sampling.require_concrete()
+    draws = checks.as_count(draws, "draws", 2)
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level}.")
     if callable(model):
@@ -125,7 +126,7 @@ def bootstrap(
         return None
 
     with shown(progress):
-        samples = _sampling.with_replacement(plan.data.weights, inner.members, draws, key)
+        samples = sampling.with_replacement(plan.data.weights, inner.members, draws, key)
         tuned = Tuning(plan, inner, keep=keep).run(samples, draws)
     names = tuple(name for name, _ in plan.scoring.metrics)
     found = {name: Interval.of(own, level) for name, own in zip(names, tuned.scores.T, strict=True)}
@@ -142,7 +143,7 @@ def bootstrap(
 def _of_predictions(
     metric: Any, y: Any, prediction: Any, sample_weight: Any, groups: Any, draws: int, key: Array
 ) -> list[float]:
-    weights = inputs.as_weights(sample_weight, len(y))[0]
+    weights = checks.as_weights(sample_weight, len(y))[0]
     if np.ndim(metric(y, prediction, sample_weight=weights)):
         raise ValueError("The metric must give one number.")
     built_in = [each.function for each in BUILT_IN.values()]  # These match columns by name.
@@ -152,7 +153,7 @@ def _of_predictions(
         else np.asarray(given)
         for given in (y, prediction)
     )
-    samples = _sampling.with_replacement(weights, _sampling.as_groups(groups, len(y)), draws, key)
+    samples = sampling.with_replacement(weights, sampling.as_groups(groups, len(y)), draws, key)
     with warnings.catch_warnings(action="ignore"), tracked(samples, draws) as each:
         values = [float(metric(y, prediction, sample_weight=weights * s.training)) for s in each]
     if undefined := np.isnan(values).sum():

@@ -1,24 +1,26 @@
 """What the coefficients of a linear fit say."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from jax import Array
 
-from jaxml._core import features, frames, inputs, labels
-from jaxml._core.arrays import divide, readable
-from jaxml._core.indexes import aligned
-from jaxml._core.names import titles
-from jaxml._core.placement import placed
-from jaxml._core.pytree import frozen, static
-from jaxml._core.sparse_input import as_result, as_scipy
-from jaxml._core.status import explain
-from jaxml._core.table import Tabular
-from jaxml._pipeline import PipelineFit, final_fit
+from jaxml._display.table import Tabular
+from jaxml._inputs import checks, features, frames, labels
+from jaxml._inputs.indexes import aligned
+from jaxml._inputs.names import titles
+from jaxml._inputs.sparse_input import as_result, as_scipy
+from jaxml._pipeline import PipelineFit
+from jaxml._runtime import divide, readable
+from jaxml._runtime.placement import placed
+from jaxml._runtime.pytree import frozen, static
+from jaxml._runtime.status import explain
+from jaxml._selection import sampling
 from jaxml._selection.cross_validate import cross_validate
 from jaxml._selection.folding import Given, applied
-from jaxml.evaluation import _sampling
 from jaxml.evaluation._standard_errors import Rows, standard_errors
+from jaxml.extend import Readout
+from jaxml.extend._fit import final_fit
 from jaxml.linear import Linear, LinearFit
 
 _DWARFS = 5.0  # How many times the next effect a suspect one is.
@@ -95,11 +97,11 @@ def coefficient_table(
     """
     from scipy import stats
 
-    _sampling.require_concrete(fit, X, y, sample_weight)
+    sampling.require_concrete()
     given = Given(X, y, groups)
     if isinstance(fit, PipelineFit) and len(fit.steps) > 1:
-        X = PipelineFit(fit.steps[:-1])._transform(X)
-        X = as_result(X) if inputs.is_sparse(X) else X
+        X = PipelineFit(fit.steps[:-1]).transform(X)
+        X = as_result(X) if checks.is_sparse(X) else X
     if not isinstance(fit := final_fit(fit), LinearFit):
         raise TypeError(
             f"coefficient_table needs a linear model's fit, not a {type(fit).__name__}."
@@ -108,14 +110,14 @@ def coefficient_table(
         raise ValueError(f'weights must be "counts", "precisions" or "sampling", not {weights!r}.')
     if not fit.converged:
         raise ValueError(f"The fit has no coefficients to report: {explain(fit.status.code)}.")
-    p, y = len(fit.coef), frames.in_order(y, fit.readout.target_names, "y")
+    p, y = len(fit.coef), frames.in_order(y, cast(Readout, fit.readout).target_names, "y")
     X = (
         as_scipy(X)
-        if inputs.is_sparse(X)
-        else inputs.as_wide(features.as_matrix(X, fit.feature_names, p), "X")
+        if checks.is_sparse(X)
+        else checks.as_wide(features.as_matrix(X, fit.feature_names, p), "X")
     )
-    inputs.require_matrix(X.shape, p)
-    shares = inputs.as_weights(sample_weight, X.shape[0])[0]
+    checks.require_matrix(X.shape, p)
+    shares = checks.as_weights(sample_weight, X.shape[0])[0]
     scale = np.r_[np.nan, _deviations(X, shares / shares.sum())][:, None]
     estimate, freedom = _stacked(fit), np.inf
     errors = ratio = p_value = spread = stability = None
@@ -154,7 +156,7 @@ def _stacked(fit: Any) -> np.ndarray:
 def _deviations(X: Any, shares: np.ndarray) -> np.ndarray:
     mean = shares @ X
     return np.sqrt(
-        np.maximum(shares @ X**2 - mean**2, 0) if inputs.is_sparse(X) else shares @ (X - mean) ** 2
+        np.maximum(shares @ X**2 - mean**2, 0) if checks.is_sparse(X) else shares @ (X - mean) ** 2
     )
 
 
@@ -169,6 +171,7 @@ def _model_of(fit: Any) -> Linear:
         fit.readout.loss,
         settings.strength,
         settings.l1_ratio,
+        penalty=settings.penalty,
         penalty_factor=settings.penalty_factor,
         standardize=bool(settings.standardize),
         intercept=bool(settings.intercept),
@@ -185,25 +188,25 @@ def _classical(
         raise ValueError(
             f"Standard errors are limited to {_MOST_CELLS:,} values of X, times the classes."
         )
-    X = X.toarray() if inputs.is_sparse(X) else X
-    inputs.require_finite(X, "X")
+    X = X.toarray() if checks.is_sparse(X) else X
+    checks.require_finite(X, "X")
     weights = (
         np.ones(n)
         if sample_weight is None
-        else inputs.as_wide(sample_weight, "sample_weight").ravel()
+        else checks.as_wide(sample_weight, "sample_weight").ravel()
     )
     y = (
         labels.encode(labels.as_labels(y, "y"), fit.classes, "y")[0]
         if fit.classes
-        else inputs.as_wide(y, "y")
+        else checks.as_wide(y, "y")
     )
-    inputs.require_rows(y, n, "y")
+    checks.require_rows(y, n, "y")
     tilt = np.ones(n)
     if fit.classes:
         totals = np.bincount(y, weights, len(fit.classes))
         given = np.asarray(fit.settings.class_weight, float)
         tilt = (divide(totals.max(), totals) if fit.settings.balanced else given / given.max())[y]
-    used, members = weights > 0, _sampling.as_groups(groups, n)
+    used, members = weights > 0, sampling.as_groups(groups, n)
     rows = Rows(
         X[used], y[used], weights[used], tilt[used], None if members is None else members[used]
     )

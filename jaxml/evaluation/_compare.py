@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxml._core import labels
-from jaxml._core.arrays import on_device
-from jaxml._core.indexes import aligned
-from jaxml._core.placement import placed
-from jaxml._core.progress import collect, shown
-from jaxml._core.pytree import frozen, static
-from jaxml._core.table import Tabular
-from jaxml._model import Model
+from jaxml._display.table import Tabular
+from jaxml._inputs import labels
+from jaxml._inputs.indexes import aligned
+from jaxml._runtime import on_device
+from jaxml._runtime.placement import placed
+from jaxml._runtime.progress import collect, shown
+from jaxml._runtime.pytree import frozen, static
+from jaxml._selection import sampling
+from jaxml._selection.draws import Tuning, summarise
 from jaxml._selection.folding import Given, as_folds
+from jaxml._selection.inner_folds import InnerFolds
 from jaxml._selection.plan import Plan
 from jaxml._selection.select import select
-from jaxml.evaluation import _sampling
-from jaxml.evaluation._inner_folds import InnerFolds
-from jaxml.evaluation._tuning import Tuning, summarise
+from jaxml.extend import Model
 
 
 @frozen
@@ -84,7 +84,7 @@ def compare(
     """
     from scipy import stats
 
-    _sampling.require_concrete(models, X, y, grid, sample_weight, key)
+    sampling.require_concrete()
     if not isinstance(models, Mapping | Sequence) or len(models) < 2:
         raise TypeError("models must be a dict or a list of two or more models.")
     pairs = models.items() if isinstance(models, Mapping) else enumerate(models)
@@ -106,7 +106,7 @@ def compare(
     inner = InnerFolds.of(inner_folds, data, given, key, outer)
 
     def score(plan: Plan) -> np.ndarray:
-        tuned = Tuning(plan, inner).run(_sampling.of_folds(outer), len(outer))
+        tuned = Tuning(plan, inner).run(sampling.of_folds(outer), len(outer))
         return np.where(tuned.status, np.inf, tuned.scores[:, 0])
 
     with shown(progress):
@@ -120,12 +120,11 @@ def compare(
             raise ValueError("No model has a score in every fold.")
         best = np.nanargmax(mean if scoring.selector.greater_is_better else -mean)
         studies = plans[best].studies(inner.within(np.ones(len(data.y))))
-        fit = on_device(select(studies, plans[best].axes).fit)
+        fit = on_device(select(plans[best], studies).fit)
     scores = np.where(np.isinf(scores), np.nan, scores)
     gaps = (scores - scores[:, best, None])[~np.isnan(scores[:, ~failed]).any(axis=1)]
     trained, tested = sum(
-        np.count_nonzero(np.array(draw) * data.weights, axis=1)
-        for draw in _sampling.of_folds(outer)
+        np.count_nonzero(np.array(draw) * data.weights, axis=1) for draw in sampling.of_folds(outer)
     )  # type: ignore[misc]
     with np.errstate(invalid="ignore", divide="ignore"):
         variance = ((gaps - gaps.mean(axis=0)) ** 2).sum(axis=0) / (len(gaps) - 1)

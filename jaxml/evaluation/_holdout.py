@@ -1,24 +1,23 @@
 """One split into training, validation and test rows."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from jax import Array
 
 from jaxml._calls import decision_function
-from jaxml._core import frames, inputs, labels
-from jaxml._core.arrays import as_float, on_device
-from jaxml._core.data import supervised_data
-from jaxml._core.indexes import aligned
-from jaxml._core.placement import placed
-from jaxml._core.precision import own_precision
-from jaxml._core.pytree import evolve, frozen
-from jaxml._core.rows import count_rows, take_rows
-from jaxml._core.status import warn
-from jaxml._core.table import Tabular
-from jaxml._model import Fit
+from jaxml._display.table import Tabular
+from jaxml._inputs import checks, frames, labels
+from jaxml._inputs.indexes import aligned
+from jaxml._inputs.rows import count_rows, take_rows
+from jaxml._runtime import as_float, on_device
+from jaxml._runtime.placement import placed
+from jaxml._runtime.precision import own_precision
+from jaxml._runtime.pytree import evolve, frozen
+from jaxml._runtime.status import warn
+from jaxml._selection import sampling
 from jaxml._selection.scoring import as_scoring
-from jaxml.evaluation import _sampling
+from jaxml.extend import Fit, Readout, Targets
 from jaxml.folds import Folds, from_indices
 
 _FRESH = 3  # Scores that a test set gives before it is stale.
@@ -35,10 +34,10 @@ class Part(NamedTuple):
 
 @own_precision
 def _score(fit: Fit, test: Part, metric: Any) -> Array:
-    scores, readout = decision_function(fit, test.X), fit.readout
-    weights, valid = inputs.as_weights(test.sample_weight, len(scores))
+    scores, readout = decision_function(fit, test.X), cast(Readout, fit.readout)
+    weights = checks.as_weights(test.sample_weight, len(scores))[0]
     y = frames.in_order(test.y, readout.target_names, "y")
-    data = supervised_data(None, y, weights, valid, readout.loss, fit.classes, centre=False)
+    data = Targets(readout.loss).read(y, weights, fit.classes)
     scoring = as_scoring(metric, readout, False)
     values = scoring(data, on_device(data.y), scores, as_float(weights))[:, 0]
     return values.squeeze()
@@ -109,23 +108,23 @@ def holdout(
     >>> split.test.rows.tolist(), split.stale
     ([8, 9], False)
     """
-    _sampling.require_concrete(X, y, key)
+    sampling.require_concrete()
     if not (validation >= 0 and test > 0 and validation + test < 1):
         raise ValueError(
             f"validation and test must be shares that leave rows to train on, not "
             f"{validation} and {test}."
         )
     n, values = count_rows(X), labels.as_targets(y, "y")
-    inputs.require_rows(values, n, "y")
-    inputs.as_weights(sample_weight, n)
+    checks.require_rows(values, n, "y")
+    checks.as_weights(sample_weight, n)
     if stratify is None and values.ndim == 1:
         numeric = values.dtype.kind in "fiu"
         stratify = not numeric or (
             (values % 1 == 0).all() and len(np.unique(values)) <= _MOST_CLASSES
         )
     strata = labels.as_labels(y, "y") if stratify else None
-    rng = None if key is None else inputs.generator(key)
-    places = _sampling.queue(n, strata, _sampling.as_groups(groups, n), rng)
+    rng = None if key is None else checks.generator(key)
+    places = sampling.queue(n, strata, sampling.as_groups(groups, n), rng)
     parts = np.digitize(places, [1 - validation - test, 1 - test])
     rows = [np.flatnonzero(parts == part) for part in range(3)]
     if not (len(rows[0]) and len(rows[2]) and (len(rows[1]) or not validation)):

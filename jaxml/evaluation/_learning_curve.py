@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxml._core import inputs
-from jaxml._core.indexes import aligned
-from jaxml._core.placement import placed
-from jaxml._core.progress import shown
-from jaxml._core.pytree import frozen, static
-from jaxml._core.table import Tabular
-from jaxml._model import Model
+from jaxml._display.table import Tabular
+from jaxml._inputs import checks
+from jaxml._inputs.indexes import aligned
+from jaxml._runtime.placement import placed
+from jaxml._runtime.progress import shown
+from jaxml._runtime.pytree import frozen, static
+from jaxml._selection import sampling
+from jaxml._selection.draws import Tuning, summarise
 from jaxml._selection.folding import Given, as_folds
+from jaxml._selection.inner_folds import InnerFolds
 from jaxml._selection.plan import Plan
-from jaxml.evaluation import _sampling
-from jaxml.evaluation._inner_folds import InnerFolds
-from jaxml.evaluation._sampling import Draw
-from jaxml.evaluation._tuning import Tuning, summarise
+from jaxml._selection.sampling import Draw
+from jaxml.extend import Model
 
 
 @frozen
@@ -65,25 +65,25 @@ def learning_curve(
     `sizes` are shares of those rows if they are floats, and else counts. Each part holds the
     smaller ones, whole groups and the class proportions. Without a key, it is the first rows.
     """
-    _sampling.require_concrete(model, X, y, grid, sample_weight, key)
+    sampling.require_concrete()
     plan = Plan.of(model, X, y, grid, metric, sample_weight, classes, key)
     data = plan.data
-    sizes = inputs.as_vector(np.asarray(inputs.as_numbers(sizes, "sizes")), "sizes")
+    sizes = checks.as_vector(np.asarray(checks.as_numbers(sizes, "sizes")), "sizes")
     given = Given(X, y, groups)
     outer = as_folds(folds, data, given, key)
     inner = InnerFolds.of(inner_folds, data, given, key, outer)
     members = inner.members
-    rng, counts = None if key is None else inputs.generator(key), []
+    rng, counts = None if key is None else checks.generator(key), []
 
     def draws() -> Iterator[Draw]:
-        for fold in _sampling.of_folds(outer):
+        for fold in sampling.of_folds(outer):
             rows = np.flatnonzero(fold.training * data.weights)
             shares = sizes if sizes.dtype.kind == "f" else sizes / len(rows)
             rule = f"be shares in (0, 1] or counts from 1 to {len(rows)}"
-            inputs.require((shares > 0) & (shares <= 1), sizes, "sizes", rule)
+            checks.require((shares > 0) & (shares <= 1), sizes, "sizes", rule)
             strata = data.y[rows] if data.classes else None
             places = np.full(len(data.y), np.inf)
-            places[rows] = _sampling.queue(
+            places[rows] = sampling.queue(
                 len(rows), strata, None if members is None else members[rows], rng
             )
             for share in shares:

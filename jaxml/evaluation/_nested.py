@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxml._core.indexes import aligned
-from jaxml._core.placement import placed
-from jaxml._core.progress import shown
-from jaxml._core.pytree import frozen, static
-from jaxml._core.table import Tabular, cell
-from jaxml._model import Model
+from jaxml._display.table import Tabular, cell
+from jaxml._inputs.indexes import aligned
+from jaxml._runtime.placement import placed
+from jaxml._runtime.progress import shown
+from jaxml._runtime.pytree import frozen, static
+from jaxml._selection import sampling
+from jaxml._selection.draws import Tuning, summarise
 from jaxml._selection.folding import Given, as_folds
+from jaxml._selection.inner_folds import InnerFolds
 from jaxml._selection.plan import Plan
-from jaxml.evaluation import _sampling
-from jaxml.evaluation._inner_folds import InnerFolds
-from jaxml.evaluation._tuning import Tuning, summarise
+from jaxml.extend import Model
 
 
 @frozen
@@ -72,13 +72,13 @@ def nested_cross_validate(
     `inner_folds` is a count or a scikit-learn splitter. Groups stay whole at both levels. If every
     outer fold trains on earlier rows only, so do a count of inner folds, with the same gap.
     """
-    _sampling.require_concrete(model, X, y, grid, sample_weight, key)
+    sampling.require_concrete()
     plan = Plan.of(model, X, y, grid, metric, sample_weight, classes, key)
     given = Given(X, y, groups)
     outer = as_folds(folds, plan.data, given, key)
     tuning = Tuning(plan, InnerFolds.of(inner_folds, plan.data, given, key, outer))
     with shown(progress):
-        tuned = tuning.run(_sampling.of_folds(outer), len(outer))
+        tuned = tuning.run(sampling.of_folds(outer), len(outer))
     names = [name for name, _ in plan.scoring.metrics]
     return Nested(
         tuned.scores[:, 0],

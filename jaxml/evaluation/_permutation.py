@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxml._core import blocks, inputs
-from jaxml._core.indexes import aligned
-from jaxml._core.placement import placed
-from jaxml._core.progress import collect, shown
-from jaxml._core.pytree import evolve, frozen, static
-from jaxml._core.rows import take_rows
-from jaxml._core.status import warn
-from jaxml._core.table import Tabular
-from jaxml._model import Model
+from jaxml._display.table import Tabular
+from jaxml._inputs import checks
+from jaxml._inputs.indexes import aligned
+from jaxml._inputs.rows import take_rows
+from jaxml._runtime import blocks
+from jaxml._runtime.placement import placed
+from jaxml._runtime.progress import collect, shown
+from jaxml._runtime.pytree import evolve, frozen, static
+from jaxml._runtime.status import warn
+from jaxml._selection import sampling
 from jaxml._selection.folding import Given, as_folds, is_splitter
 from jaxml._selection.plan import Plan
 from jaxml._selection.select import Ranking, verdict
-from jaxml.evaluation import _sampling
+from jaxml.extend import Model
 from jaxml.folds import Folds
 
 
@@ -71,10 +72,10 @@ def permutation_test(
     moves only inside each of `groups`. Otherwise, if every group has one value of y, whole groups
     exchange theirs.
     """
-    _sampling.require_concrete(model, X, y, grid, sample_weight, key)
+    sampling.require_concrete()
     plan = Plan.of(model, X, y, grid, metric, sample_weight, classes, key)
-    data, count = plan.data, inputs.as_count(permutations, "permutations")
-    shuffle = _shuffler(data, _sampling.as_groups(groups, len(data.y)), within_groups, key)
+    data, count = plan.data, checks.as_count(permutations, "permutations")
+    shuffle = _shuffler(data, sampling.as_groups(groups, len(data.y)), within_groups, key)
     given, same = as_folds(folds, data, Given(X, y, groups), key), np.arange(len(data.y))[None]
     size = blocks.even(count + 1, blocks.working_bytes() // (256 * max(len(data.y), 1024)))
 
@@ -97,9 +98,9 @@ def permutation_test(
         return _best(shuffled, own, number == 0)
 
     # Targets share one automatic path, which treats all draws alike only if it spans them all.
-    together = data.y.ndim == 1 and all(model._separates_targets() for model in plan.models)
+    together = data.y.ndim == 1 and all(search.separates_targets for search in plan.searches())
     with shown(progress):
-        if together and (size > count or not plan.spans_path):
+        if together and (size > count or not plan.axes.spans):
             found = collect(as_targets, range(0, count + 1, size))
         else:
             found = collect(alone, range(count + 1))
@@ -116,9 +117,9 @@ def permutation_test(
 def _best(plan: Plan, folds: Folds, real: bool) -> np.ndarray:
     """The best mean score of each target. If the first is the `real` one, it must have a score."""
     studies = plan.studies(folds)
-    tables = [study.search(plan.axes.batched, plan.axes.candidates())[0] for study in studies]
+    tables = plan.each(lambda number: studies[number].run(plan.axes.spans).table)
     table = Ranking.of(tables, plan.axes).table
-    losses = studies[0].losses(table)[0]
+    losses = studies[0].summary(table).losses
     if real:
         verdict(table, losses[:, :1], plan.scoring.metrics[0][0])
     least = np.where(np.isfinite(losses).any(axis=0), losses.min(axis=0), np.nan)
@@ -127,7 +128,7 @@ def _best(plan: Plan, folds: Folds, real: bool) -> np.ndarray:
 
 def _shuffler(data: Any, groups: Any, within: bool, key: Array) -> Callable[[int], np.ndarray]:
     """From a count to that many orders (count, n): the row that each row takes its y from."""
-    rng, rows = inputs.generator(key), np.flatnonzero(data.weights)
+    rng, rows = checks.generator(key), np.flatnonzero(data.weights)
     if within and groups is None:
         raise ValueError("within_groups needs groups.")
     sources, members = rows, np.arange(len(rows))

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jaxml import losses
-from jaxml._core.kernels import kernel
+from jaxml._runtime import kernel
 from jaxml.linear import huber_delta
 from jaxml.linear._huber import is_automatic
 

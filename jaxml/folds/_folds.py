@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxml._core import blocks, inputs, meshes
-from jaxml._core.arrays import AnyArray, is_traced
-from jaxml._core.pytree import frozen, static
-from jaxml._core.split import TRAIN_ONLY, UNUSED
+from jaxml._inputs import checks
+from jaxml._operators.split import TRAIN_ONLY, UNUSED
+from jaxml._runtime import AnyArray, blocks, either, meshes, require_known
+from jaxml._runtime.pytree import frozen, static
 
 
 @frozen
@@ -53,19 +53,25 @@ def from_ids(ids: Any, count: int | None = None) -> Folds:
 
     Concrete ids may be any integers. Traced ids must be below `count`, which is then required.
     """
-    ids = inputs.as_vector(inputs.as_numbers(ids, "fold ids"), "fold ids")
+    ids = checks.as_vector(checks.as_numbers(ids, "fold ids"), "fold ids")
     if ids.dtype.kind not in "iu":
         raise TypeError(f"fold ids must be integers, not {ids.dtype}.")
-    if is_traced(ids):
-        if count is None:
-            raise TypeError("The fold ids are traced. Pass folds=jaxml.folds.from_ids(ids, count).")
-        return Folds(ids[None].astype(np.int32), inputs.as_count(count, "count"), len(ids))
+    if count is None:
+        require_known(ids, "The fold ids are traced. Pass folds=jaxml.folds.from_ids(ids, count).")
+    return either(_from_known_ids, _from_traced_ids)(ids, count)
+
+
+def _from_traced_ids(ids: AnyArray, count: int) -> Folds:
+    return Folds(ids[None].astype(np.int32), checks.as_count(count, "count"), len(ids))
+
+
+def _from_known_ids(ids: AnyArray, count: int | None) -> Folds:
     ids = meshes.on_host(ids).astype(np.int64)
-    inputs.require(ids >= TRAIN_ONLY, ids, "fold ids", "be -1 or more")
+    checks.require(ids >= TRAIN_ONLY, ids, "fold ids", "be -1 or more")
     if count is None:
         numbers = np.unique(ids[ids >= 0])
         ids, count = np.where(ids < 0, ids, np.searchsorted(numbers, ids)), max(len(numbers), 1)
-    inputs.require(ids < inputs.as_count(count, "count"), ids, "fold ids", f"be below {count}")
+    checks.require(ids < checks.as_count(count, "count"), ids, "fold ids", f"be below {count}")
     return from_rounds(ids[None], count)
 
 
@@ -108,13 +114,13 @@ def _one_split(train: Any, test: Any, n: int) -> np.ndarray:
     ids = np.full(n, UNUSED, np.int32)
     listed = 0
     for name, given, mark in (("train", train, TRAIN_ONLY), ("test", test, 0)):
-        rows = inputs.as_vector(np.asarray(given), name)
+        rows = checks.as_vector(np.asarray(given), name)
         if rows.dtype == bool:
-            inputs.require_rows(rows, n, name)
+            checks.require_rows(rows, n, name)
             rows = np.flatnonzero(rows)
         if rows.size and rows.dtype.kind not in "iu":
             raise TypeError(f"{name} must hold row numbers or booleans, not {rows.dtype}.")
-        inputs.require((rows >= 0) & (rows < n), rows, name, f"hold row numbers below {n}")
+        checks.require((rows >= 0) & (rows < n), rows, name, f"hold row numbers below {n}")
         ids[rows.astype(int)] = mark
         listed += len(rows)
     if listed != np.sum(ids != UNUSED):

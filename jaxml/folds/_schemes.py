@@ -8,18 +8,29 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml._core import blocks, inputs, labels
-from jaxml._core.arrays import AnyArray, as_float, inverse_order, is_traced, namespace, readable
-from jaxml._core.indexes import aligned
-from jaxml._core.kernels import inlined
-from jaxml._core.split import TRAIN_ONLY, UNUSED
-from jaxml.folds._folds import Folds, from_rounds
+from jaxml._inputs import checks, labels
+from jaxml._inputs.indexes import aligned
+from jaxml._operators.split import TRAIN_ONLY, UNUSED
+from jaxml._runtime import (
+    AnyArray,
+    as_float,
+    blocks,
+    inlined,
+    loop,
+    possibly,
+    readable,
+    require_known,
+    xp,
+)
+from jaxml._runtime.known import call_on_host, known_or
+from jaxml._runtime.primitives import inverse_order, least_by_code, numbered
+from jaxml.folds._folds import Folds, from_ids, from_rounds
 
 RUNS = 3  # that `interleaved` deals to each fold
 
 
 def _fold_count(count: int, available: int, things: str) -> int:
-    count = inputs.as_count(count, "The number of folds", 2)
+    count = checks.as_count(count, "The number of folds", 2)
     if count > available:
         raise ValueError(
             f"{count} folds need at least {count} {things}, but there are {available}."
@@ -31,7 +42,7 @@ def _ranks(size: int, key: Any) -> AnyArray:
     """Values that sort into the given order, or into a random one with a key."""
     if key is None:
         return np.arange(size)
-    inputs.require_key(key)
+    checks.require_key(key)
     return readable(_bits(key, size=size))
 
 
@@ -44,7 +55,7 @@ def _weighed(sample_weight: Any, n: int) -> AnyArray:
     """Which rows have weight."""
     if sample_weight is None:
         return np.ones(n, bool)
-    return as_float(inputs.as_weights(sample_weight, n)[0]) > 0
+    return as_float(checks.as_weights(sample_weight, n)[0]) > 0
 
 
 def _strata(y: Any, weighed: AnyArray | None = None) -> AnyArray:
@@ -53,19 +64,11 @@ def _strata(y: Any, weighed: AnyArray | None = None) -> AnyArray:
     y = labels.as_labels(y, "y")
     n = len(y)
     if weighed is not None:
-        inputs.require_rows(y, len(weighed), "y")
-    if is_traced(y):
-        codes = jax.numpy.unique(y, return_inverse=True, size=n)[1]
-    else:
+        checks.require_rows(y, len(weighed), "y")
+    if known_or(y, None) is not None:
         labels.find_classes(y, "y")
-        codes = np.unique(y, return_inverse=True)[1]
-    xp, rows = namespace(codes, weighed), np.arange(n, dtype=np.int32)
-    rows = rows if weighed is None else xp.where(weighed, rows, n)
-    first = xp.full(n, n, np.int32)
-    if xp is not np:
-        return first.at[codes].min(rows)[codes]
-    np.minimum.at(first, codes, rows)
-    return first[codes]
+    rows = np.arange(n, dtype=np.int32)
+    return least_by_code(numbered(y), rows if weighed is None else xp.where(weighed, rows, n), n)
 
 
 def _deal(strata: AnyArray, count: int, ranks: AnyArray, runs: int = 1) -> Folds:
@@ -73,12 +76,13 @@ def _deal(strata: AnyArray, count: int, ranks: AnyArray, runs: int = 1) -> Folds
     gets so many `runs` in the order of `ranks`."""
     n = len(strata)
     count = _fold_count(count, n, "rows")
-    xp = namespace(strata, ranks)
-    order = xp.lexsort((xp.asarray(ranks), xp.asarray(strata)))
+    order = xp.lexsort(readable((ranks, strata)))
     # Dealing the sorted rows like cards gives each run its share of each stratum. Sorting the
     # hands within a stratum then makes them contiguous.
-    dealt = xp.arange(n, dtype=np.int32) % (count * runs)
-    ids = dealt[xp.lexsort((dealt, xp.asarray(strata)[order]))][inverse_order(order)] % count
+    dealt, strata = readable(
+        (np.arange(n, dtype=np.int32) % (count * runs), loop.take(strata, order))
+    )
+    ids = dealt[xp.lexsort((dealt, strata))][inverse_order(order)] % count
     return Folds(ids[None], count, min(blocks.bucket(blocks.count(n, count)), n))
 
 
@@ -104,26 +108,25 @@ def interleaved(
     >>> interleaved(12, 2).ids
     array([[0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1, 1]], dtype=int32)
     """
-    n = inputs.as_count(n, "n")
+    n = checks.as_count(n, "n")
     weighed, ranks = _weighed(sample_weight, n), _ranks(n, key)
     strata = np.zeros(n, np.int32) if y is None else _strata(y, weighed)
-    if is_traced(weighed) or not weighed.all():
+    if possibly(weighed == 0):
         # Those without weight are dealt last, so that the others' folds and all sizes are kept.
-        xp = namespace(weighed, strata, ranks)
         strata = xp.where(weighed, strata, n)
         if key is not None:
-            ranks = xp.asarray(ranks)[_places(weighed)]
+            ranks = loop.take(ranks, _places(weighed))
     return _deal(strata, count, ranks, RUNS if key is None else 1)
 
 
 def _places(kept: AnyArray) -> AnyArray:
     """Each item's number among those that are `kept`. The others come after them."""
-    return inverse_order(namespace(kept).argsort(~kept, stable=True))
+    return inverse_order(xp.argsort(~kept, stable=True))
 
 
 def kfold(n: int, count: int = 5, *, key: Any = None) -> Folds:
     """`count` contiguous blocks of `n` rows, or random ones with a key."""
-    n = inputs.as_count(n, "n")
+    n = checks.as_count(n, "n")
     return _deal(np.zeros(n, np.int8), count, _ranks(n, key))
 
 
@@ -143,25 +146,22 @@ def grouped(
     `sample_weight` is zero have no say.
     """
     groups = labels.as_labels(groups, "groups")
-    if is_traced(groups):
-        raise TypeError(
-            "Grouped folds cannot be built from traced groups. Call jaxml.folds.grouped outside "
-            "the transformation and pass the result as folds=."
-        )
+    require_known(
+        groups,
+        "Grouped folds cannot be built from traced groups. Call jaxml.folds.grouped outside "
+        "the transformation and pass the result as folds=.",
+    )
     names, members = np.unique(groups, return_inverse=True)
     n, count = len(members), _fold_count(count, len(names), "groups")
     if y is not None:
         y = labels.as_labels(y, "y")
-        inputs.require_rows(y, n, "y")
-        y = y if is_traced(y) else np.unique(y, return_inverse=True)[1]
+        checks.require_rows(y, n, "y")
+        y = y if y.dtype.kind in "biuf" else numbered(y)
     given = _weighed(sample_weight, n), y, None if key is None else _ranks(len(names), key)
     place = functools.partial(_place_groups, members, count)
-    if not is_traced(given):
-        return from_rounds(place(*given)[None], count)
     # The placing is sequential and breaks ties in float64. Only the same code gives the same folds.
-    shape = jax.ShapeDtypeStruct((n,), np.int32)
-    ids = jax.pure_callback(place, shape, *jax.lax.stop_gradient(given), vmap_method="sequential")
-    return Folds(ids[None], count, n)
+    ids = call_on_host(place, jax.ShapeDtypeStruct((n,), np.int32), *given)
+    return from_ids(ids, count)
 
 
 def _place_groups(members: np.ndarray, count: int, weighed: Any, y: Any, ranks: Any) -> np.ndarray:
@@ -215,9 +215,9 @@ def repeated(scheme: Callable[..., Folds], *arguments: Any, repeats: int, key: A
     """
     if not callable(scheme):
         raise TypeError(f"scheme must be a function, such as folds.stratified, not {scheme!r}.")
-    keys = jax.random.split(key, inputs.as_count(repeats, "repeats"))
+    keys = jax.random.split(key, checks.as_count(repeats, "repeats"))
     rounds = [scheme(*arguments, key=key) for key in keys]
-    ids = namespace(rounds).concatenate([folds.ids for folds in rounds])
+    ids = xp.concatenate([folds.ids for folds in rounds])
     return Folds(ids, rounds[0].count, max(folds.capacity for folds in rounds))
 
 
@@ -233,10 +233,10 @@ def time_series(
 
     `gap` rows before each window are left out. A window has `n // (count + 1)` rows by default.
     """
-    n, count = inputs.as_count(n, "n"), inputs.as_count(count, "The number of folds")
-    gap = inputs.as_count(gap, "gap", 0)
-    size = n // (count + 1) if test_size is None else inputs.as_count(test_size, "test_size")
-    reach = n if max_train_size is None else inputs.as_count(max_train_size, "max_train_size")
+    n, count = checks.as_count(n, "n"), checks.as_count(count, "The number of folds")
+    gap = checks.as_count(gap, "gap", 0)
+    size = n // (count + 1) if test_size is None else checks.as_count(test_size, "test_size")
+    reach = n if max_train_size is None else checks.as_count(max_train_size, "max_train_size")
     if size < 1 or n - count * size - gap < 1:
         raise ValueError(f"{n} rows are too few for {count} test windows after a gap of {gap}.")
     ids = np.full((count, n), UNUSED, np.int32)
@@ -248,4 +248,4 @@ def time_series(
 
 def leave_one_out(n: int) -> Folds:
     """One fold for each of `n` rows."""
-    return kfold(inputs.as_count(n, "n", 2), n)
+    return kfold(checks.as_count(n, "n", 2), n)

@@ -8,12 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._core import loop
-from jaxml._core.arrays import AnyArray, divide, readable
-from jaxml._core.data import Data
-from jaxml._core.kernels import kernel
-from jaxml._core.linalg import einsum, matmul
-from jaxml._core.split import Split
+from jaxml._inputs.data import Data
+from jaxml._operators.split import Split
+from jaxml._runtime import AnyArray, divide, kernel, loop, readable
+from jaxml._runtime.linalg import einsum, matmul
+from jaxml._runtime.pytree import evolve
 from jaxml.linear._factors import Factors
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._problem import ABSENT, Folded, Problem, prepare
@@ -60,7 +59,9 @@ def _by_target(
         problem = Problem.of(objective, data.X, y, folds)
         own = loop.take(strengths, np.s_[:, jnp.minimum(number, strengths.l1.shape[1] - 1)])
         value, growth = lax.map(partial(_sensitivity, problem), u.swapaxes(0, 1))
-        value = jnp.abs(value.T) + problem.penalty(own).change(0 * u, u)
+        # A penalty of the user's is left out, which errs on the safe side.
+        smooth = evolve(problem, has_l1=problem.has_l1 and problem.norm is None)
+        value = jnp.abs(value.T) + smooth.penalty(own).change(0 * u, u)
         return moved & ~(rounding**2 * growth.T <= _MOST_LOST * value)
 
     return lax.map(one_target, jnp.arange(len(targets))).any(axis=0)

@@ -9,20 +9,28 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxml._core import blocks, float64
-from jaxml._core.arrays import AnyArray, as_float, float_dtype, namespace, readable
-from jaxml._core.data import Data
-from jaxml._core.design import Dense, Design
-from jaxml._core.kernels import kernel
-from jaxml._core.pytree import evolve
-from jaxml._core.sparse import ByFold
-from jaxml._core.split import Split
-from jaxml._core.status import Code
-from jaxml.linear import _routes
+from jaxml._inputs.data import Data
+from jaxml._operators.design import Dense, Design
+from jaxml._operators.sparse import ByFold
+from jaxml._operators.split import Split
+from jaxml._runtime import (
+    AnyArray,
+    as_float,
+    blocks,
+    epsilon,
+    float64,
+    float_dtype,
+    kernel,
+    readable,
+    xp,
+)
+from jaxml._runtime.pytree import evolve
+from jaxml._runtime.status import Code
+from jaxml.linear import solvers
 from jaxml.linear._cancellation import is_spoilt
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._solutions import Solutions
-from jaxml.optimize._optimality import epsilon
+from jaxml.linear.solvers.protocol import has_gram
 
 Attempt = Callable[..., tuple[Array, AnyArray]]
 
@@ -30,8 +38,8 @@ Attempt = Callable[..., tuple[Array, AnyArray]]
 def solve(objective: Objective, data: Data, split: Split, strengths: Strengths) -> Solutions:
     """`strengths` is (candidates, 1 or targets)."""
     if float_dtype() == np.float64 and not _is_better_dense(data.X):
-        return _routes.solve(objective, data, split, strengths)
-    first = _routes.solve(_provisional(objective), data, split, strengths)
+        return solvers.solve(objective, data, split, strengths)
+    first = solvers.solve(_provisional(objective), data, split, strengths)
     status = readable(first.status)
     failed = (status != Code.CONVERGED.value) & (status != Code.SEPARABLE.value)
     needed = failed.any() & data.valid
@@ -60,15 +68,13 @@ def _solve_finally(
     objective: Objective, data: Data, split: Split, strengths: Strengths
 ) -> Solutions:
     limits = objective.limits
-    xp = namespace(limits)
     # What was hard is ill conditioned, so its scores need a closer optimum to be as accurate.
     closer = (limits.noise > 100 * epsilon()) & (objective.solver is None)
     aim = evolve(limits, tol=as_float(xp.where(closer, limits.tol / 100, limits.tol)))
     solved = evolve(data, X=_dense(data.X)) if _is_better_dense(data.X) else data
-    found = _routes.solve(evolve(objective, limits=aim), solved, split, strengths)
+    found = solvers.solve(evolve(objective, limits=aim), solved, split, strengths)
 
     status, residual = readable((found.status, found.residual))
-    xp = namespace(status)
     status = xp.where((status == Code.NOT_CONVERGED.value) & (residual <= limits.tol), 0, status)
     spoilt = (status == 0) & is_spoilt(objective, solved, split, strengths, found)
     return evolve(found, status=xp.where(spoilt, Code.ILL_CONDITIONED.value, status).astype("i4"))
@@ -77,7 +83,7 @@ def _solve_finally(
 def _is_better_dense(X: Design) -> bool:
     """The direct solvers for dense X do not slow down as the conditioning worsens."""
     small = 8 * math.prod(X.shape) <= blocks.working_bytes() // 8
-    return X.sparse and small and not _routes.has_gram(X) and not isinstance(X, ByFold)
+    return X.sparse and small and not has_gram(X) and not isinstance(X, ByFold)
 
 
 @kernel

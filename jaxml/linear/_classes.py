@@ -1,9 +1,7 @@
 """Scores for the classes that a fold's training rows lack."""
 
-import numpy as np
-
-from jaxml._core.arrays import AnyArray, divide, namespace
-from jaxml._core.pytree import evolve
+from jaxml._runtime import AnyArray, divide, possibly, xp
+from jaxml._runtime.pytree import evolve
 from jaxml.linear._objective import Objective
 from jaxml.linear._solutions import Solutions
 
@@ -12,14 +10,13 @@ ABSENT_GAP = 20.0
 
 def place_classes(objective: Objective, found: Solutions, lacking: AnyArray) -> Solutions:
     """Score the classes that a fold lacks `ABSENT_GAP` below the mean of the rest."""
-    xp = namespace(found, lacking)
     lacking, slopes, level = xp.asarray(lacking)[:, None], found.slopes, found.level
     if objective.outputs == 1:
         level = xp.where(
             lacking[..., :1], ABSENT_GAP, xp.where(lacking[..., 1:], -ABSENT_GAP, level)
         )
         return evolve(found, level=level)
-    if xp is np and not lacking.any():
+    if not possibly(lacking):
         return found
     level = xp.where(lacking, mean_of_present(level, lacking[:, 0]) - ABSENT_GAP, level)
     slopes = xp.where(lacking[..., None], mean_of_present(slopes, lacking[:, 0]), slopes)

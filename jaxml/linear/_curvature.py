@@ -4,10 +4,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxml import losses
-from jaxml._core.arrays import divide
-from jaxml._core.offsets import spread_rows
+from jaxml._inputs.offsets import spread_rows
+from jaxml._runtime import divide
+from jaxml.linear._numerics.certificate import curvature_floor
 from jaxml.linear._problem import Problem, pad
-from jaxml.optimize._certificate import curvature_floor
 
 
 def floor_of(problem: Problem, gram: Array | None) -> Array | None:

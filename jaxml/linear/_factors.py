@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxml._core.design import Design
-from jaxml._core.linalg import einsum, matmul
-from jaxml._core.pytree import frozen
+from jaxml._operators.design import Design
+from jaxml._runtime.linalg import einsum, matmul
+from jaxml._runtime.pytree import frozen
 
 
 @frozen

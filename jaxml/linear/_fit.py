@@ -2,19 +2,17 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 from jax import Array
 
-from jaxml._core.arrays import AnyArray, is_traced
-from jaxml._core.design import Design
-from jaxml._core.features import as_design_like
-from jaxml._core.kernels import kernel
-from jaxml._core.names import Names
-from jaxml._core.precision import require_unharmed
-from jaxml._core.pytree import evolve, frozen, static
-from jaxml._core.status import Outcome, Status
-from jaxml._model import Fit, Readout
+from jaxml._inputs.features import as_design_like
+from jaxml._operators.design import Design
+from jaxml._runtime import AnyArray, kernel, void
+from jaxml._runtime.precision import require_unharmed
+from jaxml._runtime.pytree import frozen, is_none, static_if
+from jaxml._runtime.status import Status
+from jaxml.extend import Fit
 from jaxml.linear._narrowing import is_unharmed
+from jaxml.penalties import Penalty
 
 
 @frozen
@@ -29,10 +27,11 @@ class Settings:
     balanced: AnyArray
     standardize: AnyArray
     intercept: AnyArray
+    penalty: Penalty | None = static_if(is_none, default=None)
 
 
 @frozen
-class LinearFit(Fit, Outcome):
+class LinearFit(Fit):
     """scores = X @ coef + intercept.
 
     Attributes:
@@ -56,21 +55,12 @@ class LinearFit(Fit, Outcome):
     origin: Array
     level: Array
     settings: Settings
-    readout: Readout = static()
-    feature_names: Names | None = static()
 
-    def _scores(self, X: Any) -> Array:
+    def scores(self, X: Any) -> Array:
         if self.origin.ndim > 2:
             raise ValueError("This is a batch of fits. Use jax.vmap to predict with each.")
         scores = _scores(as_design_like(X, self.origin, self.feature_names), self.coef, self.level)
-        unharmed = require_unharmed(is_unharmed(self.settings.class_weight))
-        return jnp.where(unharmed, scores, jnp.nan) if is_traced(unharmed) else scores
-
-    def _rescaled(self, centre: AnyArray, scale: AnyArray) -> "LinearFit":
-        """The same scores as a function of (X - origin - centre) / scale."""
-        level = self.level + (self.coef.T * centre.reshape(*[1] * self.level.ndim, -1)).sum(axis=-1)
-        coef, origin = self.coef * scale.reshape(-1, *[1] * self.level.ndim), 0 * self.origin
-        return evolve(self, coef=coef, intercept=level, level=level, origin=origin)
+        return void(scores, require_unharmed(is_unharmed(self.settings.class_weight)))
 
     def __repr__(self) -> str:
         shown = ("coef", "intercept", "classes", "status")

@@ -1,8 +1,8 @@
 """Targets whose training rows all lie at the least value of their loss, as counts of zero do."""
 
-from jaxml._core.arrays import AnyArray, namespace
-from jaxml._core.data import Data
-from jaxml._core.pytree import evolve
+from jaxml._inputs.data import Data
+from jaxml._runtime import AnyArray, xp
+from jaxml._runtime.pytree import evolve
 from jaxml.linear._classes import ABSENT_GAP
 from jaxml.linear._objective import Objective
 from jaxml.linear._problem import Folded
@@ -19,7 +19,6 @@ def without_floor(
     loss = objective.loss
     if loss.lowest is None or not (loss.separable and objective.intercept and data.y.ndim == 2):
         return folds, 0
-    xp = namespace(folds, y)
     weights = xp.asarray(folds.weights)
     varies = ((weights > 0) & (y > loss.lowest)[None]).any(axis=1, keepdims=True)
     level = xp.where(varies, 0, -ABSENT_GAP).astype(weights.dtype)

@@ -3,26 +3,23 @@
 Each fold and target has its own, from its training rows alone, and is solved in turn.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from jax import Array, lax
 
 from jaxml import losses
-from jaxml._core import loop
-from jaxml._core.arrays import AnyArray, as_float, divide, namespace, readable
-from jaxml._core.data import Data
-from jaxml._core.design import Design
-from jaxml._core.kernels import kernel
-from jaxml._core.medians import medians
-from jaxml._core.pytree import evolve
-from jaxml._core.split import Split
+from jaxml._inputs.data import Data
+from jaxml._operators.design import Design
+from jaxml._operators.medians import medians
+from jaxml._operators.split import Split
+from jaxml._runtime import AnyArray, as_float, divide, kernel, loop, readable, xp
+from jaxml._runtime.pytree import evolve
 from jaxml.linear import _certified
 from jaxml.linear._objective import Objective, Strengths, effective_rows
 from jaxml.linear._solutions import Solutions, join_targets
+from jaxml.linear.solvers.protocol import Solve
 
-Solve = Callable[[Objective, Data, Split, Strengths], Solutions]
 _EFFICIENT = 1.345 * 1.4826  # median absolute deviations: 95% efficient for normal errors
 _ROUNDS = 3
 
@@ -36,10 +33,9 @@ def solve(
 ) -> Solutions:
     """`solver`, with a delta for each fold and target."""
     whole, targets = Split.whole(len(data.y)), readable(data.y).reshape(len(data.y), -1).T
-    given = objective, data, split, strengths
 
     def one_target(number: AnyArray) -> Solutions:
-        column = namespace(number).minimum(number, strengths.l1.shape[1] - 1)
+        column = xp.minimum(number, strengths.l1.shape[1] - 1)
         own = loop.take(strengths, np.s_[:, column, None])
 
         def one_fold(fold: tuple[AnyArray, AnyArray]) -> Solutions:
@@ -48,9 +44,9 @@ def solve(
             return loop.take(solver(_fixed(solver, objective, rows), rows, whole, own), 0)
 
         folds = np.arange(split.count + 1), split.training_weights(data.weights)
-        return loop.each(one_fold, folds, given=(given, number))
+        return loop.each(one_fold, folds)
 
-    return join_targets(loop.each(one_target, np.arange(len(targets)), given=given))
+    return join_targets(loop.each(one_target, np.arange(len(targets))))
 
 
 def settled(objective: Objective, data: Data) -> Objective:
@@ -66,7 +62,6 @@ def deltas(objective: Objective, data: Data) -> AnyArray:
     return loop.each(
         lambda y: _delta(_certified.solve, objective, evolve(data, y=y)),
         targets,
-        given=(objective, data),
     )
 
 
@@ -91,19 +86,20 @@ def _delta(solver: Solve, objective: Objective, data: Data) -> AnyArray:
         standardize=True,
         unpenalised=0,
         solver=None,
+        penalty=None,
     )
     width = p / effective_rows(data.weights / data.weights.sum())
-    strength = as_float(width * namespace(width).minimum(width, 1)).reshape(1, 1)
+    strength = as_float(width * xp.minimum(width, 1)).reshape(1, 1)
     first = readable(_scale(data.y, data.weights))
-    first = namespace(first).where(first > 0, first, 1)
+    first = xp.where(first > 0, first, 1)
 
     def refit(delta: AnyArray, _: Any) -> tuple[AnyArray, None]:
         found = solver(_with_delta(pilot, delta), data, whole, Strengths(0 * strength, strength))
         scale = readable(_scale(_residuals(data.X, data.y, found), data.weights))
         # An exact fit leaves only rounding.
-        return namespace(scale, first).fmax(scale, 1e-5 * first), None
+        return xp.fmax(scale, 1e-5 * first), None
 
-    return loop.scan(refit, first, np.arange(_ROUNDS), given=(objective, data))[0]
+    return loop.scan(refit, first, np.arange(_ROUNDS))[0]
 
 
 @kernel
@@ -113,7 +109,6 @@ def _residuals(X: Design, y: Array, found: Solutions) -> Array:
 
 @kernel
 def _scale(residuals: Array, weights: Array) -> Array:
-    xp = namespace(residuals)
     sizes = xp.where(weights > 0, abs(residuals - medians(residuals[:, None], weights)), 0)
     median = medians(sizes[:, None], weights)[0]
     # Over half of the values may be the same.

@@ -5,11 +5,10 @@ from typing import Any
 from jax import Array
 
 from jaxml import losses
-from jaxml._core import meshes
-from jaxml._core.arrays import on_device
-from jaxml._core.indexes import aligned
+from jaxml._inputs.indexes import aligned
+from jaxml._runtime import meshes, on_device
 from jaxml.linear import _huber
-from jaxml.linear._linear import Linear
+from jaxml.linear._linear import Linear, objective_of
 
 
 @aligned
@@ -35,5 +34,5 @@ def huber_delta(X: Any, y: Any, *, sample_weight: Any = None, intercept: bool = 
     14
     """
     model = Linear(losses.huber, intercept=intercept)
-    data = model._data(X, y, sample_weight, None)
-    return on_device(_huber.deltas(model._objective(data), data).reshape(data.y.shape[1:]))
+    data = model.prepare(X, y, sample_weight)
+    return on_device(_huber.deltas(objective_of(model, data), data).reshape(data.y.shape[1:]))

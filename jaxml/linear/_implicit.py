@@ -15,22 +15,24 @@ import numpy as np
 from jax import Array, lax
 
 from jaxml import losses
-from jaxml._core.arrays import divide
-from jaxml._core.data import Data
-from jaxml._core.kernels import kernel
-from jaxml._core.linalg import einsum
-from jaxml._core.pytree import evolve
-from jaxml._core.split import Split
-from jaxml.linear import _certified, _routes
+from jaxml._inputs.data import Data
+from jaxml._operators.split import Split
+from jaxml._runtime import divide, kernel
+from jaxml._runtime.linalg import einsum
+from jaxml._runtime.pytree import evolve
+from jaxml.linear import _certified
 from jaxml.linear._classes import mean_of_present
+from jaxml.linear._numerics.conjugate_gradients import solve_symmetric
 from jaxml.linear._objective import Objective, Strengths, penalty_units
 from jaxml.linear._problem import Folded, Problem, prepare
-from jaxml.linear._smooth import precondition
 from jaxml.linear._solutions import Solutions, unscale
-from jaxml.optimize._conjugate_gradients import conjugate_gradients
-from jaxml.optimize._optimality import default_tol
+from jaxml.linear.solvers import proximal
+from jaxml.linear.solvers.protocol import has_gram
+from jaxml.linear.solvers.quasi_newton import precondition
 
-_MOST_STEPS = 2000
+
+def solve_unfactored(objective: Objective, *rest: Any) -> Solutions:
+    return solve(evolve(objective, factored=False), *rest)
 
 
 @jax.custom_jvp
@@ -52,7 +54,7 @@ def _tangent(found: Solutions, primals: Any, tangents: Any) -> tuple[Array, Arra
     n, p = data.X.shape
     # The solver's coordinates only condition the system, so they count as constants.
     fixed = lax.stop_gradient((objective, data, split))
-    folds, gram = prepare(*fixed, with_gram=_routes.has_gram(data.X))
+    folds, gram = prepare(*fixed, with_gram=has_gram(data.X))
     slopes = divide(found.slopes, folds.scale.inverse[:, None, None])
     level = found.level + einsum("fckp,fp->fck", found.slopes, folds.scale.centre)
     u = jnp.concatenate([slopes, level[..., None]], axis=-1)
@@ -60,6 +62,8 @@ def _tangent(found: Solutions, primals: Any, tangents: Any) -> tuple[Array, Arra
 
     def one_target(target: Array, u: Array) -> Array:
         pose = partial(_pose, folds, target)
+        if objective.penalty is not None:
+            return proximal.tangent(pose, primals, tangents, u)
         return _move(pose, primals, tangents, u, gram)
 
     by_target = u.reshape(*u.shape[:2], targets, -1, p + 1)
@@ -129,15 +133,8 @@ def _move(
 
     preconditioner, curvature = precondition(fixed, gram), point.rough_curvature()
 
-    def invert(times: Callable[[Array], Array], b: Array) -> Array:
-        def roughly(r: Array) -> Array:
-            return restrict(preconditioner.solve(r, curvature, penalty.strength))
-
-        size = jnp.abs(b).max(axis=(2, 3), keepdims=True)
-        x, left = conjugate_gradients(
-            times, roughly, divide(b, size), default_tol() / 10, _MOST_STEPS
-        )
-        return jnp.where(left[..., None, None] < default_tol() ** 0.5, x * size, jnp.nan)
+    def roughly(r: Array) -> Array:
+        return restrict(preconditioner.solve(r, curvature, penalty.strength))
 
     change = jax.jvp(lambda *inputs: stationarity(*pose(*inputs), u), primals, tangents)[1]
-    return -restrict(lax.custom_linear_solve(hessian, restrict(change), invert, symmetric=True))
+    return -restrict(solve_symmetric(hessian, roughly, restrict(change)))

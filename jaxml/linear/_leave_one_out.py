@@ -13,16 +13,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._core import blocks, loop
-from jaxml._core.arrays import AnyArray, divide, is_traced, readable
-from jaxml._core.data import Data
-from jaxml._core.design import Block, Design
-from jaxml._core.kernels import kernel
-from jaxml._core.linalg import einsum, matmul
-from jaxml._core.moments import fold_moments
-from jaxml._core.pytree import evolve
-from jaxml._core.split import Split
-from jaxml.linear import _certified, _implicit, _ridge, _routes, _row_space
+from jaxml._inputs.data import Data
+from jaxml._operators.design import Block, Design
+from jaxml._operators.moments import fold_moments
+from jaxml._operators.split import Split
+from jaxml._runtime import AnyArray, blocks, divide, either, kernel, loop, readable, surely
+from jaxml._runtime.linalg import einsum, matmul, root_noise
+from jaxml._runtime.pytree import evolve
+from jaxml.linear import _certified, _implicit, solvers
+from jaxml.linear._numerics.spectrum import from_gram, from_root, gains_at
 from jaxml.linear._objective import (
     Objective,
     Scaling,
@@ -32,14 +31,14 @@ from jaxml.linear._objective import (
     uncentred,
 )
 from jaxml.linear._problem import pad
-from jaxml.optimize import _spectrum
-from jaxml.optimize._optimality import root_noise
+from jaxml.linear.solvers import ridge, row_space
+from jaxml.linear.solvers.row_space import RowSpace
 
 
 def exact(objective: Objective, data: Data, strengths: Array) -> Array:
     """(candidates, n, targets) for `strengths` (candidates, 1 or targets). A row of weight zero is
     left to the caller."""
-    solve = _differentiable if is_traced(objective, data, strengths) else _exact
+    solve = either(_exact, _differentiable)
     return solve(evolve(objective, factored=False), data, strengths)
 
 
@@ -50,11 +49,11 @@ def _exact(objective: Objective, data: Data, strengths: Array) -> Array:
 def _attempt(objective: Objective, data: Data, strengths: Array) -> tuple[Array, AnyArray]:
     """The scores, and whether rounding may have spoilt those from the Gram matrix."""
     (n, p), weights, limits = data.X.shape, readable(data.weights), objective.limits
-    y, even = data.y.reshape(n, -1), not is_traced(weights) and np.ptp(weights[weights > 0]) == 0
+    y, even = data.y.reshape(n, -1), surely((weights == 0) | (weights == weights.max()))
     if n <= 2 * p and not limits.final:  # Leverages are near one.
         return np.zeros((len(strengths), *y.shape), y.dtype), np.True_  # type: ignore[return-value]
-    if _routes.route(objective, data) is _routes.Route.ROW_SPACE:
-        objective, data = _row_space.reduced(objective, data)
+    if isinstance(solvers.choose(objective, data.X), RowSpace):
+        objective, data = row_space.reduced(objective, data)
     moments = fold_moments(data.X, y, weights, Split.whole(n), "gram")
     scale = scaling(objective, moments, data.X.gain)
     level = moments.mean - uncentred(objective, moments)
@@ -125,8 +124,8 @@ def _by_gram(
     even: bool,
 ) -> tuple[Array, Array]:
     """The scores, and an estimate of their relative rounding error."""
-    spectrum = _spectrum.from_gram(gram, scale.l2, strengths.max())
-    gains, basis = partial(_spectrum.gains, spectrum), spectrum.basis * scale.inverse[:, None]
+    spectrum = from_gram(gram, scale.l2, strengths.max())
+    gains, basis = partial(gains_at, spectrum), spectrum.basis * scale.inverse[:, None]
     projections = einsum("it,ir->tr", products, spectrum.basis)
 
     def visit(state: tuple[Array, Array], block: Block) -> tuple[Array, Array]:
@@ -141,7 +140,7 @@ def _by_gram(
 
     start = jnp.zeros((len(strengths), *y.shape), y.dtype), jnp.ones((), y.dtype)
     scores, gap = X.reduce_dense(visit, start, blocks.rows(len(y), max(len(gram), 256, y.shape[1])))
-    error = _ridge.rounding_error(spectrum, strengths, gains(strengths), gram).max()
+    error = ridge.rounding_error(spectrum, strengths, gains(strengths), gram).max()
     return scores, divide(10 * error, jnp.maximum(gap, 0), jnp.inf)
 
 
@@ -161,7 +160,7 @@ def _by_projection(
     (n, p), roots = X.shape, jnp.sqrt(weights)[:, None]
     rows = pad((X.rows(jnp.arange(n)) - scale.centre[None]) * scale.inverse[None], intercept)
     rounding = root_noise(n, p)
-    spectrum, images, _ = _spectrum.from_root(
+    spectrum, images, _ = from_root(
         jnp.where(roots > 0, roots * rows, 0), pad(scale.l2), strengths.max(), rounding, noise
     )
     U, targets = divide(images, jnp.sqrt(spectrum.data)[None]), roots * y

@@ -1,34 +1,34 @@
 """The linear model."""
 
 import dataclasses
-import functools
-from collections.abc import Hashable
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, cast
 
 import jax
 import numpy as np
 from jax import Array
 
 from jaxml import losses
-from jaxml._core import blocks, features, inputs
-from jaxml._core.arrays import AnyArray, as_float, float_dtype, is_traced, namespace
-from jaxml._core.closures import Aside
-from jaxml._core.data import Data, supervised_data
-from jaxml._core.pytree import evolve, frozen, static, static_if
-from jaxml._core.split import Split
-from jaxml._core.threads import serial_lapack
-from jaxml._model import Fit, Grid, Model, Readout
-from jaxml.linear import _certified, _huber, _implicit, _leave_one_out, _one_step, _routes
-from jaxml.linear._batch import LinearBatch
+from jaxml._inputs import checks, features
+from jaxml._inputs.data import Data
+from jaxml._operators.design import Design
+from jaxml._runtime import AnyArray, as_float, blocks, float_dtype, possibly, surely, xp
+from jaxml._runtime.known import known_or
+from jaxml._runtime.pytree import evolve, frozen, is_none, static, static_if
+from jaxml.extend import Fit, Grid, Model, Readout, Search, Targets, product
+from jaxml.extend._fitting import only_fit, readout_of
+from jaxml.extend._model import Features
+from jaxml.extend._search import as_axis
+from jaxml.linear import _huber
 from jaxml.linear._fit import Settings
-from jaxml.linear._objective import Objective, Strengths
-from jaxml.linear._options import checked_options, penalty_factors
-from jaxml.linear._path import StrengthPath, strength_path
-from jaxml.linear._solutions import invalidate
+from jaxml.linear._numerics.limits import Limits
+from jaxml.linear._objective import Objective
+from jaxml.linear._options import BATCHED, checked_options, penalty_factors
+from jaxml.linear._path import strength_paths
+from jaxml.linear._search import LinearSearch
+from jaxml.linear.solvers.proximal import CurrentPenalty
 from jaxml.optimize import _optax
-from jaxml.optimize._optimality import Limits
-
-_BATCHED = ("strength", "l1_ratio")
+from jaxml.penalties import L1, Penalty
 
 
 @frozen
@@ -42,7 +42,10 @@ class Linear(Model):
     Args:
         loss: A `losses.Loss`, or a bare function `loss(score, y)` of one example for regression.
         strength: Zero for maximum likelihood. Leave it out for `cross_validate` to tune.
-        l1_ratio: From 0, a pure L2 penalty, to 1, a pure L1 penalty.
+        l1_ratio: From 0, a pure L2 penalty, to 1, a pure L1 penalty. By default 0, or with a
+            `penalty` 1.
+        penalty: A `penalties.Penalty` of the penalty_factor_j * s_j coef_j, in place of the sum of
+            their absolute values.
         penalty_factor: One for each column, used as given. Zero leaves a column unpenalised. A
             dict or a Series is matched by name, and the columns that it leaves out get 1.
         standardize: Whether s_j is column j's standard deviation on the training rows, or 1.
@@ -62,8 +65,9 @@ class Linear(Model):
 
     loss: Any = static_if(losses.has_no_options)
     strength: Any = None
-    l1_ratio: Any = 0.0
+    l1_ratio: Any = None
     _: dataclasses.KW_ONLY
+    penalty: Penalty | None = static_if(is_none, default=None)
     penalty_factor: Any = None
     standardize: bool | None = static(default=None)
     intercept: bool = static(default=True)
@@ -75,23 +79,79 @@ class Linear(Model):
     # These choose the solver, so they must outlive the tracing of the values that they describe.
     has_l1: bool = static(default=False, init=False, repr=False)
     unpenalised: int | None = static(default=0, init=False, repr=False)
-    takes_sparse: ClassVar[bool] = True
+    sees: ClassVar = "all rows"
+    takes_sparse: ClassVar = True
+    simplifies: ClassVar = "strength"
 
     def __post_init__(self) -> None:
         vars(self).update(checked_options(self))
 
-    def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
-        return features.as_design(X, weights, centre=self.intercept)
+    @property
+    def features(self) -> Features:
+        return features.as_design if self.intercept else _as_uncentred
 
-    def _targets(self, X: Any, y: Any, weights: AnyArray, valid: AnyArray, classes: Any) -> Data:
-        classes = self.classes if classes is None else classes
-        return supervised_data(X, y, weights, valid, self.loss, classes, centre=self.intercept)
+    @property
+    def targets(self) -> Targets:
+        return _Targets(self.loss, self.classes, centre=self.intercept)
 
-    def _conversion(self) -> Hashable:
-        return self.loss, self.intercept, self.classes
+    def fit(self, data: Data, key: Array | None) -> Fit:
+        if self.strength is None:
+            raise ValueError(
+                "This model has no strength. Give it one, such as strength=0.01 (0 for no "
+                "penalty), or let jaxml.cross_validate choose it."
+            )
+        # A concrete zero needs no L1 solver, and least squares has a more accurate one.
+        smooth = evolve(self, has_l1=False, l1_ratio=0.0, penalty=None)
+        search = (smooth if surely(self.strength == 0) else self).search(data, {}, key)
+        blocks.require_room(sum(search.footprint(0)), "This fit", "Use fewer columns or classes")
+        return only_fit(search)
 
-    def _readout(self, data: Data) -> Readout:
-        loss, count = self.loss, len(data.classes or ())
+    def axes(self, grid: Mapping[str, Any]) -> Grid:
+        axes = {name: as_axis(values, name) for name, values in grid.items() if name in BATCHED}
+        for name, values in axes.items():
+            checks.in_range(values, name, 1 if name == "l1_ratio" else np.inf)
+        return axes | (
+            {"strength": None} if self.strength is None and "strength" not in axes else {}
+        )
+
+    def search(self, data: Data, axes: Grid, key: Array | None) -> Search:
+        model = evolve(self, has_l1=possibly(axes["l1_ratio"])) if "l1_ratio" in axes else self
+        objective, length = objective_of(model, data), 0
+        if axes.get("strength", ()) is None:
+            ratios = as_float(axes.get("l1_ratio", self.l1_ratio)).reshape(-1)
+            paths = strength_paths(_huber.settled(objective, data), data, ratios)
+            length = paths.shape[1]
+            candidates = {"l1_ratio": xp.repeat(ratios, length)} if "l1_ratio" in axes else {}
+            candidates["strength"] = paths.reshape(-1)
+        else:
+            candidates = product(axes)
+        by_class = objective.class_weight
+        settings = Settings(
+            self.strength,
+            self.l1_ratio,
+            objective.penalty_factor,
+            as_float(np.ones(len(data.classes or [None]))) if by_class is None else by_class,
+            np.bool_(objective.balanced),
+            np.bool_(objective.standardize),
+            np.bool_(objective.intercept),
+            self.penalty,
+        )
+        unpenalised = "strength" not in axes and surely(self.strength == 0)
+        return LinearSearch(data, candidates, objective, settings, length, unpenalised)
+
+    def replace(self, **values: Any) -> "Linear":
+        described = {"l1_ratio": "has_l1", "penalty_factor": "unpenalised"}
+        kept = {flag: getattr(self, flag) for name, flag in described.items() if name not in values}
+        return evolve(super().replace(**values), **kept)
+
+
+def _as_uncentred(X: Any, weights: AnyArray | None) -> tuple[Design, AnyArray]:
+    return features.as_design(X, weights, centre=False)
+
+
+class _Targets(Targets):
+    def readout(self, data: Data) -> Readout:
+        loss, count = cast(losses.Loss, self.loss), len(data.classes or ())
         if loss.task == "multiclass" and count == 2:
             if loss != losses.softmax_cross_entropy:
                 raise ValueError('Two classes have one score, so the loss needs task="binary".')
@@ -100,176 +160,40 @@ class Linear(Model):
             loss = dataclasses.replace(loss, metric="mean_absolute_error")
         return Readout(loss.for_classes(count), data.classes, data.target_names)
 
-    def _runs_user_code(self) -> bool:
-        return self.solver is not None
 
-    def _pinned(self, data: Data) -> "Linear":
-        model, classes = self, len(data.classes or ())
-        if _optax.is_optimizer(self.solver):
-            columns = getattr(data.X, "shape", (0,))[-1]  # A pipeline's X may be any pytree.
-            shape = 1, 1, classes if classes > 2 else 1, columns + 1
-            unknowns = jax.ShapeDtypeStruct(shape, float_dtype())
-            model = evolve(model, solver=_optax.Current.of(self.solver, unknowns))
-        if self.loss.is_built_in and not self.loss.options:
-            return model
-        return evolve(model, loss=self._readout(data).loss.pinned(classes))
-
-    def _objective(self, data: Data) -> Objective:
-        classes = data.classes or ()
-        factors, unpenalised = penalty_factors(self, data.X)
-        if self.solver is not None and self.has_l1:
-            raise ValueError("An L1 penalty has no gradient at zero. Leave solver unset.")
-        class_weight = None
-        if isinstance(self.class_weight, tuple):
-            given = dict(self.class_weight)
-            if unknown := [label for label in given if label not in classes]:
-                raise ValueError(f"class_weight names {unknown}, but the classes are {classes}.")
-            weights = np.array([given.get(label, 1.0) for label in classes])
-            class_weight = as_float(weights / weights.max())
-        return Objective(
-            as_float(factors),
-            class_weight,
-            Limits.on_rows(self.tol, self.max_iter, data.X.shape[0]),
-            loss=self._readout(data).loss.current(len(classes), wide=True),
-            outputs=len(classes) if len(classes) > 2 else 1,
-            has_l1=self.has_l1,
-            intercept=bool(self.intercept),
-            standardize=not (data.X.sparse or data.common_unit)
-            if self.standardize is None
-            else bool(self.standardize),
-            balanced=self.class_weight == "balanced",
-            unpenalised=unpenalised,
-            solver=self.solver,
-            factored=data.y.ndim == 2 and data.y.shape[1] > 8 and not is_traced(self, data),
+def objective_of(model: Linear, data: Data) -> Objective:
+    """With the user's loss, penalty and optimiser as they are now."""
+    classes, (n, p) = data.classes or (), data.X.shape
+    outputs, solver, penalty = len(classes) if len(classes) > 2 else 1, model.solver, model.penalty
+    factors, unpenalised = penalty_factors(model, data.X)
+    if solver is not None and model.has_l1:
+        raise ValueError("An L1 penalty has no gradient at zero. Leave solver unset.")
+    if _optax.is_optimizer(solver):
+        solver = _optax.Current.of(
+            solver, jax.ShapeDtypeStruct((1, 1, outputs, p + 1), float_dtype())
         )
-
-    def _fit(self, data: Data, key: Array | None) -> Fit:
-        if self.strength is None:
-            raise ValueError(
-                "This model has no strength. Give it one, such as strength=0.01 (0 for no "
-                "penalty), or let jaxml.cross_validate choose it."
-            )
-        model = self._pinned(data)
-        blocks.require_room(sum(model._footprint(data)), "This fit", "Use fewer columns or classes")
-        # A concrete zero needs no L1 solver, and least squares has a more accurate one.
-        unpenalised = not is_traced(self.strength) and self.strength == 0
-        return Model._fit(
-            evolve(model, has_l1=False, l1_ratio=0.0) if unpenalised else model, data, key
-        )
-
-    def _values(self, candidates: Grid) -> tuple[AnyArray, AnyArray]:
-        """The strength and the L1 ratio, as (candidates, 1 or targets)."""
-        values = [as_float(candidates.get(name, getattr(self, name))) for name in _BATCHED]
-        xp = namespace(values)
-        return xp.broadcast_arrays(*map(xp.atleast_2d, values))
-
-    def _fit_many(
-        self, data: Data, split: Split, candidates: Grid, key: Array | None
-    ) -> LinearBatch:
-        strength, ratio = self._values(candidates)
-        objective = self._objective(data)
-        valid = (
-            inputs.in_range(strength, "strength")
-            & inputs.in_range(ratio, "l1_ratio", 1)
-            & (self.has_l1 | (ratio == 0))
-        )
-        valid = (
-            valid.all(axis=1)
-            & data.valid
-            & inputs.in_range(objective.penalty_factor, "penalty_factor").all()
-        )
-        if objective.unpenalised is not None:
-            valid &= (objective.penalty_factor == 0).sum() <= objective.unpenalised
-        strengths = Strengths.of(strength, ratio)
-        solve = _certified.solve
-        if is_traced(objective, data, split, strengths):
-            solve, objective = _implicit.solve, evolve(objective, factored=False)
-        if _huber.is_automatic(objective.loss):
-            solve = functools.partial(_huber.solve, solve)
-        with serial_lapack(min(data.X.shape)):
-            solutions = invalidate(solve(objective, data, split, strengths), valid)
-        flat = data.y.ndim == 1 and objective.outputs == 1
-        settings = Settings(
-            strength,
-            ratio,
-            objective.penalty_factor,
-            as_float(np.ones(len(data.classes or [None])))
-            if objective.class_weight is None
-            else objective.class_weight,
-            np.bool_(objective.balanced),
-            np.bool_(objective.standardize),
-            np.bool_(objective.intercept),
-        )
-        return LinearBatch(solutions, settings, Aside(self._readout(data).stored()), flat)
-
-    def _is_ridge(self, data: Data) -> bool:
-        chosen = _routes.route(self._objective(data), data)
-        return self.loss == losses.squared and chosen in (
-            _routes.Route.RIDGE,
-            _routes.Route.ROW_SPACE,
-        )
-
-    def _leaves_one_out(self, data: Data, keys: tuple[str, ...], approximate: bool) -> bool:
-        # With no penalty and rows to spare, the columns' scales do not matter.
-        plain = "strength" not in keys and not is_traced(self.strength) and self.strength == 0
-        scale_free = plain and data.X.shape[0] > 2 * data.X.shape[1]
-        exact = self._is_ridge(data) and (scale_free or not self._objective(data).standardize)
-        return (exact or approximate) and not data.X.sharded
-
-    def _leave_one_out(
-        self, data: Data, candidates: Grid, key: Array | None
-    ) -> tuple[LinearBatch, Array]:
-        batch = self._fit_many(data, Split.whole(len(data.y)), candidates, key)
-        objective, strengths = self._objective(data), Strengths.of(*self._values(candidates))
-        with serial_lapack(min(data.X.shape)):
-            if self._is_ridge(data):
-                scores = _leave_one_out.exact(objective, data, strengths.l2)
-            else:
-                scores = _one_step.approximate(
-                    _huber.settled(objective, data), data, strengths, batch.solutions
-                )
-        return batch, batch.completed(data, scores)
-
-    def _separates_targets(self) -> bool:
-        return self.loss.task == "regression"
-
-    def _footprint(self, data: Data) -> tuple[int, int]:
-        return _routes.footprint(self._objective(data), data)
-
-    def _refits_with_folds(self) -> bool:
-        return True
-
-    def _standardizing(self) -> "Linear | None":
-        # Class weights enter this model's standard deviations, but not a separate step's.
-        same = self.intercept and (self.standardize is not False or self.class_weight is None)
-        return evolve(self, standardize=True) if same else None
-
-    def _takes_by_fold(self, data: Data) -> bool:
-        sparse = getattr(data.X, "sparse", False)
-        return sparse and not _routes.has_gram(data.X) and self.unpenalised == 0
-
-    def _batches(self, name: str, values: Any) -> bool:
-        return name in _BATCHED
-
-    def _with(self, **values: Any) -> "Linear":
-        changed = dataclasses.replace(self, **values)
-        described = {"l1_ratio": "has_l1", "penalty_factor": "unpenalised"}
-        kept = {flag: getattr(self, flag) for name, flag in described.items() if name not in values}
-        return evolve(changed, **kept)
-
-    def _covering(self, grid: Grid) -> "Linear":
-        if "strength" in grid:
-            inputs.in_range(grid["strength"], "strength")
-        if "l1_ratio" not in grid:
-            return self
-        ratios = grid["l1_ratio"]
-        inputs.in_range(ratios, "l1_ratio", 1)
-        return evolve(self, has_l1=is_traced(ratios) or bool(ratios.any()))
-
-    def _tunes(self, grid: Grid) -> bool:
-        return self.strength is None and "strength" not in grid
-
-    def _path(self, data: Data, grid: Grid, key: Array | None) -> StrengthPath:
-        ratios = as_float(grid.get("l1_ratio", self.l1_ratio)).reshape(-1)
-        objective = _huber.settled(self._objective(data), data)
-        return strength_path(objective, data, ratios, "l1_ratio" in grid)
+    class_weight = None
+    if isinstance(model.class_weight, tuple):
+        given = dict(model.class_weight)
+        if unknown := [label for label in given if label not in classes]:
+            raise ValueError(f"class_weight names {unknown}, but the classes are {classes}.")
+        weights = np.array([given.get(label, 1.0) for label in classes])
+        class_weight = as_float(weights / weights.max())
+    built_in = penalty is None or type(penalty) is L1 or not model.has_l1
+    shared_unit = data.X.sparse or data.common_unit
+    many_targets = data.y.ndim == 2 and data.y.shape[1] > 8
+    return Objective(
+        as_float(factors),
+        class_weight,
+        Limits.on_rows(model.tol, model.max_iter, n),
+        loss=cast(Readout, readout_of(model, data)).loss.current(len(classes), wide=True),
+        outputs=outputs,
+        has_l1=model.has_l1,
+        intercept=bool(model.intercept),
+        standardize=not shared_unit if model.standardize is None else bool(model.standardize),
+        balanced=model.class_weight == "balanced",
+        unpenalised=unpenalised,
+        solver=solver,
+        factored=many_targets and known_or((model, data), None) is not None,
+        penalty=None if built_in else CurrentPenalty.of(cast(Penalty, penalty), (p, outputs)),
+    )

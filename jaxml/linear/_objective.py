@@ -2,18 +2,18 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 from jax import Array
 
-from jaxml._core.arrays import AnyArray, divide, is_traced, namespace
-from jaxml._core.data import Data
-from jaxml._core.linalg import add_diagonal, matmul
-from jaxml._core.moments import Moments
-from jaxml._core.pytree import frozen, static
-from jaxml._core.split import Split
+from jaxml._inputs.data import Data
+from jaxml._operators.moments import Moments
+from jaxml._operators.split import Split
+from jaxml._runtime import AnyArray, divide, xp
+from jaxml._runtime.linalg import add_diagonal
+from jaxml._runtime.primitives import totals
+from jaxml._runtime.pytree import frozen, static
+from jaxml.linear._numerics.limits import Limits
 from jaxml.losses import Loss
-from jaxml.optimize._optimality import Limits
 
 _HUGE = 1e30  # A penalty this large holds a coefficient at zero, and products with it stay finite.
 
@@ -32,6 +32,7 @@ class Objective:
     unpenalised: int | None = static()  # how many penalty factors are zero, if that is known
     solver: Any = static()
     factored: bool = static()  # ridge slopes may stay as `Factors`, which have no derivative
+    penalty: Any = None  # the user's, as a `CurrentPenalty`, in place of the L1 term
     common_scale: bool = static(default=False)  # the columns share a unit: scale all alike
 
     def row_weights(self, data: Data, split: Split) -> Array:
@@ -40,7 +41,7 @@ class Objective:
             by_class = 1 if self.class_weight is None else self.class_weight[data.y]
             return data.weights * by_class
         weights = split.training_weights(data.weights)
-        return divide(weights, class_totals(weights, data)[:, data.y])
+        return divide(weights, totals(data.y, weights, len(data.classes or ()))[:, data.y])
 
     def training_weights(self, data: Data, split: Split) -> Array:
         """(fits, n), each row adding up to one."""
@@ -49,17 +50,8 @@ class Objective:
         return divide(weights, weights.sum(axis=1, keepdims=True))
 
 
-def class_totals(weights: AnyArray, data: Data) -> AnyArray:
-    """(fits, classes) from weights (fits, n)."""
-    count = len(data.classes or ())
-    if not is_traced(weights, data.y):
-        return np.array([np.bincount(data.y, own, count) for own in weights], weights.dtype)
-    return matmul(weights, jax.nn.one_hot(data.y, count, dtype=weights.dtype))
-
-
 def effective_rows(shares: AnyArray) -> AnyArray:
     """Counts copies of the lightest row, so that whole weights are like repeated rows."""
-    xp = namespace(shares)
     return xp.minimum(1 / xp.where(shares > 0, shares, 1).min(), 10 / xp.sum(shares**2))
 
 
@@ -90,12 +82,12 @@ class Scaling:
 
 def weigh(strength: AnyArray, unit: AnyArray) -> AnyArray:
     """A penalty at some strength."""
-    return namespace(strength, unit).minimum(strength * unit, _HUGE)
+    return xp.minimum(strength * unit, _HUGE)
 
 
 def scaling(objective: Objective, moments: Moments, gain: AnyArray) -> Scaling:
     """`gain` is the design's."""
-    xp, p, rest = namespace(moments), len(gain), uncentred(objective, moments)
+    p, rest = len(gain), uncentred(objective, moments)
     variance = divide(moments.squares[:, :p], moments.total[:, None])
     about_centre = variance + rest[:, :p] ** 2
     scale = about_centre.max(axis=1, keepdims=True) if objective.common_scale else about_centre
@@ -111,7 +103,6 @@ def penalty_units(
     objective: Objective, variance: AnyArray | None, gain: AnyArray, inverse: AnyArray
 ) -> tuple[AnyArray, AnyArray]:
     """`Scaling.l1` and `Scaling.l2`, standardised by `variance` if it is given."""
-    xp = namespace(objective, variance, inverse)
     spread = xp.asarray(gain)[None]
     if variance is not None:
         spread = xp.where(variance > 0, xp.sqrt(xp.where(variance > 0, variance, 1)), 0)
@@ -122,7 +113,7 @@ def penalty_units(
 
 def uncentred(objective: Objective, moments: Moments) -> AnyArray:
     """The part of the mean that no intercept absorbs."""
-    return namespace(moments).zeros_like(moments.mean) if objective.intercept else moments.mean
+    return xp.zeros_like(moments.mean) if objective.intercept else moments.mean
 
 
 def normal_equations(

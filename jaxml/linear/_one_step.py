@@ -5,20 +5,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._core import blocks, loop
-from jaxml._core.arrays import AnyArray, divide, namespace, readable
-from jaxml._core.data import Data
-from jaxml._core.design import Block
-from jaxml._core.kernels import kernel
-from jaxml._core.linalg import add_diagonal, einsum, inverse_root, matmul
-from jaxml._core.pytree import evolve
-from jaxml._core.split import Split
-from jaxml.linear import _certified, _routes, _row_space
-from jaxml.linear._newton import MOST_UNKNOWNS
+from jaxml._inputs.data import Data
+from jaxml._operators.design import Block
+from jaxml._operators.split import Split
+from jaxml._runtime import AnyArray, blocks, divide, epsilon, kernel, loop, readable, xp
+from jaxml._runtime.linalg import add_diagonal, einsum, inverse_root, matmul
+from jaxml._runtime.pytree import evolve
+from jaxml.linear import _certified, solvers
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._problem import Problem, pad, prepare
 from jaxml.linear._solutions import Solutions
-from jaxml.optimize._optimality import epsilon
+from jaxml.linear.solvers import row_space
+from jaxml.linear.solvers.newton import MOST_UNKNOWNS
+from jaxml.linear.solvers.row_space import RowSpace
 
 _LARGEST_ERROR = 1e-2
 
@@ -32,12 +31,12 @@ def _attempt(
     objective: Objective, data: Data, strengths: Strengths, found: Solutions
 ) -> tuple[Array, AnyArray]:
     """The scores, and whether rounding may have spoilt some candidate's steps."""
-    split, chosen = Split.whole(len(data.y)), _routes.route(objective, data)
-    if chosen is _routes.Route.ROW_SPACE:
-        objective, data = _row_space.reduced(objective, data)
-        found = _routes.solve(objective, data, split, strengths)
+    split, chosen = Split.whole(len(data.y)), solvers.choose(objective, data.X)
+    if isinstance(chosen, RowSpace):
+        objective, data = row_space.reduced(objective, data)
+        found = solvers.solve(objective, data, split, strengths)
         failed, level = readable((found.status, found.level))
-        found = evolve(found, level=namespace(level).where(failed[..., None] > 0, np.nan, level))
+        found = evolve(found, level=xp.where(failed[..., None] > 0, np.nan, level))
     n, p = data.X.shape
     size = min(p, 2 * n) if objective.has_l1 else p
     if objective.outputs * size > 2 * MOST_UNKNOWNS or data.y.ndim == 2:

@@ -3,38 +3,50 @@
 from collections.abc import Mapping
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxml import losses
-from jaxml._core import inputs, labels
-from jaxml._core.arrays import AnyArray, is_traced
-from jaxml._core.by_name import ByName
-from jaxml._core.design import Design
+from jaxml._inputs import checks, labels
+from jaxml._inputs.by_name import ByName
+from jaxml._operators.design import Design
+from jaxml._runtime import AnyArray, possibly
+from jaxml._runtime.known import known_or
 from jaxml.optimize import gradient_descent
-from jaxml.optimize._optax import Current, is_optimizer
+from jaxml.optimize._optax import is_optimizer
+from jaxml.penalties import Penalty
+
+BATCHED = "strength", "l1_ratio"
 
 
 def checked_options(model: Any) -> dict[str, Any]:
     """The fields of a `Linear` that are converted or derived."""
-    loss, ratio = losses.as_loss(model.loss), inputs.as_scalar(model.l1_ratio, "l1_ratio")
+    ratio = float(model.penalty is not None) if model.l1_ratio is None else model.l1_ratio
+    loss, ratio = losses.as_loss(model.loss), checks.as_scalar(ratio, "l1_ratio")
+    if model.penalty is not None and not (
+        isinstance(model.penalty, Penalty) and not jax.tree_util.all_leaves([model.penalty])
+    ):
+        raise TypeError(
+            f"penalty must be an extend.Penalty that is extend.frozen, not {model.penalty!r}."
+        )
     if not loss.smooth:
         raise ValueError(
             f"Linear needs a smooth loss, and {loss} is not. Use losses.squared_hinge or "
             "losses.logistic."
         )
-    inputs.in_range(ratio, "l1_ratio", 1)
-    checked = {"loss": loss, "l1_ratio": ratio, "has_l1": is_traced(ratio) or ratio > 0}
+    checks.in_range(ratio, "l1_ratio", 1)
+    checked = {"loss": loss, "l1_ratio": ratio, "has_l1": possibly(ratio > 0)}
     if model.strength is not None:
-        checked["strength"] = inputs.as_scalar(model.strength, "strength")
-        inputs.in_range(checked["strength"], "strength")
+        checked["strength"] = checks.as_scalar(model.strength, "strength")
+        checks.in_range(checked["strength"], "strength")
     checked["unpenalised"] = 0
     if model.penalty_factor is not None:
         named = ByName.of(model.penalty_factor, "penalty_factor")
-        factors = inputs.as_wide(named.values if named else model.penalty_factor, "penalty_factor")
-        factors = inputs.as_vector(factors, "penalty_factor").copy()
+        factors = checks.as_wide(named.values if named else model.penalty_factor, "penalty_factor")
+        factors = checks.as_vector(factors, "penalty_factor").copy()
         checked["penalty_factor"] = named or factors
-        checked["unpenalised"] = None if is_traced(factors) else int(np.sum(factors == 0))
-        inputs.in_range(factors, "penalty_factor")
+        checked["unpenalised"] = _zeros(factors)
+        checks.in_range(factors, "penalty_factor")
     for name, allowed in (("standardize", (None, True, False)), ("intercept", (True, False))):
         if getattr(model, name) not in allowed:
             raise TypeError(f"{name} must be True or False, not {getattr(model, name)!r}.")
@@ -44,7 +56,7 @@ def checked_options(model: Any) -> dict[str, Any]:
         checked["classes"] = labels.as_classes(model.classes)
     if model.tol is not None and not model.tol > 0:
         raise ValueError(f"tol must be positive, not {model.tol}.")
-    checked["max_iter"] = inputs.as_count(model.max_iter, "max_iter")
+    checked["max_iter"] = checks.as_count(model.max_iter, "max_iter")
     checked["solver"] = _as_solver(model.solver)
     return checked | {"class_weight": _as_class_weight(model.class_weight)}
 
@@ -55,7 +67,7 @@ def penalty_factors(model: Any, X: Design) -> tuple[AnyArray, int | None]:
     if isinstance(factors, ByName):
         factors = factors.for_columns(X.names, p, "penalty_factor", 1)
         if model.unpenalised:  # One name may stand for several columns.
-            return factors, None if is_traced(factors) else int(np.sum(factors == 0))
+            return factors, _zeros(factors)
     factors = np.ones(p) if factors is None else factors
     if factors.shape != (p,):
         raise ValueError(
@@ -65,10 +77,15 @@ def penalty_factors(model: Any, X: Design) -> tuple[AnyArray, int | None]:
     return factors, model.unpenalised
 
 
+def _zeros(factors: AnyArray) -> int | None:
+    count = known_or((factors == 0).sum(), None)
+    return None if count is None else int(count)
+
+
 def _as_solver(solver: Any) -> Any:
     if solver is gradient_descent or (isinstance(solver, str) and solver == "gradient_descent"):
         return "gradient_descent"
-    if not (is_optimizer(solver) or isinstance(solver, Current | None)):
+    if not (is_optimizer(solver) or solver is None):
         raise TypeError(f"solver must be optimize.gradient_descent or from optax, not {solver!r}.")
     return solver
 

@@ -6,13 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._core import loop
-from jaxml._core.arrays import AnyArray, as_float, divide, namespace, readable
-from jaxml._core.data import Data
-from jaxml._core.kernels import kernel
-from jaxml._core.pytree import evolve, frozen, static
-from jaxml._core.split import Split
-from jaxml._model import Grid
+from jaxml._inputs.data import Data
+from jaxml._operators.split import Split
+from jaxml._runtime import AnyArray, as_float, divide, kernel, loop, readable, xp
+from jaxml._runtime.pytree import evolve
 from jaxml.linear import _certified
 from jaxml.linear._objective import Objective, Strengths, effective_rows
 from jaxml.linear._problem import Problem, null_model, prepare
@@ -31,43 +28,34 @@ class _Scales(NamedTuple):
     rows: Array  # their effective number
 
 
-@frozen
-class StrengthPath:
-    """One geometric path, strongest first, for each value of l1_ratio."""
-
-    high: AnyArray  # (ratios,)
-    low: AnyArray
-    l1_ratio: AnyArray
-    length: int = static()
-    sets_ratio: bool = static()  # l1_ratio is a key of the grid
-
-    def grid(self) -> Grid:
-        xp = namespace(self)
-        steps = np.linspace(0, 1, self.length, dtype=self.high.dtype)[None]
-        strength = (self.high[:, None] * (self.low / self.high)[:, None] ** steps).reshape(-1)
-        ratios = {"l1_ratio": xp.repeat(self.l1_ratio, self.length)} if self.sets_ratio else {}
-        return ratios | {"strength": strength}
-
-    def respan(self, losses: AnyArray) -> tuple[AnyArray, "StrengthPath"]:
-        xp = namespace(self, losses)
-        curves = losses.reshape(len(self.high), self.length, -1)
-        best = curves.min(axis=1)
-
-        def falling(end: AnyArray, before: AnyArray) -> AnyArray:
-            return ((end <= best) & (end + _FLAT * abs(end) < before)).any(axis=1)
-
-        with np.errstate(invalid="ignore"):
-            lower = falling(curves[:, -1], curves[:, -2])
-            # With an L1 term the path already starts where every coefficient is zero.
-            higher = falling(curves[:, 0], curves[:, 1]) & (self.l1_ratio == 0)
-        high = xp.where(higher, self.high * _WIDER, self.high)
-        low = xp.where(lower, self.low / _WIDER, self.low)
-        return (lower | higher).any(), evolve(self, high=high, low=low)
+def path_length(objective: Objective) -> int:
+    return 50 if objective.has_l1 else 30
 
 
-def strength_path(
-    objective: Objective, data: Data, l1_ratio: AnyArray, given: bool
-) -> StrengthPath:
+def _geometric(high: AnyArray, low: AnyArray, length: int) -> AnyArray:
+    steps = np.linspace(0, 1, length, dtype=high.dtype)[None]
+    return high[:, None] * (low / high)[:, None] ** steps
+
+
+def widened(paths: AnyArray, l1_ratio: AnyArray, losses: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """Whether `losses` still fall at an end of any of `paths`, and paths that go further there."""
+    curves = losses.reshape(*paths.shape, -1)
+    best = curves.min(axis=1)
+
+    def falling(end: AnyArray, before: AnyArray) -> AnyArray:
+        return ((end <= best) & (end + _FLAT * abs(end) < before)).any(axis=1)
+
+    with np.errstate(invalid="ignore"):
+        lower = falling(curves[:, -1], curves[:, -2])
+        # With an L1 term the path already starts where every coefficient is zero.
+        higher = falling(curves[:, 0], curves[:, 1]) & (l1_ratio == 0)
+    high = xp.where(higher, paths[:, 0] * _WIDER, paths[:, 0])
+    low = xp.where(lower, paths[:, -1] / _WIDER, paths[:, -1])
+    return (lower | higher).any(), _geometric(high, low, paths.shape[1])
+
+
+def strength_paths(objective: Objective, data: Data, l1_ratio: AnyArray) -> AnyArray:
+    """(ratios, length): a geometric path for each value of `l1_ratio`, strongest first."""
     (n, p), (objective, data) = data.X.shape, lax.stop_gradient((objective, data))
     split = Split.whole(n)
     folds = prepare(objective, data, split, with_gram=False)[0]
@@ -80,10 +68,11 @@ def strength_path(
     problem = Problem.of(objective, data.X, data.y, folds)
     # The n columns in the largest units are enough to fit every row, which leaves the rest no part.
     l2 = readable(folds.scale.l2)[0]
-    leading = l2 <= (namespace(l2).partition(l2, n)[n] if p > n else np.inf)
-    scales, ratio = readable((_scales(problem, null, leading), as_float(l1_ratio)))
+    leading = l2 <= (xp.partition(l2, n)[n] if p > n else np.inf)
+    scales, ratio = readable(
+        (_scales(problem, null, leading), lax.stop_gradient(as_float(l1_ratio)))
+    )
     largest, trace, entry, least_trace, rows = scales
-    xp = namespace(largest, ratio)
     # An L2 penalty shrinks everything well above the Hessian's trace. Its optimum is near
     # trace / rows when signal and noise are equally strong.
     high = xp.where(ratio > 0, divide(largest, ratio), trace * xp.maximum(1, 1e3 / rows))
@@ -94,7 +83,7 @@ def strength_path(
     low = xp.where(ratio > 0, mixed, low_l2 * 1e-3)
     usable = (low > 0) & (high < np.inf)  # Constant X or y leaves nothing to tune.
     high, low = xp.where(usable, high, 1), xp.where(usable, low, 1e-4)
-    return StrengthPath(high, low, ratio, 50 if objective.has_l1 else 30, given)
+    return _geometric(high, low, path_length(objective))
 
 
 @kernel
@@ -118,7 +107,12 @@ def _scales(problem: Problem, null: Solutions | None, leading: Array) -> _Scales
         varies = ((own.y != own.y[weights[0].argmax()]) & (weights[0] > 0)).any()
         strong = (pull >= _STRONG * pull.max()) & (entries > 0) & (variances > 0) & leading & varies
         least = [jnp.where(strong, each, jnp.inf).min() for each in (entries, variances)]
-        return entries.max(), curvature, least[0], curvature * least[1]
+        largest = entries.max()
+        if problem.norm is not None:
+            largest = problem.norm.max_strength(
+                divide(point.gradient[0, 0, :, :-1], scale.l1[None]).T
+            )
+        return largest, curvature, least[0], curvature * least[1]
 
     largest, curvature, entry, least = lax.map(one_target, jnp.arange(len(targets)))
     return _Scales(

@@ -26,6 +26,6 @@ def ElasticNet(strength: Any = None, l1_ratio: Any = 0.5, **options: Any) -> Lin
     return Linear(losses.squared, strength, l1_ratio, **options)
 
 
-def Logistic(strength: Any = None, l1_ratio: Any = 0.0, **options: Any) -> Linear:
+def Logistic(strength: Any = None, l1_ratio: Any = None, **options: Any) -> Linear:
     """Logistic regression for two classes, and softmax regression for more."""
     return Linear(losses.logistic, strength, l1_ratio, **options)

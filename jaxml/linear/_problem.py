@@ -12,33 +12,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._core import blocks, loop
-from jaxml._core.arrays import AnyArray, namespace, on_device, readable
-from jaxml._core.data import Data
-from jaxml._core.design import Block, Design
-from jaxml._core.kernels import kernel
-from jaxml._core.linalg import add_diagonal, einsum
-from jaxml._core.moments import fold_moments
-from jaxml._core.pytree import evolve, frozen, static
-from jaxml._core.split import Split
-from jaxml.linear._objective import (
-    Objective,
-    Scaling,
-    Strengths,
-    class_totals,
-    normal_equations,
-    scaling,
-    weigh,
-)
+from jaxml._inputs.data import Data
+from jaxml._operators.design import Block, Design
+from jaxml._operators.moments import fold_moments
+from jaxml._operators.split import Split
+from jaxml._runtime import AnyArray, blocks, kernel, loop, on_device, readable, xp
+from jaxml._runtime.linalg import add_diagonal, einsum
+from jaxml._runtime.primitives import totals
+from jaxml._runtime.pytree import evolve, frozen, static
+from jaxml.linear._numerics.lbfgs import PenaltyTerms, Point, Progress
+from jaxml.linear._objective import Objective, Scaling, Strengths, normal_equations, scaling, weigh
 from jaxml.losses import Loss
-from jaxml.optimize._lbfgs import Penalty, Point, Progress
 
 ABSENT = -1e4  # The score of a class that a fold's training rows lack, while solving.
 
 
 def pad(array: AnyArray, value: float = 0) -> AnyArray:
     """One more entry on the last axis, for the intercept."""
-    xp = namespace(array)
     return xp.concatenate([array, xp.full_like(array[..., :1], value)], axis=-1)
 
 
@@ -65,10 +55,13 @@ class Problem:
     loss: Loss
     has_l1: bool = static()
     intercept: bool = static()
+    norm: Any = None  # `Objective.penalty`
 
     @classmethod
     def of(cls, objective: Objective, X: Design, y: Array, folds: Folded) -> "Problem":
-        return cls(X, y, folds, objective.loss, objective.has_l1, objective.intercept)
+        return cls(
+            X, y, folds, objective.loss, objective.has_l1, objective.intercept, objective.penalty
+        )
 
     @property
     def unknowns(self) -> tuple[int, int]:
@@ -84,12 +77,12 @@ class Problem:
         scale = loop.take(self.folds.scale, np.s_[:, index])
         return evolve(self, X=self.X.subset(index), folds=evolve(self.folds, scale=scale))
 
-    def penalty(self, strengths: Strengths) -> Penalty:
+    def penalty(self, strengths: Strengths) -> PenaltyTerms:
         def at(strength: Array, unit: Array) -> Array:
             return weigh(strength[None, :, None, None], pad(unit)[:, None, None, :])
 
         l1 = at(strengths.l1, self.folds.scale.l1) if self.has_l1 else None
-        return Penalty(l1, at(strengths.l2, self.folds.scale.l2), strengths.l2[None, :])
+        return PenaltyTerms(l1, at(strengths.l2, self.folds.scale.l2), strengths.l2[None, :])
 
     def by_row(self, function: Callable[[Array, Array], Any], scores: Array, y: Array) -> Any:
         """`function` of each example, for scores (..., outputs, rows). Rows stay the last axis."""
@@ -175,10 +168,9 @@ def prepare(
     moments = fold_moments(data.X, None, objective.row_weights(data, split), split, form)
     scale = scaling(objective, moments, data.X.gain)
     weights = objective.training_weights(data, split)
-    xp = namespace(moments)
     lacking = xp.zeros((len(weights), 1), bool)
     if data.classes is not None:
-        lacking = class_totals(weights, data) == 0
+        lacking = totals(data.y, weights, len(data.classes or ())) == 0
         # With one class left there is nothing to solve.
         weights = xp.where((~lacking).sum(axis=1, keepdims=True) > 1, weights, 0)
     gram = None
@@ -194,7 +186,7 @@ def prepare(
 def null_model(problem: Problem) -> Progress:
     """The best fit with no columns, as a batch of one candidate."""
     folds, y = readable((problem.folds, problem.y))
-    xp, (outputs, size), link = namespace(folds), problem.unknowns, problem.loss.link
+    (outputs, size), link = problem.unknowns, problem.loss.link
     if not problem.intercept or (link is None and outputs > 1):
         level = xp.zeros(folds.absent.shape, folds.weights.dtype)
     elif link is None:

@@ -3,10 +3,10 @@
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml._core.arrays import AnyArray, namespace, readable
-from jaxml._core.linalg import einsum
-from jaxml._core.pytree import evolve, frozen
-from jaxml._core.status import Code
+from jaxml._runtime import AnyArray, readable, surely, xp
+from jaxml._runtime.linalg import einsum
+from jaxml._runtime.pytree import evolve, frozen
+from jaxml._runtime.status import Code
 from jaxml.linear._objective import Scaling
 
 
@@ -23,14 +23,12 @@ class Solutions:
 
 def join_targets(each: Solutions) -> Solutions:
     """From solutions that lead with an axis of targets."""
-    xp = namespace(each)
     slopes, level = (xp.concatenate(list(part), axis=2) for part in (each.slopes, each.level))
     worst = (array.max(axis=0) for array in (each.status, each.residual, each.iterations))
     return Solutions(slopes, level, *worst)
 
 
 def status_of(residual: AnyArray, tol: AnyArray) -> AnyArray:
-    xp = namespace(residual, tol)
     failure = xp.where(xp.isnan(residual), int(Code.DIVERGED), int(Code.NOT_CONVERGED))
     return xp.where(residual <= tol, int(Code.CONVERGED), failure).astype(np.int32)
 
@@ -44,7 +42,7 @@ def unscale(u: AnyArray, level: AnyArray, scale: Scaling) -> tuple[AnyArray, Any
 
 def invalidate(solutions: Solutions, valid: AnyArray) -> Solutions:
     """A failed status and NaN for the candidates (candidates,) whose traced input broke a rule."""
-    if namespace(valid) is np:
+    if surely(valid):
         return solutions
     valid = valid[None, :]
     return evolve(

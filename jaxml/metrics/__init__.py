@@ -24,6 +24,9 @@ from jaxml.metrics._labels import (
 )
 from jaxml.metrics._metric import Metric
 from jaxml.metrics._ranking import (
+    PrecisionRecallCurve,
+    RocCurve,
+    Threshold,
     average_precision,
     choose_threshold,
     precision_recall_curve,
@@ -35,6 +38,9 @@ from jaxml.metrics._scores import log_loss, top_k_accuracy
 
 __all__ = [
     "Metric",
+    "PrecisionRecallCurve",
+    "RocCurve",
+    "Threshold",
     "accuracy",
     "average_precision",
     "balanced_accuracy",

@@ -2,13 +2,12 @@
 
 from typing import Any, Literal, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml._core import indexes, inputs, labels, meshes
-from jaxml._core.arrays import AnyArray, as_float, divide, is_traced, namespace
-from jaxml.metrics import _coding
+from jaxml._inputs import checks, coding, indexes, labels
+from jaxml._runtime import AnyArray, divide, meshes, xp
+from jaxml._runtime.primitives import bincount, totals
 from jaxml.metrics._metric import finish, metric, shares
 
 Average = Literal["binary", "macro", "micro", "weighted"] | None
@@ -26,25 +25,17 @@ class _Tally(NamedTuple):
 
 def _pair(y_true: Any, prediction: Any) -> dict[str, AnyArray]:
     y, predicted = labels.as_labels(y_true, "y_true"), labels.as_labels(prediction, "prediction")
-    inputs.require_rows(predicted, len(y), "prediction")
+    checks.require_rows(predicted, len(y), "prediction")
     return {"y_true": y, "prediction": predicted}
-
-
-def _totals(codes: AnyArray, weights: AnyArray, count: int) -> AnyArray:
-    """The weight in each code."""
-    if not is_traced(codes, weights):
-        return np.bincount(codes, weights, count)
-    # A scatter would add one row at a time, which is slow and drifts in float32.
-    return jnp.where(codes[None] == jnp.arange(count)[:, None], weights[None], 0).sum(axis=1)
 
 
 def _tally(y_true: Any, prediction: Any, sample_weight: Any, classes: Any) -> _Tally:
     named = _pair(y_true, prediction)
     weights, valid = shares(named["y_true"], sample_weight)
-    (y, predicted), found, known = _coding.code(named, classes)
-    right = namespace(y, predicted, weights).where(y == predicted, weights, 0)
+    (y, predicted), found, known = coding.code(named, classes)
+    right = xp.where(y == predicted, weights, 0)
     parts = (y, right), (y, weights - right), (predicted, weights - right)
-    hits, misses, false_alarms = (_totals(codes, part, len(found)) for codes, part in parts)
+    hits, misses, false_alarms = (totals(codes, part, len(found)) for codes, part in parts)
     return _Tally(hits, misses, false_alarms, found, valid & known)
 
 
@@ -85,9 +76,9 @@ def accuracy(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Arra
     actual, predicted = labels.comparable(named)
     for name, y in named.items():
         if y.dtype.kind == "f":
-            valid &= inputs.require(y % 1 == 0, y, name, "hold class labels, not scores")
+            valid &= checks.require(y % 1 == 0, y, name, "hold class labels, not scores")
     right = actual == predicted
-    return finish(namespace(right, weights).where(right, weights, 0).sum(), valid)
+    return finish(xp.where(right, weights, 0).sum(), valid)
 
 
 @indexes.aligned
@@ -102,16 +93,11 @@ def confusion_matrix(
     named = _pair(y_true, prediction)
     weights, valid = shares(named["y_true"], sample_weight)
     given = np.ones(len(weights)) if sample_weight is None else sample_weight
-    weights = inputs.as_wide(given, "sample_weight").reshape(-1)
-    (y, predicted), found, known = _coding.code(named, classes)
+    weights = checks.as_wide(given, "sample_weight").reshape(-1)
+    (y, predicted), found, known = coding.code(named, classes)
     count = len(found)
-    cells = y * count + predicted
-    totals: AnyArray
-    if is_traced(cells, weights):
-        totals = jnp.bincount(cells, as_float(weights), length=count**2)
-    else:
-        totals = np.bincount(cells, weights, count**2)
-    return finish(totals.reshape(count, count), valid & known)
+    cells = bincount(y * count + predicted, weights, count**2)
+    return finish(cells.reshape(count, count), valid & known)
 
 
 @metric("labels", greater=True)
@@ -206,7 +192,7 @@ def false_negative_rate(
 
 def _others(totals: AnyArray) -> AnyArray:
     """For each class the sum over the rest, without the cancellation of `sum - own`."""
-    return namespace(totals).where(np.eye(len(totals), dtype=bool), 0, totals[None]).sum(axis=1)
+    return xp.where(np.eye(len(totals), dtype=bool), 0, totals[None]).sum(axis=1)
 
 
 @metric("labels", greater=True)

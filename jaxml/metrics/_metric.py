@@ -4,14 +4,14 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, Literal, get_args
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml._core import indexes, inputs, meshes
-from jaxml._core.arrays import AnyArray, as_float, is_traced, namespace, on_device
-from jaxml._core.options import Described
-from jaxml._core.status import warn
+from jaxml._inputs import checks, indexes
+from jaxml._runtime import AnyArray, as_float, meshes, on_device, surely, void, xp
+from jaxml._runtime.linalg import einsum
+from jaxml._runtime.options import Described
+from jaxml._runtime.status import warn
 
 Needs = Literal["values", "labels", "scores", "ranking", "probabilities"]
 
@@ -60,23 +60,20 @@ def shares(y_true: AnyArray, sample_weight: Any) -> tuple[AnyArray, AnyArray]:
     """Weights that add up to one, and whether they are valid."""
     if y_true.ndim == 0 or len(y_true) == 0:
         raise ValueError(f"y_true must have at least one row, but its shape is {y_true.shape}.")
-    weights, valid = inputs.as_weights(sample_weight, len(y_true))
+    weights, valid = checks.as_weights(sample_weight, len(y_true))
     return weights / weights.sum(), valid
 
 
 def weighted_sum(values: AnyArray, weights: AnyArray) -> AnyArray:
     """Over the rows. It selects, since a value of weight zero may have overflowed."""
     with np.errstate(invalid="ignore"):
-        on_host = not is_traced(values, weights)
-        if on_host and np.isfinite(total := np.einsum("n...,n...->...", values, weights)).all():
+        if surely(xp.isfinite(total := einsum("n...,n...->...", values, weights))):
             return total
-        return namespace(values, weights).where(weights > 0, weights * values, 0).sum(axis=0)
+        return xp.where(weights > 0, weights * values, 0).sum(axis=0)
 
 
 def finish(value: AnyArray, valid: AnyArray, undefined: str = "") -> Array:
     """The result as a JAX array. `undefined` says what a NaN from valid input means."""
-    if is_traced(value, valid):
-        return jnp.where(valid, as_float(value), jnp.nan)
-    if undefined and np.isnan(value).any():
+    if undefined and surely(xp.isnan(value).any()):
         warn(f"{undefined}, so the result is NaN.")
-    return on_device(as_float(value))
+    return on_device(void(as_float(value), valid))

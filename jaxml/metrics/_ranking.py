@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jaxml._core import indexes, inputs, meshes
-from jaxml._core.arrays import AnyArray, divide, is_traced, namespace
-from jaxml.metrics import _coding
+from jaxml._inputs import checks, coding, indexes
+from jaxml._runtime import AnyArray, divide, loop, meshes, possibly, readable, surely, xp
+from jaxml._runtime.primitives import descending, least_ahead
 from jaxml.metrics._labels import Average, positive_index
 from jaxml.metrics._metric import finish, metric
 
@@ -59,26 +58,14 @@ class _Sweep(NamedTuple):
 
 
 def _sweep(positive: AnyArray, scores: AnyArray, weights: AnyArray) -> _Sweep:
-    xp = namespace(positive, scores, weights)
     signed = (2 * positive.astype(weights.dtype) - 1) * weights
-    if xp is np:
-        order = np.argsort(scores)[::-1]
-        scores, signed = scores[order], signed[order]
-    else:
-        scores, signed = (a[::-1] for a in lax.sort((scores, signed), num_keys=1, is_stable=False))
+    scores, signed = descending(scores, signed)
     inside = xp.concatenate([np.zeros(1, bool), scores[1:] == scores[:-1], np.zeros(1, bool)])
 
     def running(part: AnyArray) -> AnyArray:
         totals = xp.concatenate([xp.zeros_like(part[:1]), xp.cumsum(part)])
-        if xp is np and not inside.any():
-            return totals
         # The totals only grow, so this gives a row the total at the end of its tie.
-        totals = xp.where(inside, np.inf, totals)
-        return (
-            np.minimum.accumulate(totals[::-1])[::-1]
-            if xp is np
-            else lax.cummin(totals, reverse=True)
-        )
+        return least_ahead(xp.where(inside, np.inf, totals)) if possibly(inside) else totals
 
     thresholds = xp.concatenate([xp.full_like(scores[:1], np.inf), scores])
     return _Sweep(running(xp.maximum(signed, 0)), running(xp.maximum(-signed, 0)), thresholds)
@@ -96,12 +83,11 @@ def _ranked(
 
     A `symmetric` metric is the same whichever of two classes is positive.
     """
-    codes, scores, weights, valid, found = _coding.scored(
+    codes, scores, weights, valid, found = coding.scored(
         y_true, prediction, "prediction", sample_weight, classes
     )
     count = scores.shape[1] if scores.ndim == 2 else None
-    if is_traced(codes, scores, weights):
-        scores, weights = (jnp.asarray(a, float) for a in (scores, weights))
+    codes, scores, weights = readable((codes, scores, weights))
     if (count or 2) > 2 and positive is None:
         return codes[:, None] == np.arange(len(found), dtype=np.int32)[None], scores, weights, valid
     index = positive_index(found, positive) if len(found) > 1 else 0
@@ -127,14 +113,13 @@ def _one_sweep(*arguments: Any) -> tuple[_Sweep, AnyArray]:
 def _unrounded(thresholds: AnyArray, valid: AnyArray) -> AnyArray:
     """They stay in float64 on the host if narrowing would move one past its own score."""
     narrowed = finish(thresholds, valid)
-    return narrowed if is_traced(narrowed) or np.array_equal(narrowed, thresholds) else thresholds
+    return thresholds if surely(xp.not_equal(narrowed, thresholds).any()) else narrowed
 
 
 def _averaged(area: Callable[[_Sweep], AnyArray], average: Average, *arguments: Any) -> Array:
     if average not in (None, "binary", "macro", "micro", "weighted"):
         raise ValueError(f'average must be "macro", "micro" or "weighted", not {average!r}.')
     positive, scores, weights, valid = _ranked(*arguments, symmetric=area is _under_roc)  # type: ignore[misc]
-    xp = namespace(positive, scores, weights)
     if scores.ndim == 1 or average == "micro":
         weights = xp.repeat(weights, scores.size // len(weights)) if scores.ndim == 2 else weights
         return finish(area(_sweep(positive.ravel(), scores.ravel(), weights)), valid, _ONE_CLASS)
@@ -144,12 +129,7 @@ def _averaged(area: Callable[[_Sweep], AnyArray], average: Average, *arguments: 
     def one_class(pair: tuple[AnyArray, AnyArray]) -> AnyArray:
         return area(_sweep(*pair, weights))
 
-    pairs = positive.T, scores.T
-    areas = (
-        np.array([*map(one_class, zip(*pairs, strict=True))])
-        if xp is np
-        else lax.map(one_class, pairs)
-    )
+    areas = loop.each(one_class, (positive.T, scores.T))
     if average != "weighted":
         return finish(areas.mean(), valid, _ONE_CLASS)
     shares = xp.where(positive, weights[:, None], 0).sum(axis=0) / weights.sum()
@@ -165,7 +145,7 @@ def _under_roc(sweep: _Sweep) -> AnyArray:
 def _under_precision(sweep: _Sweep) -> AnyArray:
     gains = sweep.hits[1:] - sweep.hits[:-1]
     area = divide((gains * sweep.precision[1:]).sum(), sweep.hits[-1], np.nan)
-    return namespace(area).where(sweep.false_alarms[-1] > 0, area, np.nan)
+    return xp.where(sweep.false_alarms[-1] > 0, area, np.nan)
 
 
 @metric("ranking", greater=True)
@@ -258,12 +238,12 @@ def choose_threshold(
     Give it out-of-fold scores, such as `cv.predictions`. It lies midway between two of them.
     """
     sweep, valid = _one_sweep(y_true, prediction, sample_weight, classes, positive)
-    xp, rates = namespace(sweep), sweep.false_positive_rate
+    rates = sweep.false_positive_rate
     f1 = divide(2 * sweep.hits, sweep.hits + sweep.false_alarms + sweep.hits[-1])
     merit = f1
     if false_positive_rate is not None:
-        most = inputs.as_scalar(false_positive_rate, "false_positive_rate")
-        valid &= inputs.in_range(most, "false_positive_rate", 1)
+        most = checks.as_scalar(false_positive_rate, "false_positive_rate")
+        valid &= checks.in_range(most, "false_positive_rate", 1)
         merit = xp.where(rates <= most * (1 + 2 * np.finfo(rates.dtype).eps), sweep.hits, -1)
     best = merit.argmax()
     weighed = xp.concatenate([np.zeros(1, bool), xp.diff(sweep.hits + sweep.false_alarms) > 0])

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxml._core import frames, inputs
-from jaxml._core.arrays import AnyArray, divide, namespace
+from jaxml._inputs import checks, frames
+from jaxml._runtime import AnyArray, divide, loop, xp
 from jaxml.metrics._metric import finish, metric, shares, weighted_sum
 
 
@@ -15,12 +15,10 @@ def _columns(y_true: Any, prediction: Any, sample_weight: Any) -> tuple[AnyArray
     prediction = frames.in_order(
         prediction, frames.target_names(y_true), "prediction", "y_true has"
     )
-    y, predicted = inputs.as_wide(y_true, "y_true"), inputs.as_wide(prediction, "prediction")
+    y, predicted = checks.as_wide(y_true, "y_true"), checks.as_wide(prediction, "prediction")
     weights, valid = shares(y, sample_weight)
-    xp = namespace(y, predicted, weights)
-    if xp is np:  # Traced NaN reaches the result by itself.
-        inputs.require_finite(y, "y_true")
-        inputs.require_finite(predicted, "prediction")
+    checks.require_finite(y, "y_true")  # Traced NaN reaches the result by itself.
+    checks.require_finite(predicted, "prediction")
     if y.ndim > 2 or predicted.shape[:1] != y.shape[:1] or predicted.size != y.size:
         raise ValueError(
             f"y_true and prediction must share a shape (rows,) or (rows, targets), but they have "
@@ -35,14 +33,12 @@ def _mean_square(values: AnyArray, weights: AnyArray) -> AnyArray:
 
 def _centred(values: AnyArray, weights: AnyArray) -> AnyArray:
     # Starting from a real row keeps the deviations of a constant exactly zero.
-    xp = namespace(values, weights)
-    offsets = values - xp.asarray(values)[weights.argmax()][None]
+    offsets = values - loop.take(values, weights.argmax())[None]
     return offsets - (weights * offsets).sum(axis=0, keepdims=True)
 
 
 def _unit(deviations: AnyArray, weights: AnyArray) -> AnyArray:
     """A power of two to divide by, so that their squares are in range."""
-    xp = namespace(deviations, weights)
     largest = xp.where(weights > 0, abs(deviations), 0).max(axis=0, keepdims=True)
     return xp.ldexp(xp.ones_like(largest), xp.frexp(largest)[1] - 1)
 

@@ -5,17 +5,16 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxml._core import inputs
-from jaxml._core.arrays import AnyArray, namespace
-from jaxml.metrics import _coding
+from jaxml._inputs import checks, coding
+from jaxml._runtime import AnyArray, xp
 from jaxml.metrics._metric import finish, metric, weighted_sum
 
 
 def scored(
     y_true: Any, prediction: Any, name: str, sample_weight: Any, classes: Any
 ) -> tuple[AnyArray, ...]:
-    """`_coding.scored`, where a vector is for two classes and the weights add up to one."""
-    codes, values, weights, valid, _ = _coding.scored(
+    """`coding.scored`, where a vector is for two classes and the weights add up to one."""
+    codes, values, weights, valid, _ = coding.scored(
         y_true, prediction, name, sample_weight, classes, 2
     )
     return codes, values, weights / weights.sum(), valid
@@ -24,7 +23,7 @@ def scored(
 def _chosen(values: AnyArray, codes: AnyArray) -> AnyArray:
     """values[i, codes[i]], as (n, 1)."""
     own = codes[:, None] == np.arange(values.shape[1], dtype=np.int32)[None]
-    return namespace(values, codes).where(own, values, 0).sum(axis=1, keepdims=True)
+    return xp.where(own, values, 0).sum(axis=1, keepdims=True)
 
 
 @metric("scores", greater=False)
@@ -47,7 +46,6 @@ def log_loss(
         raise TypeError("log_loss takes either probabilities or scores=, and not both.")
     if scores is not None:
         codes, values, weights, valid = scored(y_true, scores, "scores", sample_weight, classes)
-        xp = namespace(codes, values)
         if values.ndim == 1:
             losses = xp.logaddexp(0, xp.where(codes == 1, -values, values))
         else:
@@ -57,14 +55,14 @@ def log_loss(
             losses = xp.log(xp.exp(shifted).sum(axis=1)) - _chosen(shifted, codes)[:, 0]
         return finish(weighted_sum(losses, weights), valid)
 
-    dtype = inputs.as_numbers(prediction, "prediction").dtype
+    dtype = checks.as_numbers(prediction, "prediction").dtype
     codes, values, weights, valid = scored(y_true, prediction, "prediction", sample_weight, classes)
-    xp, rule = namespace(codes, values), "hold probabilities (pass raw scores as scores=)"
-    valid &= inputs.require((values >= 0) & (values <= 1), values, "prediction", rule)
+    rule = "hold probabilities (pass raw scores as scores=)"
+    valid &= checks.require((values >= 0) & (values <= 1), values, "prediction", rule)
     if values.ndim == 1:
         values = xp.stack([1 - values, values], axis=1)
     totals = values.sum(axis=1)
-    valid &= inputs.require(abs(totals - 1) < 0.02, totals, "row sums of prediction", "be 1")
+    valid &= checks.require(abs(totals - 1) < 0.02, totals, "row sums of prediction", "be 1")
     floor = float(np.finfo(dtype if dtype.kind == "f" else values.dtype).eps)
     return finish(
         weighted_sum(-xp.log(xp.maximum(_chosen(values, codes)[:, 0], floor)), weights), valid
@@ -87,13 +85,12 @@ def top_k_accuracy(
     if it lies within [0, 1], and else raw scores. What is passed as `scores=` is always raw.
     Ties are broken at random, in expectation, so that the order of the classes does not matter.
     """
-    k, name = inputs.as_count(k, "k"), "prediction" if scores is None else "scores"
+    k, name = checks.as_count(k, "k"), "prediction" if scores is None else "scores"
     if (prediction is None) == (scores is None):
         raise TypeError("top_k_accuracy takes either a prediction or scores=, and not both.")
     given = prediction if scores is None else scores
     codes, values, weights, valid = scored(y_true, given, name, sample_weight, classes)
     if values.ndim == 1:
-        xp = namespace(values, weights)
         if scores is None:
             are_probabilities = ((values >= 0) & (values <= 1) | (weights == 0)).all()
             values = xp.where(are_probabilities, values - 0.5, values)

@@ -1,9 +1,8 @@
 """Prediction from the nearest training rows."""
 
 import dataclasses
-from collections.abc import Callable, Hashable
-from functools import partial
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -11,16 +10,18 @@ import numpy as np
 from jax import Array, lax
 
 from jaxml import losses
-from jaxml._core import inputs, labels, memo
-from jaxml._core.arrays import AnyArray, divide, gather, is_traced, namespace, readable
-from jaxml._core.data import Data, supervised_data
-from jaxml._core.design import Dense
-from jaxml._core.kernels import kernel
-from jaxml._core.points import as_points, as_points_like, coordinates
-from jaxml._core.pytree import evolve, frozen, static
-from jaxml._core.split import Split
-from jaxml._core.status import Code, Outcome, Status
-from jaxml._model import Fit, Grid, Model, Readout
+from jaxml._inputs import checks, labels
+from jaxml._inputs.data import Data
+from jaxml._inputs.points import as_points, as_points_like, coordinates
+from jaxml._operators.design import Dense
+from jaxml._operators.split import Split
+from jaxml._runtime import AnyArray, divide, gather, kernel, loop, readable
+from jaxml._runtime.known import known_or
+from jaxml._runtime.pytree import evolve, frozen, static
+from jaxml._runtime.status import Status
+from jaxml.extend import Batch, Fit, Footprint, Grid, Model, Readout, Search, Stacked, Targets
+from jaxml.extend._fitting import only_fit
+from jaxml.extend._model import Features
 from jaxml.neighbors._nearest import require_metric, search
 
 _FLOOR = 1e-15  # The probability of a class with no votes, which keeps its score finite.
@@ -28,19 +29,32 @@ _MOST_CLASSES = 20  # More distinct numbers than this are looked at more closely
 
 
 @frozen
-class KNNFit(Fit, Outcome):
+class TrainingRows:
+    """Those fields of a `Data` that a checkpoint of a `KNNFit` has."""
+
+    X: Dense
+    y: AnyArray
+    y_offset: AnyArray
+    weights: AnyArray
+    valid: AnyArray
+    classes: labels.Classes | None = static()
+    earlier: tuple[()] = ()
+    unit: AnyArray = 1.0
+
+
+@frozen
+class KNNFit(Fit):
     """The training rows. A classifier's raw scores are the logs of its shares of the votes, or for
     two classes their difference."""
 
     k: Array
-    data: Data
+    data: TrainingRows
     status: Status
     model: "KNN" = static()  # Its k is the greatest that was tried.
-    readout: Readout = static()
 
-    def _scores(self, X: Any) -> Array:
-        found = _find(self.model, self.data, as_points_like(X, self.data.X))
-        return _vote_once(self.data, *found, self.k, model=self.model)
+    def scores(self, X: Any) -> Array:
+        neighbours = _find(self.model, self.data, as_points_like(X, self.data.X))
+        return _vote_once(self.data, *neighbours, self.k, model=self.model)
 
 
 @frozen
@@ -66,6 +80,8 @@ class KNN(Model):
     _: dataclasses.KW_ONLY
     metric: str = static(default="euclidean")
     classes: Any = static(default=None)
+    sees: ClassVar = "all rows"
+    weights_are_copies: ClassVar = False
 
     def __post_init__(self) -> None:
         require_metric(self.metric)
@@ -76,68 +92,49 @@ class KNN(Model):
             if getattr(self, name) not in allowed:
                 raise ValueError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}.")
         classes = None if self.classes is None else labels.as_classes(self.classes)
-        vars(self).update(k=inputs.as_count(self.k, "k"), classes=classes)
+        vars(self).update(k=checks.as_count(self.k, "k"), classes=classes)
 
-    def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
-        return as_points(X, weights, self.metric == "euclidean")
+    @property
+    def features(self) -> Features:
+        return as_points if self.metric == "euclidean" else _as_directions
 
-    def _targets(self, X: Any, y: Any, weights: AnyArray, valid: AnyArray, classes: Any) -> Data:
+    @property
+    def targets(self) -> Targets:
         loss = losses.squared if self.task == "regression" else losses.logistic
-        classes = self.classes if classes is None else classes
-        if self.task is None and classes is None and _are_amounts(y):
+        return _Votes(loss, self.classes, centre=True, guessed=self.task is None)
+
+    def fit(self, data: Data, key: Array | None) -> Fit:
+        return only_fit(self.search(data, {}, key))
+
+    def axes(self, grid: Mapping[str, Any]) -> Grid:
+        sizes = [checks.as_count(value, "k") for value in grid.get("k", ())]
+        return {"k": np.array(sizes, np.int32)} if sizes else {}
+
+    def search(self, data: Data, axes: Grid, key: Array | None) -> Search:
+        return _Search(data, axes, evolve(self, k=int(axes["k"].max())) if axes else self)
+
+
+def _as_directions(X: Any, weights: AnyArray | None) -> tuple[Dense, AnyArray]:
+    return as_points(X, weights, centre=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Votes(Targets):
+    guessed: bool = False  # The user named no task.
+
+    def read(self, y: Any, weights: AnyArray, classes: labels.Classes | None) -> Data:
+        if self.guessed and classes is None and self.classes is None and _are_amounts(y):
             raise ValueError(
                 "y looks like amounts or continuous values, but KNN classifies by default. Pass "
                 'task="regression", or task="classification" if each value is a class.'
             )
-        return supervised_data(X, y, weights, valid, loss, classes, centre=True)
+        return super().read(y, weights, classes)
 
-    def _conversion(self) -> Hashable:
-        return "points", self.metric, self.task, self.classes
-
-    def _readout(self, data: Data) -> Readout:
+    def readout(self, data: Data) -> Readout:
+        readout = cast(Readout, super().readout(data))
         if data.classes is None:
-            return Readout(losses.squared, None, data.target_names)
-        loss = losses.logistic.for_classes(len(data.classes))
-        return Readout(dataclasses.replace(loss, metric="accuracy"), data.classes)
-
-    def _fit_many(self, data: Data, split: Split, candidates: Grid, key: Array | None) -> "_Batch":
-        weights = split.training_weights(data.weights)
-        enough = self._require_rows((weights > 0).sum(axis=1).min()) & data.valid
-        ks = readable(candidates).get("k", np.array([[self.k]], np.int32))[:, 0]
-        code = namespace(enough).where(enough, 0, Code.INVALID_INPUT.value).astype(np.int32)
-        status = namespace(code).broadcast_to(code, (len(weights), len(ks)))
-        return _Batch(data.X, weights, ks, status, self)
-
-    def _require_rows(self, rows: AnyArray) -> AnyArray:
-        return inputs.require(
-            rows >= self.k, rows, "The number of training rows", f"be at least k = {self.k}"
-        )
-
-    def _leaves_one_out(self, data: Data, keys: tuple[str, ...], approximate: bool) -> bool:
-        return True
-
-    def _leave_one_out(
-        self, data: Data, candidates: Grid, key: Array | None
-    ) -> tuple["_Batch", Array]:
-        batch = self._fit_many(data, Split.whole(len(data.y)), candidates, key)
-        self._require_rows((data.weights > 0).sum() - 1)
-        found = _find(evolve(self, k=self.k + 1), data, coordinates(data.X))
-        return batch, _vote(data, *_without_self(*found), batch.ks, model=self)
-
-    def _refits_with_folds(self) -> bool:
-        return True
-
-    def _footprint(self, data: Data) -> tuple[int, int]:
-        return 8 * len(data.weights) * (1 + self.k), 8
-
-    def _batches(self, name: str, values: Any) -> bool:
-        return name == "k"
-
-    def _as_axis(self, name: str, values: Any) -> AnyArray:
-        return np.array([inputs.as_count(value, name) for value in values], np.int32)
-
-    def _covering(self, grid: Grid) -> "KNN":
-        return evolve(self, k=int(grid["k"].max())) if "k" in grid else self
+            return readout
+        return Readout(dataclasses.replace(readout.loss, metric="accuracy"), data.classes)
 
 
 def _are_amounts(y: Any) -> bool:
@@ -145,7 +142,7 @@ def _are_amounts(y: Any) -> bool:
     if values.ndim == 2 and values.shape[1] > 1:
         return values.dtype.kind == "f"
     values = labels.as_labels(y, "y")
-    if is_traced(values) or values.dtype.kind not in "fiu" or not len(values):
+    if known_or(values, None) is None or values.dtype.kind not in "fiu" or not len(values):
         return False
     distinct, counts = np.unique(values, return_counts=True)
     far_apart = float(distinct[-1]) - float(distinct[0]) > 10 * len(distinct)
@@ -157,45 +154,64 @@ def _are_amounts(y: Any) -> bool:
 
 
 @frozen
-class _Batch:
-    """Nothing is fitted: one search for the greatest k serves every candidate."""
+class _Search(Search):
+    """Nothing is fitted: in each fold, one search for the greatest k serves every candidate."""
 
-    points: Dense
-    weights: AnyArray  # (fits, n)
-    ks: AnyArray
-    status: AnyArray
+    data: Data
+    candidates: Grid
     model: KNN = static()
-    stepwise: ClassVar[bool] = True
+    without_self: bool = static(default=False)
 
-    def scorer(self, data: Data, fit: Array, rows: Array) -> Callable[[Array], Array]:
-        training = evolve(data, X=self.points, weights=gather(self.weights, fit))
-        queries = data.X.rows(rows)
-        find = partial(_find, self.model, training, queries)
-        used = queries, self.points.values, training.weights
-        # The winner's predictions need the same neighbours again.
-        found = (
-            find()
-            if is_traced(used)
-            else memo.remember(lambda: (self.model, memo.digest(*used)), find)
+    def solve(self, split: Split, candidates: Grid) -> Batch:
+        data, k = self.data, self.model.k
+        weights = split.training_weights(data.weights)
+        count = (weights > 0).sum(axis=1).min() - int(self.without_self)
+        enough = checks.require(
+            count >= k, count, "The number of training rows", f"be at least k = {k}"
         )
-        return jax.tree_util.Partial(
-            _scores, evolve(self, weights=None, points=None), training, found
+        sizes = readable(candidates).get("k", np.array([k], np.int32)).reshape(-1)
+        rows = TrainingRows(
+            data.X,
+            data.y,
+            data.y_offset,
+            weights,
+            data.valid & enough,
+            data.classes,
+            unit=data.unit,
         )
+
+        def one_fold(fold: tuple[AnyArray, AnyArray]) -> Array:
+            training, queries = evolve(rows, weights=fold[0]), data.X.rows(fold[1])
+            neighbours = _find(evolve(self.model, k=k + self.without_self), training, queries)
+            distances, nearest = _without_self(*neighbours) if self.without_self else neighbours
+            return _vote(training, distances, nearest, sizes, model=self.model)
+
+        scores = None
+        if split.rows is not None:
+            scores = loop.each(one_fold, (weights[: split.needed], split.rows))
+        status = evolve(data, valid=rows.valid).status(np.zeros((len(weights), len(sizes))))
+        return _Batch(KNNFit(sizes, rows, Status(status), self.model), status, scores)
+
+    def footprint(self, rows: int) -> Footprint:
+        return Footprint(
+            8 * (len(self.data.weights) + rows * self.model.k), self.data.score_bytes(rows)
+        )
+
+    def leave_one_out(self, approximate: bool) -> Search:
+        return evolve(self, without_self=True)
+
+
+@frozen
+class _Batch(Stacked):
+    """Its `fits` are one, with the weights of every fold and the k of every candidate."""
 
     def extract(self, data: Data, fit: int, choice: AnyArray) -> KNNFit:
-        weights, ks, status, _ = readable((self.weights, self.ks, self.status, choice))
-        code = status[fit, 0]
-        own = evolve(data, X=self.points, weights=weights[fit], valid=code == 0, earlier=())
-        return KNNFit(ks[choice[0]], own, Status(code), self.model, self.model._readout(data))
+        rows, code = self.fits.data, loop.take(self.status, (fit, 0))
+        rows = evolve(rows, weights=loop.take(rows.weights, fit), valid=code == 0)
+        return KNNFit(loop.take(self.fits.k, choice[0]), rows, Status(code), self.fits.model)
 
 
-def _scores(batch: _Batch, training: Data, found: tuple[Array, Array], choices: Array) -> Array:
-    if choices.shape[1] > 1:
-        raise ValueError("per_target needs a linear model: KNN has one k for all targets.")
-    return _vote(training, *found, gather(batch.ks, choices[:, 0]), model=batch.model)
-
-
-def _find(model: KNN, data: Data, queries: Array) -> tuple[Array, AnyArray]:
+def _find(model: KNN, data: TrainingRows, queries: Array) -> tuple[Array, AnyArray]:
     allowed = readable(data.weights) > 0
     return search(queries, coordinates(data.X), data.X.gain, model.k, model.metric, allowed)
 
@@ -210,13 +226,13 @@ def _without_self(distances: Array, rows: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _vote_once(data: Data, distances: Array, rows: Array, k: Array, *, model: KNN) -> Array:
+def _vote_once(data: TrainingRows, distances: Array, rows: Array, k: Array, *, model: KNN) -> Array:
     scores = _vote(data, distances, rows, k[None], model=model)[0]
     return scores if data.classes else scores + data.y_offset[None]
 
 
 @kernel
-def _vote(data: Data, distances: Array, rows: Array, ks: Array, *, model: KNN) -> Array:
+def _vote(data: TrainingRows, distances: Array, rows: Array, ks: Array, *, model: KNN) -> Array:
     """Scores (ks, queries, ...)."""
     votes, y = gather(data.weights, rows), gather(data.y, rows)
     if model.weights == "distance":

@@ -6,11 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml._core import distances, inputs
-from jaxml._core.arrays import AnyArray, divide, is_traced, on_device
-from jaxml._core.kernels import kernel
-from jaxml._core.placement import placed
-from jaxml._core.points import as_points, as_points_like, coordinates, root
+from jaxml._inputs import checks
+from jaxml._inputs.points import as_points, as_points_like, coordinates, root
+from jaxml._operators import distances
+from jaxml._runtime import AnyArray, divide, kernel, on_device, void
+from jaxml._runtime.placement import placed
 
 
 def require_metric(metric: str) -> None:
@@ -55,7 +55,7 @@ def nearest(queries: Any, X: Any, k: int, *, metric: str = "euclidean") -> tuple
     """
     require_metric(metric)
     points, valid = as_points(X, centre=metric == "euclidean")
-    if (k := inputs.as_count(k, "k")) > points.shape[0]:
+    if (k := checks.as_count(k, "k")) > points.shape[0]:
         raise ValueError(f"k is {k}, but X has only {points.shape[0]} rows.")
     if points.names is None and np.shape(queries)[1:] != points.shape[1:]:
         raise ValueError(
@@ -64,4 +64,4 @@ def nearest(queries: Any, X: Any, k: int, *, metric: str = "euclidean") -> tuple
     found, rows = search(
         as_points_like(queries, points), coordinates(points), points.gain, k, metric
     )
-    return on_device((jnp.where(valid, found, jnp.nan) if is_traced(valid) else found, rows))
+    return on_device((void(found, valid), rows))

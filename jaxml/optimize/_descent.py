@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jaxml._core import inputs, manual
-from jaxml._core.arrays import float_dtype
-from jaxml._core.closures import Closure, shapes_of
-from jaxml._core.kernels import compiled
-from jaxml._core.pytree import evolve, frozen
-from jaxml._core.status import Code, Outcome, Status, warn_if_failed
+from jaxml._inputs import checks
+from jaxml._runtime import float_dtype, manual
+from jaxml._runtime.closures import Closure, shapes_of
+from jaxml._runtime.pytree import evolve, frozen
+from jaxml._runtime.stages import compiled
+from jaxml._runtime.status import Code, Outcome, Status, warn_if_failed
 from jaxml.optimize import _line_search, _optax
 
 
@@ -171,8 +171,8 @@ def gradient_descent(
     2.0
     """
     if learning_rate is not None:
-        learning_rate = inputs.as_scalar(learning_rate, "learning_rate")
-        inputs.require(learning_rate > 0, learning_rate, "learning_rate", "be positive")
+        learning_rate = checks.as_scalar(learning_rate, "learning_rate")
+        checks.require(learning_rate > 0, learning_rate, "learning_rate", "be positive")
     return _run(fun, params, None, learning_rate, tol, max_iter, steps, history)
 
 
@@ -198,12 +198,12 @@ def _run(
     if steps is not None and tol is not None:
         raise ValueError("Give steps or tol, not both. To cap the steps under a tol, use max_iter.")
     if tol is not None:
-        inputs.in_range(tol := inputs.as_scalar(tol, "tol"), "tol")
+        checks.in_range(tol := checks.as_scalar(tol, "tol"), "tol")
     params = as_parameters(params)
     if not jax.tree.leaves(params):
         raise ValueError("params holds no arrays.")
     most = (
-        inputs.as_count(max_iter, "max_iter") if steps is None else inputs.as_count(steps, "steps")
+        checks.as_count(max_iter, "max_iter") if steps is None else checks.as_count(steps, "steps")
     )
     example = shapes_of(params) if manual.inside() else params
     optimizer = None if given is None else _optax.Current.of(given, example)

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._core import inputs
-from jaxml._core.arrays import as_float, divide
-from jaxml._core.closures import Closure, shapes_of
-from jaxml._core.kernels import compiled
-from jaxml._core.pytree import frozen
-from jaxml._core.status import Code, Outcome, Status, warn_if_failed
+from jaxml._inputs import checks
+from jaxml._runtime import as_float, divide
+from jaxml._runtime.closures import Closure, shapes_of
+from jaxml._runtime.pytree import frozen
+from jaxml._runtime.stages import compiled
+from jaxml._runtime.status import Code, Outcome, Status, warn_if_failed
 
 SHORT = (3 - 5**0.5) / 2  # The shorter part of the golden section, 0.382.
 
@@ -117,11 +117,11 @@ def golden_section(
     >>> print(golden_section(lambda x: (x - 2) ** 2, 0, 5).x.round(4))
     2.0
     """
-    lower, upper = inputs.as_scalar(lower, "lower"), inputs.as_scalar(upper, "upper")
-    tol = 0.0 if tol is None else inputs.as_scalar(tol, "tol")
-    valid = inputs.in_range(upper - lower, "upper - lower") & inputs.in_range(tol, "tol")
+    lower, upper = checks.as_scalar(lower, "lower"), checks.as_scalar(upper, "upper")
+    tol = 0.0 if tol is None else checks.as_scalar(tol, "tol")
+    valid = checks.in_range(upper - lower, "upper - lower") & checks.in_range(tol, "tol")
     lower, upper, tol = as_float(lower), as_float(upper), as_float(tol)
-    most = inputs.as_count(max_iter, "max_iter")
+    most = checks.as_count(max_iter, "max_iter")
     closure = Closure.of(f, shapes_of(lower))
     result = closure.given_to(_golden_section, lower, upper, tol, most, valid)
     warn_if_failed(result.status)

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jaxml._core import inputs
-from jaxml._core.arrays import float_dtype
+from jaxml._inputs import checks
+from jaxml._runtime import float_dtype
 from jaxml.optimize._golden import SHORT, Bracket, nan_as_inf
 
 
@@ -104,9 +104,9 @@ def scale_by_golden_section(
     >>> print(step.round(1))
     3.0
     """
-    most = inputs.as_count(max_evaluations, "max_evaluations")
-    inputs.in_range(tol, "tol")
-    inputs.require(initial_step > 0, initial_step, "initial_step", "be positive")
+    most = checks.as_count(max_evaluations, "max_evaluations")
+    checks.in_range(tol, "tol")
+    checks.require(initial_step > 0, initial_step, "initial_step", "be positive")
 
     def init(params: Any) -> GoldenSectionState:
         step = jnp.asarray(initial_step, float_dtype())

@@ -12,9 +12,9 @@ import optax
 from jax import Array
 from optax.contrib import SAMState, ScheduleFreeState, schedule_free_eval_params
 
-from jaxml._core import fingerprints, recipes
-from jaxml._core.closures import Closure
-from jaxml._core.pytree import frozen
+from jaxml._runtime import fingerprints, recipes
+from jaxml._runtime.closures import Closure
+from jaxml._runtime.pytree import frozen
 
 _CYCLES = (optax.LookaheadState, SAMState, optax.MultiStepsState)
 

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from jaxml._core.extras import require
+from jaxml._runtime.extras import require
 
 Axes: TypeAlias = Any
 AS_TYPED = {"parse_math": False, "usetex": False}

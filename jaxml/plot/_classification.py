@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxml import metrics
-from jaxml._core import labels
+from jaxml._inputs import labels
 from jaxml.plot._axes import AS_TYPED, Axes, legend, prepare
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxml._calls import transform
-from jaxml._pipeline import final_fit
+from jaxml.extend._fit import final_fit
 from jaxml.plot._axes import AS_TYPED, Axes, legend, prepare
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxml._pipeline import final_fit
 from jaxml.evaluation._coefficients import term_names
+from jaxml.extend._fit import final_fit
 from jaxml.plot._axes import Axes, along, legend, pick, positions, prepare
 
 

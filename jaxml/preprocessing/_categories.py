@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxml._core.missing import is_missing
-from jaxml._core.names import meaning
-from jaxml._core.status import warn
+from jaxml._inputs.missing import is_missing
+from jaxml._inputs.names import meaning
+from jaxml._runtime.status import warn
 
 _TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
 _TEXT = str, bytes

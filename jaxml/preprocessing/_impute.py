@@ -1,20 +1,19 @@
 """Filling in missing numbers."""
 
-from collections.abc import Hashable
-from typing import Any
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxml._core.arrays import AnyArray, divide
-from jaxml._core.data import Data
-from jaxml._core.design import Dense
-from jaxml._core.gaps import as_gappy
-from jaxml._core.kernels import kernel
-from jaxml._core.linalg import matmul
-from jaxml._core.medians import medians
-from jaxml._core.pytree import evolve, frozen, static
-from jaxml._model import Fit, Step
+from jaxml._inputs.data import Data
+from jaxml._inputs.gaps import as_gappy
+from jaxml._operators.design import Dense
+from jaxml._operators.medians import medians
+from jaxml._runtime import AnyArray, divide, kernel
+from jaxml._runtime.linalg import matmul
+from jaxml._runtime.pytree import evolve, frozen, static
+from jaxml.extend import Fit, Step
+from jaxml.extend._model import Features
 
 
 @frozen
@@ -24,7 +23,7 @@ class ImputeFit(Fit):
     fill: Array
     placed: Dense
 
-    def _transform(self, X: Any) -> Dense:
+    def transform(self, X: Any) -> Dense:
         return _filled(as_gappy(X, self.placed)[0], self.placed)
 
 
@@ -36,20 +35,23 @@ class Impute(Step):
     """
 
     strategy: str = static(default="mean")
+    sees: ClassVar = "all rows"
 
     def __post_init__(self) -> None:
         if self.strategy not in ("mean", "median"):
             raise ValueError(f'strategy must be "mean" or "median", not {self.strategy!r}.')
 
-    def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
-        return as_gappy(X)
+    @property
+    def features(self) -> Features:
+        return _as_gappy
 
-    def _conversion(self) -> Hashable:
-        return "gappy"
-
-    def _fit(self, data: Data, key: Array | None) -> ImputeFit:
+    def fit(self, data: Data, key: Array | None) -> ImputeFit:
         measure = _means if self.strategy == "mean" else medians
         return _as_fit(data.X, measure(data.X.values, data.weights))
+
+
+def _as_gappy(X: Any, weights: AnyArray | None) -> tuple[Dense, AnyArray]:
+    return as_gappy(X)
 
 
 @kernel

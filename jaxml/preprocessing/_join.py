@@ -1,22 +1,27 @@
 """Different steps for different columns."""
 
-from collections.abc import Hashable
-from typing import Any
+import dataclasses
+import functools
+import operator
+from typing import Any, ClassVar, cast
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxml._core import features, inputs
-from jaxml._core.arrays import AnyArray
-from jaxml._core.data import Data
-from jaxml._core.design import Dense
-from jaxml._core.gaps import as_gappy
-from jaxml._core.kernels import inlined
-from jaxml._core.names import are_places
-from jaxml._core.pytree import evolve, frozen
-from jaxml._core.sparse import Joined
-from jaxml._model import Fit, Step
+from jaxml._inputs import checks
+from jaxml._inputs.data import Data
+from jaxml._inputs.gaps import as_gappy
+from jaxml._inputs.names import are_places
+from jaxml._inputs.rows import count_rows
+from jaxml._inputs.sparse_input import as_stored
+from jaxml._operators.design import Dense
+from jaxml._operators.sparse import Joined
+from jaxml._runtime import AnyArray, inlined
+from jaxml._runtime.pytree import evolve, frozen
+from jaxml.extend import Fit, Step, Targets
+from jaxml.extend._fit import transformed
+from jaxml.extend._fitting import fitted
+from jaxml.extend._model import Features, UnknownParameter
 
 
 def _parts(X: Any, count: int) -> tuple[Any, ...]:
@@ -26,7 +31,7 @@ def _parts(X: Any, count: int) -> tuple[Any, ...]:
 
 
 def _rows(parts: Any) -> int:
-    rows = [features.row_count(part) for part in parts]
+    rows = [count_rows(part) for part in parts]
     if len(set(rows)) > 1:
         raise ValueError(f"The parts of X must have the same rows, but they have {rows}.")
     return rows[0]
@@ -41,11 +46,13 @@ class JoinFit(Fit):
     def __getitem__(self, index: int) -> Any:
         return self.parts[index]
 
-    def _transform(self, X: Any) -> Any:
+    def transform(self, X: Any) -> Any:
         pairs = zip(self.parts, _parts(X, len(self.parts)), strict=True)
-        parts = [fit._transform(part) for fit, part in pairs]
+        parts = [transformed(fit, part) for fit, part in pairs]
         _rows(parts)
-        joined = Joined.of([p if inputs.is_sparse(p) else as_gappy(p)[0] for p in parts])
+        joined = Joined.of(
+            [as_stored(p)[0] if checks.is_sparse(p) else as_gappy(p)[0] for p in parts]
+        )
         if any(part.sparse for part in joined.parts):
             return joined
         own = [part.names or () for part in joined.parts]
@@ -67,36 +74,53 @@ class Join(Step):
     """
 
     steps: tuple[Any, ...]
+    sees: ClassVar = "all rows"
 
     def __init__(self, *steps: Step) -> None:
         if not steps or not all(isinstance(step, Step) for step in steps):
             raise TypeError(f"Join takes one or more steps that transform X, not {steps!r}.")
         vars(self).update(steps=steps)
 
-    def _row_count(self, X: Any) -> int:
-        return _rows(_parts(X, len(self.steps)))
+    @property
+    def traceable(self) -> bool:  # type: ignore[override]
+        return all(step.traceable for step in self.steps)
 
-    def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
-        parts, valid = [], np.True_
-        for step, part in zip(self.steps, _parts(X, len(self.steps)), strict=True):
-            converted, finite = step._features(part, weights)
-            parts.append(converted)
-            valid = valid & finite
-        return tuple(parts), valid
+    @property
+    def weights_are_copies(self) -> bool:  # type: ignore[override]
+        return all(step.weights_are_copies for step in self.steps)
 
-    def _conversion(self) -> Hashable:
-        return tuple(step._conversion() for step in self.steps)
+    @property
+    def features(self) -> Features:
+        return _Readers(tuple(step.features for step in self.steps))
 
-    def _fit(self, data: Data, key: Array | None) -> JoinFit:
-        names = dict(data.names or ())
+    @property
+    def targets(self) -> Targets | None:
+        return Targets(None) if any(step.targets for step in self.steps) else None
+
+    def fit(self, data: Data, key: Array | None) -> JoinFit:
+        names = dict(cast(Any, data.names) or ())
         parts = [evolve(data, X=part, names=names.get(i)) for i, part in enumerate(data.X)]
-        pairs = zip(self.steps, parts, strict=True)
-        return JoinFit(tuple(step._fit(part, key) for step, part in pairs))
+        return JoinFit(
+            tuple(fitted(s, part, key) for s, part in zip(self.steps, parts, strict=True))
+        )
 
-    def _fields(self) -> set[str]:
-        return {name for step in self.steps for name in step._fields()}
+    @property
+    def parameters(self) -> set[str]:
+        return {name for step in self.steps for name in step.parameters}
 
-    def _with(self, **values: Any) -> "Join":
-        """A value goes to every step that takes it."""
-        own = [{k: v for k, v in values.items() if step._takes(k)} for step in self.steps]
-        return Join(*(step._with(**v) for step, v in zip(self.steps, own, strict=True)))
+    def replace(self, **values: Any) -> "Join":
+        for name in values.keys() - self.parameters:
+            raise UnknownParameter(name, self)
+        changes = [{k: v for k, v in values.items() if k in s.parameters} for s in self.steps]
+        return Join(*(s.replace(**change) for s, change in zip(self.steps, changes, strict=True)))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Readers:
+    readers: tuple[Features, ...]
+
+    def __call__(self, X: Any, weights: AnyArray | None) -> tuple[Any, AnyArray]:
+        pairs = zip(self.readers, _parts(X, len(self.readers)), strict=True)
+        parts, valid = zip(*(read(part, weights) for read, part in pairs), strict=True)
+        _rows(parts)
+        return parts, functools.reduce(operator.and_, valid)

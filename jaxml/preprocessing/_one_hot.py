@@ -1,34 +1,39 @@
 """Categories as columns of zeros and ones."""
 
-from collections.abc import Hashable, Iterable
-from typing import Any
+import dataclasses
+from collections.abc import Iterable
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml._core import blocks, frames, inputs
-from jaxml._core.arrays import AnyArray, is_traced
-from jaxml._core.data import Data
-from jaxml._core.design import Dense
-from jaxml._core.gaps import about_origin
-from jaxml._core.kernels import kernel
-from jaxml._core.names import Names, titles
-from jaxml._core.pytree import evolve, frozen, static
-from jaxml._model import Fit, Step
+from jaxml._inputs import checks, frames
+from jaxml._inputs.data import Data
+from jaxml._inputs.gaps import about_origin
+from jaxml._inputs.names import titles
+from jaxml._operators.design import Dense, Names
+from jaxml._runtime import AnyArray, blocks, kernel, require_known
+from jaxml._runtime.pytree import evolve, frozen, static
+from jaxml.extend import Fit, Step
+from jaxml.extend._model import Features
 from jaxml.preprocessing import _categories
 
 _MANY_CATEGORIES = 2048  # A column with more is likely to hold ids, and its square to fill memory.
 
 
 @frozen
-class _Coded:
+class Coded:
     """A table whose categories are numbered. That is done once for all folds."""
 
     numbers: Dense
     codes: AnyArray  # (n, coded columns), and -1 for a category that is not known
     categories: tuple[tuple[int, tuple[Any, ...]], ...] = static()  # by the column's place
     names: Names | None = static()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.codes), self.numbers.shape[1] + len(self.categories)
 
 
 @frozen
@@ -37,15 +42,15 @@ class OneHotFit(Fit):
     those that the training rows have."""
 
     seen: Array
-    layout: _Coded  # of one row
+    layout: Coded  # of one row
 
     @property
     def categories(self) -> dict[Any, tuple[Any, ...]]:
         names = self.layout.names
         return {names[place] if names else place: own for place, own in self.layout.categories}
 
-    def _transform(self, X: Any) -> Dense:
-        X = X if isinstance(X, _Coded) else _read(X, None, self.layout)
+    def transform(self, X: Any) -> Dense:
+        X = X if isinstance(X, Coded) else _read(X, None, self.layout)
         _require_room(X)
         return _expand(X, self.seen)
 
@@ -64,6 +69,7 @@ class OneHot(Step):
     """
 
     columns: Any = static(default=None)
+    sees: ClassVar = "all rows"
 
     def __post_init__(self) -> None:
         if self.columns is not None:
@@ -73,26 +79,28 @@ class OneHot(Step):
                 raise TypeError("columns takes names or places, not a mask. Use np.flatnonzero.")
             vars(self).update(columns=columns)
 
-    def _row_count(self, X: Any) -> int:
-        return len(X)
+    @property
+    def features(self) -> Features:
+        return _Reader(self.columns)
 
-    def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
-        return _read(X, self.columns, None), np.True_
-
-    def _conversion(self) -> Hashable:
-        return "coded", self.columns
-
-    def _fit(self, data: Data, key: Array | None) -> OneHotFit:
+    def fit(self, data: Data, key: Array | None) -> OneHotFit:
         return _measure(data.X, data.weights)
 
 
-def _read(X: Any, chosen: Any, like: _Coded | None) -> _Coded:
-    if is_traced(X):
-        raise TypeError("OneHot reads its categories from concrete X, and must be the first step.")
+@dataclasses.dataclass(frozen=True)
+class _Reader:
+    columns: Any
+
+    def __call__(self, X: Any, weights: AnyArray | None) -> tuple[Coded, AnyArray]:
+        return _read(X, self.columns, None), np.True_
+
+
+def _read(X: Any, chosen: Any, like: Coded | None) -> Coded:
+    require_known(X, "OneHot reads its categories from concrete X, and must be the first step.")
     names = frames.column_names(X) if like is None else like.names
     columns, declared = frames.as_columns(frames.in_order(X, names))
     width = None if like is None else like.numbers.shape[1] + len(like.categories)
-    inputs.require_matrix((len(X), len(columns)), width)
+    checks.require_matrix((len(X), len(columns)), width)
     shown = titles(names, len(columns))
     known: dict[int, Any]
     if like is not None:
@@ -113,10 +121,10 @@ def _read(X: Any, chosen: Any, like: _Coded | None) -> _Coded:
     rest = [place for place in range(len(columns)) if place not in known]
     values = np.zeros((len(X), len(rest)))
     for number, place in enumerate(rest):
-        values[:, number] = inputs.as_numbers(columns[place], f"X[{shown[place]!r}]")
+        values[:, number] = checks.as_numbers(columns[place], f"X[{shown[place]!r}]")
     kept = tuple(shown[place] for place in rest)
     numbers = about_origin(values, kept, None if like is None else like.numbers)[0]
-    return _Coded(numbers, codes, tuple(known.items()), names)
+    return Coded(numbers, codes, tuple(known.items()), names)
 
 
 def _places(chosen: Any, names: Names | None, count: int) -> list[int]:
@@ -130,7 +138,7 @@ def _places(chosen: Any, names: Names | None, count: int) -> list[int]:
     return sorted({place for column in chosen for place in places[column]})
 
 
-def _require_room(X: _Coded) -> None:
+def _require_room(X: Coded) -> None:
     sizes = {place: len(known) for place, known in X.categories}
     size = 12 * len(X.codes) * sum(sizes.values())
     if size > blocks.working_bytes() and max(sizes.values()) > _MANY_CATEGORIES:
@@ -143,18 +151,18 @@ def _require_room(X: _Coded) -> None:
     blocks.require_room(size, "The coded columns", "Merge or drop rare categories")
 
 
-def _titles(X: _Coded) -> Names:
+def _titles(X: Coded) -> Names:
     return titles(X.names, X.numbers.shape[1] + len(X.categories))
 
 
-def _layout(X: _Coded) -> np.ndarray:
+def _layout(X: Coded) -> np.ndarray:
     """For each new column, the coded column that it comes from and the code that sets it."""
     pairs = [(i, code) for i, (_, known) in enumerate(X.categories) for code in range(len(known))]
     return np.array(pairs, np.int32).reshape(-1, 2).T
 
 
 @kernel
-def _measure(X: _Coded, weights: Array) -> OneHotFit:
+def _measure(X: Coded, weights: Array) -> OneHotFit:
     numbers = evolve(X.numbers, values=jnp.zeros_like(X.numbers.values[:1]))
     tallies = [
         jnp.bincount(codes, (weights > 0).astype(jnp.int32), length=len(known))
@@ -165,7 +173,7 @@ def _measure(X: _Coded, weights: Array) -> OneHotFit:
 
 
 @kernel
-def _expand(X: _Coded, seen: Array) -> Dense:
+def _expand(X: Coded, seen: Array) -> Dense:
     sources, codes = _layout(X)
     indicators = X.codes[:, sources] == jnp.where(seen, codes, -2)[None]
     values = jnp.hstack([X.numbers.values, indicators.astype(X.numbers.gain.dtype)])

@@ -3,22 +3,22 @@
 import functools
 import itertools
 import math
-from collections.abc import Hashable
 from typing import Any, ClassVar
 
 import numpy as np
 from jax import Array
 
-from jaxml._core import blocks, features, frames, inputs
-from jaxml._core.arrays import AnyArray, is_symbolic, namespace
-from jaxml._core.data import Data
-from jaxml._core.names import Names
-from jaxml._core.pytree import frozen, static
-from jaxml._model import Fit, Step
+from jaxml._inputs import checks, features, frames
+from jaxml._inputs.data import Data
+from jaxml._runtime import AnyArray, xp
+from jaxml._runtime.arrays import is_symbolic
+from jaxml._runtime.primitives import rowwise
+from jaxml._runtime.pytree import frozen, static
+from jaxml.extend import Fit, Step
+from jaxml.extend._model import Features
 
 _MOST_COLUMNS = 1_000_000
 _MOST_CELLS = 1 << 30
-_CACHED_CELLS = 1 << 15
 
 
 @frozen
@@ -26,17 +26,16 @@ class PolynomialFit(Fit):
     degree: int = static()
     interaction_only: bool = static()
     columns: int = static()
-    feature_names: Names | None = static()
 
     @property
     def terms(self) -> tuple[tuple[int, ...], ...]:
         """For each output column, the input columns that it multiplies."""
         return _terms(self.columns, self.degree, self.interaction_only)
 
-    def _transform(self, X: Any) -> AnyArray:
+    def transform(self, X: Any) -> AnyArray:
         """Concrete input is multiplied out in float64, for the next step to centre and narrow."""
-        values = inputs.as_wide(features.as_matrix(X, self.feature_names, self.columns), "X")
-        inputs.require_finite(values, "X", self.feature_names)
+        values = checks.as_wide(features.as_matrix(X, self.feature_names, self.columns), "X")
+        checks.require_finite(values, "X", self.feature_names)
         count = _count(self.columns, self.degree, self.interaction_only)
         n = 1 if is_symbolic(values.shape[0]) else len(values)
         if count > _MOST_COLUMNS or count * n > _MOST_CELLS:
@@ -44,7 +43,7 @@ class PolynomialFit(Fit):
                 f"Degree {self.degree} gives {n:,} rows of {count:,} columns. The limits "
                 f"are {_MOST_COLUMNS:,} columns and {_MOST_CELLS:,} values. Use a lower degree."
             )
-        xp, steps = namespace(values), _steps(self.terms, self.columns)
+        steps = _steps(self.terms, self.columns)
 
         def expand(rows: AnyArray) -> AnyArray:
             powers = [rows]
@@ -52,12 +51,12 @@ class PolynomialFit(Fit):
                 powers.append(xp.take(powers[-1], parents, axis=1) * xp.take(rows, lasts, axis=1))
             return xp.concatenate(powers, axis=1)
 
-        if xp is not np:
-            return expand(values)
-        products, size = np.empty((len(values), count)), blocks.count(_CACHED_CELLS, count)
-        for start in range(0, len(values), size):
-            products[start : start + size] = expand(values[start : start + size])
-        return products
+        return rowwise(expand, values, count)
+
+
+def _as_finite(X: Any, weights: AnyArray | None) -> tuple[AnyArray, AnyArray]:
+    values = features.as_matrix(X)
+    return values, checks.require_finite(values, "X", frames.column_names(X))
 
 
 def _steps(terms: tuple[tuple[int, ...], ...], columns: int) -> list[np.ndarray]:
@@ -92,17 +91,16 @@ class Polynomial(Step):
 
     degree: int = static(default=2)
     interaction_only: bool = static(default=False)
-    learns: ClassVar[bool] = False
+    sees: ClassVar = "no rows"
 
     def __post_init__(self) -> None:
-        vars(self).update(degree=inputs.as_count(self.degree, "degree"))
+        vars(self).update(degree=checks.as_count(self.degree, "degree"))
 
-    def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
-        values = features.as_matrix(X)
-        return values, inputs.require_finite(values, "X", frames.column_names(X))
+    @property
+    def features(self) -> Features:
+        return _as_finite
 
-    def _conversion(self) -> Hashable:
-        return "matrix"
-
-    def _fit(self, data: Data, key: Array | None) -> PolynomialFit:
-        return PolynomialFit(self.degree, self.interaction_only, data.X.shape[1], data.names)
+    def fit(self, data: Data, key: Array | None) -> PolynomialFit:
+        return PolynomialFit(
+            self.degree, self.interaction_only, data.X.shape[1], feature_names=data.names
+        )

@@ -1,19 +1,19 @@
 """Centring and scaling."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxml._core import inputs
-from jaxml._core.data import Data
-from jaxml._core.design import Dense
-from jaxml._core.features import as_design_like
-from jaxml._core.kernels import kernel
-from jaxml._core.names import Names
-from jaxml._core.pytree import evolve, frozen, static
-from jaxml._model import Fit, Step
+from jaxml._inputs import checks
+from jaxml._inputs.data import Data
+from jaxml._inputs.features import as_dense_design, as_design_like
+from jaxml._operators.design import Dense
+from jaxml._runtime import kernel
+from jaxml._runtime.pytree import evolve, frozen
+from jaxml.extend import Fit, Step
+from jaxml.extend._model import Features
 
 
 @frozen
@@ -31,10 +31,9 @@ class StandardizeFit(Fit):
     scale: Array
     origin: Array
     centre: Array
-    feature_names: Names | None = static()
 
-    def _transform(self, X: Any) -> Dense:
-        inputs.require_dense(X, "X")
+    def transform(self, X: Any) -> Dense:
+        checks.require_dense(X, "X")
         return _standardized(as_design_like(X, self.origin, self.feature_names), self)
 
 
@@ -42,7 +41,13 @@ class StandardizeFit(Fit):
 class Standardize(Step):
     """Gives each column mean 0 and variance 1 on the training rows. A constant becomes 0."""
 
-    def _fit(self, data: Data, key: Array | None) -> StandardizeFit:
+    sees: ClassVar = "all rows"
+
+    @property
+    def features(self) -> Features:
+        return as_dense_design
+
+    def fit(self, data: Data, key: Array | None) -> StandardizeFit:
         return _measure(data.X, data.weights, data.valid)
 
 
@@ -56,7 +61,9 @@ def _measure(X: Dense, weights: Array, valid: Array) -> StandardizeFit:
     centre, variance = centre[0], jnp.where(valid, X.moments(shares, centre)[1][0], jnp.nan)
     scale = jnp.where(variance == 0, 1, jnp.sqrt(jnp.where(variance == 0, 1, variance)) / X.gain)
     centre, variance = centre / X.gain, variance / X.gain / X.gain
-    return StandardizeFit(X.origin.sum(axis=0) + centre, variance, scale, X.origin, centre, X.names)
+    return StandardizeFit(
+        X.origin.sum(axis=0) + centre, variance, scale, X.origin, centre, feature_names=X.names
+    )
 
 
 @kernel

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxml._core import inputs
-from jaxml._core.status import warn
-from jaxml.text._limits import as_limit, within_limits
+from jaxml._inputs import checks
+from jaxml._runtime.status import warn
+from jaxml.text._limits import as_bounds, as_limit, within_limits
 from jaxml.text._tokens import Rules, Tokens, numbering
 
 _BATCH = 1 << 19  # Tokens that are read at once.
@@ -63,7 +63,7 @@ def count(
     given = {"ngrams": ngrams, "characters": characters, "binary": binary}
     given |= {"lowercase": lowercase, "stop_words": stop_words, "tokenizer": tokenizer}  # type: ignore[dict-item]
     rules = _as_rules(getattr(vocabulary, "rules", Rules()), given)
-    most = None if max_terms is None else inputs.as_count(max_terms, "max_terms")
+    most = None if max_terms is None else checks.as_count(max_terms, "max_terms")
     limits = as_limit(min_df, "min_df"), as_limit(max_df, "max_df"), most
     if vocabulary is None:
         columns: dict[str, int] = numbering()
@@ -89,8 +89,8 @@ def _as_rules(defaults: Rules, given: dict[str, Any]) -> Rules:
     if "ngrams" in given:
         if np.shape(given["ngrams"]) != (2,):
             raise TypeError(f"ngrams must be a pair, such as (1, 2), not {given['ngrams']!r}.")
-        least = inputs.as_count(given["ngrams"][0], "ngrams[0]")
-        given["ngrams"] = least, inputs.as_count(given["ngrams"][1], "ngrams[1]", least)
+        least = checks.as_count(given["ngrams"][0], "ngrams[0]")
+        given["ngrams"] = least, checks.as_count(given["ngrams"][1], "ngrams[1]", least)
     if "stop_words" in given:
         given["stop_words"] = frozenset(_strings(given["stop_words"], "stop_words"))
     rules = dataclasses.replace(defaults, **given)
@@ -223,7 +223,11 @@ def _select(counts: Any, terms: list[str], limits: tuple[Any, ...]) -> tuple[Any
     order = np.array(sorted(range(len(terms)), key=terms.__getitem__), int)
     if limits != (1, 1, None) or isinstance(limits[0], float) or isinstance(limits[1], int):
         having, totals = (np.bincount(counts.indices, w, len(terms)) for w in (None, counts.data))
-        order = order[within_limits(having[order], totals[order], counts.shape[0], *limits)]
+        order = order[
+            within_limits(
+                having[order], totals[order], counts.shape[0], as_bounds(*limits[:2]), limits[2]
+            )
+        ]
     if not len(order):
         cause = "min_df and max_df leave none" if terms else "they hold no tokens"
         raise ValueError(f"The documents have no terms: {cause}.")

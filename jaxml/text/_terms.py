@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxml._core import inputs
-from jaxml._core.pytree import frozen, static
-from jaxml._core.table import Tabular
-from jaxml._pipeline import final_fit
+from jaxml._display.table import Tabular
+from jaxml._inputs import checks
+from jaxml._runtime.pytree import frozen, static
+from jaxml.extend._fit import final_fit
 
 
 @frozen
@@ -28,7 +28,7 @@ def top_terms(fit: Any, vocabulary: Sequence[str], k: int = 10) -> Terms:
 
     `vocabulary` names every column. After a `Join`, add the names of the other columns to it.
     """
-    fit, k = final_fit(fit), inputs.as_count(k, "k")
+    fit, k = final_fit(fit), checks.as_count(k, "k")
     if not hasattr(fit, "coef"):
         raise TypeError(f"top_terms needs the fit of a linear model, not a {type(fit).__name__}.")
     coef, vocabulary = np.asarray(fit.coef), list(vocabulary)

@@ -1,26 +1,25 @@
 """Term frequency times inverse document frequency."""
 
 import dataclasses
-from collections.abc import Hashable
 from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxml._core import features, inputs
-from jaxml._core.arrays import AnyArray, divide
-from jaxml._core.data import Data
-from jaxml._core.kernels import kernel
-from jaxml._core.pytree import frozen, static
-from jaxml._core.sparse import ByFold, Sparse
-from jaxml._core.sparse_input import as_stored, from_dense
-from jaxml._model import Fit, Step
-from jaxml.text._limits import as_limit, within_limits
+from jaxml._inputs import checks, features
+from jaxml._inputs.data import Data
+from jaxml._inputs.sparse_input import as_stored, from_dense
+from jaxml._operators.sparse import ByFold, Sparse
+from jaxml._runtime import AnyArray, as_float, divide, kernel
+from jaxml._runtime.pytree import frozen, static
+from jaxml.extend import Fit, Step
+from jaxml.extend._model import Features
+from jaxml.text._limits import as_bounds, as_limit, within_limits
 
 
 def _as_counts(X: Any, columns: int | None = None) -> tuple[Sparse, AnyArray]:
-    X = X if inputs.is_sparse(X) else from_dense(features.as_matrix(X))
+    X = X if checks.is_sparse(X) else from_dense(features.as_matrix(X))
     return as_stored(X, columns, signed=False)
 
 
@@ -36,7 +35,7 @@ class TfIdfFit(Fit):
     scheme: str = static()
     sublinear: bool = static()
 
-    def _transform(self, X: Any) -> Sparse:
+    def transform(self, X: Any) -> Sparse:
         return _weigh(self, *_as_counts(X, self.idf.shape[-1]))
 
 
@@ -63,40 +62,53 @@ class TfIdf(Step):
     max_terms: int | None = static(default=None)
     # 1 and 1.0 are equal, so without this a count and a share would share compiled code.
     shares: tuple[bool, bool] = static(default=(False, True), init=False, repr=False)
-    takes_sparse: ClassVar[bool] = True
+    sees: ClassVar = "all rows"
+    weights_are_copies: ClassVar = False
+    takes_sparse: ClassVar = True
 
     def __post_init__(self) -> None:
         if self.scheme not in ("smooth", "textbook"):
             raise ValueError(f'scheme must be "smooth" or "textbook", not {self.scheme!r}.')
         least, most = as_limit(self.min_df, "min_df"), as_limit(self.max_df, "max_df")
-        size = None if self.max_terms is None else inputs.as_count(self.max_terms, "max_terms")
+        size = None if self.max_terms is None else checks.as_count(self.max_terms, "max_terms")
         shares = isinstance(least, float), isinstance(most, float)
         vars(self).update(min_df=least, max_df=most, max_terms=size, shares=shares)
 
-    def _row_count(self, X: Any) -> int:
-        if isinstance(next(iter(X), None) if len(getattr(X, "shape", [0])) == 1 else None, str):
-            raise TypeError("TfIdf takes counts, not documents. Pass text.count(documents)[0].")
-        return super()._row_count(X)
+    @property
+    def features(self) -> Features:
+        return _as_training_counts
 
-    def _features(self, X: Any, weights: AnyArray) -> tuple[Any, AnyArray]:
-        return _as_counts(X)
+    def fit(self, data: Data, key: Array | None) -> TfIdfFit:
+        return _measure(_Rule.of(self), data.X, data.weights)
 
-    def _conversion(self) -> Hashable:
-        return "counts"
 
-    def _fit(self, data: Data, key: Array | None) -> TfIdfFit:
-        return _measure(self, data.X, data.weights)
+def _as_training_counts(X: Any, weights: AnyArray | None) -> tuple[Sparse, AnyArray]:
+    if isinstance(next(iter(X), None) if len(getattr(X, "shape", [0])) == 1 else None, str):
+        raise TypeError("TfIdf takes counts, not documents. Pass text.count(documents)[0].")
+    return _as_counts(X)
 
-    def _by_fold(self, data: Data, weights: AnyArray) -> tuple[TfIdfFit, ByFold]:
-        return _measure_each(self, data.X, weights)
+
+@frozen
+class _Rule:
+    """A `TfIdf` whose limits are traced."""
+
+    bounds: AnyArray
+    scheme: str = static()
+    sublinear: bool = static()
+    max_terms: int | None = static()
+
+    @classmethod
+    def of(cls, step: TfIdf) -> "_Rule":
+        bounds = as_float(as_bounds(step.min_df, step.max_df))
+        return cls(bounds, step.scheme, step.sublinear, step.max_terms)
 
 
 @kernel
-def _measure(step: TfIdf, X: Sparse, weights: Array) -> TfIdfFit:
+def _measure(step: _Rule, X: Sparse, weights: Array) -> TfIdfFit:
     used = (weights > 0).astype(weights.dtype)[:, None]
     documents, having = used.sum(), X.map(jnp.sign).backward(used)[:, 0]
     totals = X.backward(used)[:, 0]
-    kept = within_limits(having, totals, documents, step.min_df, step.max_df, step.max_terms)
+    kept = within_limits(having, totals, documents, step.bounds, step.max_terms)
     if step.scheme == "smooth":
         idf = 1 + jnp.log((1 + documents) / (1 + having))
     else:
@@ -122,8 +134,13 @@ def _weigh(fit: TfIdfFit, X: Sparse, valid: Array) -> Sparse:
     return X.scaled(jnp.where(valid, by_row, jnp.nan), fit.idf)
 
 
+def weighed_by_fold(step: TfIdf, X: Sparse, weights: Array) -> tuple[TfIdfFit, ByFold]:
+    """The stacked fits for `weights` (fits, n), and the counts as each of them scales those."""
+    return _measure_each(_Rule.of(step), X, weights)
+
+
 @kernel
-def _measure_each(step: TfIdf, X: Sparse, weights: Array) -> tuple[TfIdfFit, ByFold]:
+def _measure_each(step: _Rule, X: Sparse, weights: Array) -> tuple[TfIdfFit, ByFold]:
     fits = jax.vmap(lambda own: _measure(step, X, own))(weights)
     X, by_row = jax.vmap(lambda fit: _factors(fit, X), out_axes=(None, 1))(fits)
     return fits, ByFold(X, by_row, fits.idf.T, X.gain, X.origin)

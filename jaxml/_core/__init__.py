@@ -1,1 +1,0 @@
-"""What every layer shares: the input boundary, the design operator, loops and statuses."""

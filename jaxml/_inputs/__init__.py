@@ -1,0 +1,1 @@
+"""The boundary: from what the user holds to checked arrays and operators."""

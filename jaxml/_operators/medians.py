@@ -1,0 +1,42 @@
+"""Weighted medians."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxml._runtime import kernel, loop
+from jaxml._runtime.linalg import matmul
+
+
+@kernel
+def medians(values: Array, weights: Array) -> Array:
+    """Of the columns of `values`, less any NaN. By bisection on the bits of a float, since XLA
+    sorts slowly."""
+    bits = jnp.iinfo(f"int{8 * values.dtype.itemsize}")
+
+    def flipped(number: Array) -> Array:
+        """Between a float's bits and integers in the floats' order."""
+        return jnp.where(number < 0, number ^ bits.max, number)
+
+    def median(column: Array) -> Array:
+        own = jnp.where(jnp.isnan(column), 0, weights)
+        ranks = flipped(lax.bitcast_convert_type(lax.stop_gradient(column), bits.dtype))
+        half, slack = own.sum() / 2, jnp.finfo(own.dtype).eps * own.sum()
+
+        def up_to(rank: Array) -> Array:
+            return matmul(own, (ranks <= rank).astype(own.dtype))
+
+        def narrow(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+            middle = (ends[0] >> 1) + (ends[1] >> 1) + (ends[0] & ends[1] & 1)
+            enough = up_to(middle) >= half - slack
+            return jnp.where(enough, ends[0], middle + 1), jnp.where(enough, middle, ends[1])
+
+        ends = jnp.array(bits.min, bits.dtype), jnp.array(bits.max, bits.dtype)
+        rank = lax.fori_loop(0, bits.bits, narrow, ends)[1]
+        lower, upper = (
+            column.min(initial=jnp.inf, where=(own > 0) & side)
+            for side in (ranks >= rank, ranks > rank)
+        )
+        middle = jnp.where(up_to(rank) < half + slack, lower / 2 + upper / 2, lower)
+        return jnp.where(half > 0, middle, jnp.nan)
+
+    return loop.over(median, values.T)

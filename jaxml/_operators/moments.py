@@ -1,0 +1,190 @@
+"""Weighted means and scatter of every fold's training rows, from one pass over X.
+
+Each part of the data is centred on its own mean, and a fold merges the parts that it trains on.
+Nothing is subtracted from a total, so a held-out outlier cannot reach a fold through rounding.
+"""
+
+import math
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxml._operators.design import Design
+from jaxml._operators.split import Split
+from jaxml._runtime import (
+    AnyArray,
+    blocks,
+    divide,
+    gather,
+    kernel,
+    loop,
+    on_device,
+    readable,
+    threads,
+    xp,
+)
+from jaxml._runtime.linalg import einsum, matmul
+from jaxml._runtime.primitives import selected_sums, triangle
+from jaxml._runtime.pytree import frozen
+
+Form = Literal["diagonal", "gram", "root"]
+_LARGE = 1 << 21  # Values of X that are worth a thread for each part.
+
+
+@frozen
+class Moments:
+    """Of the q columns of [X, y]. `fold_moments` adds a leading axis of fits to every field."""
+
+    total: Array  # () the sum of the weights
+    mean: Array  # (q,)
+    squares: Array  # (q,) weighted sums of squared deviations
+    matrix: Array  # (p, q) the first p rows of D'D ("gram") or of R in D = QR ("root"), where D
+    # holds the weighted deviations; (0, q) for "diagonal"
+
+
+def fold_moments(X: Design, y: Array | None, weights: Array, split: Split, form: Form) -> Moments:
+    """`y` is (n, targets). `weights` is (n,), or (fits, n) where they differ between folds."""
+    if split.copies is not None and weights.ndim == 1:
+        weights = split.training_weights(weights)
+    if X.sparse and form == "diagonal":
+        return readable(
+            _of_sparse(X, weights if weights.ndim == 2 else split.training_weights(weights))
+        )
+    if weights.ndim == 2 and X.sharded:
+        whole = Split.whole(X.shape[0])
+        each = loop.each(lambda own: fold_moments(X, y, own, whole, form), weights)
+        return loop.take(each, (slice(None), 0))
+    if weights.ndim == 2:
+        return readable(_apart(X, y, weights, form=form))
+
+    y, weights, placed = on_device((y, weights, split))
+    ends, owners = (split.bounds[:-1], split.bounds[1:]), np.arange(split.count + 2, dtype=np.int32)
+    measure = _measure_shards if X.sharded else _measure
+    apart = math.prod(X.shape) >= _LARGE and (form == "diagonal" or X.shape[1] <= 2048)
+    if apart and split.count == 0 and not X.sharded:  # A part for each core.
+        cuts = np.linspace(0, X.shape[0], threads.cores() + 1).astype(np.int32)
+        ends, owners = (cuts[:-1], cuts[1:]), np.zeros(len(cuts) - 1, np.int32)
+    parts = loop.each(
+        lambda part: measure(X, y, weights, placed, *part, form=form),
+        ends,
+        apart=apart,
+    )
+    if X.sharded:  # What each device has of a part is a part of its own.
+        owners = np.repeat(owners, parts.total.shape[1])
+        parts = loop.unchunk(parts, parts.total.size)
+    used = split.trains(np.arange(split.count + 1, dtype=np.int32)[:, None], owners[None])
+    large = parts.matrix.size >= _LARGE and not X.sharded
+    return readable((_compiled_merge if large else _merge)(parts, used, form=form))
+
+
+def _merge(parts: Moments, used: AnyArray, *, form: Form) -> Moments:
+    """For each fit, the moments of the parts that it has `used` (fits, parts)."""
+    totals = xp.where(used, parts.total[None], 0)
+    _, mean, between = centre(0, parts.mean[totals.argmax(axis=1)], parts.mean[None], totals)
+
+    p, q = parts.matrix.shape[1:]
+    if form == "root":
+        roots = xp.where(used[..., None, None], parts.matrix[None], 0).reshape(len(used), -1, q)
+        matrix = triangle(xp.concatenate([between, roots], axis=1))[..., :p, :]
+    else:
+        matrix = selected_sums(parts.matrix, used) + matmul(between[..., :p].mT, between)
+    return Moments(
+        totals.sum(axis=1), mean, selected_sums(parts.squares, used) + (between**2).sum(1), matrix
+    )
+
+
+_compiled_merge = kernel(_merge)
+
+
+@kernel
+def _apart(X: Design, y: Array | None, weights: Array, *, form: Form) -> Moments:
+    n = X.shape[0]
+    whole = Split.whole(n)
+    return loop.over(lambda own: _measure(X, y, own, whole, *whole.bounds[:2], form=form), weights)
+
+
+@kernel
+def _of_sparse(X: Design, weights: Array) -> Moments:
+    """Products with each fold's weights, which cost no more than the stored values."""
+    total = weights.sum(axis=1, keepdims=True)
+    mean, variance = X.moments(divide(weights, total), jnp.zeros_like(total))
+    return Moments(total[:, 0], mean, variance * total, mean[:, None][:, :0])
+
+
+@kernel
+def _measure_shards(
+    X: Any, y: Array | None, weights: Array, split: Split, start: Array, end: Array, *, form: Form
+) -> Moments:
+    """`_measure` on each device. A part's rows are in order, so each device has one run of them."""
+    places = jnp.arange(X.shape[0], dtype=start.dtype)
+
+    def measure(own: Design, first: Array) -> Moments:
+        def before(row: Array) -> Array:
+            return start + jnp.sum(
+                (places >= start) & (places < end) & (split.order < row), dtype=start.dtype
+            )
+
+        run = before(first), before(first + own.shape[0])
+        found = _measure(own, y, weights, split, *run, first, form=form)
+        return jax.tree.map(lambda leaf: lax.all_gather(leaf, X.axes), found)
+
+    return X.locally(measure)
+
+
+@kernel
+def _measure(
+    X: Design,
+    y: Array | None,
+    weights: Array,
+    split: Split,
+    start: Array,
+    end: Array,
+    first: Any = 0,
+    *,
+    form: Form,
+) -> Moments:
+    """The moments of one part, by Chan's update with a block of rows at a time. X starts at row
+    `first`."""
+    p = X.shape[1]
+    q = p + (0 if y is None else y.shape[1])
+    length = blocks.rows(min(split.capacity, X.shape[0]), q if form == "diagonal" else min(q, 512))
+
+    def absorb(state: tuple[Array, Moments]) -> tuple[Array, Moments]:
+        (rows, real), moments = split.between(state[0], end, length), state[1]
+        points = X.rows(rows - first)
+        points = points if y is None else jnp.hstack([points, gather(y, rows)])
+        own = jnp.where(real, gather(weights, rows), 0)
+        before = jnp.where(moments.total > 0, moments.mean, gather(points, own.argmax()))
+        total, mean, deviations = centre(moments.total, before, points, own)
+        moved = jnp.sqrt(moments.total) * (mean - before)
+        squares = moments.squares + moved**2 + matmul(jnp.ones_like(own), deviations**2)
+        matrix = moments.matrix
+        if form == "gram":
+            # A few spare rows cost less than a copy of the block without y.
+            left = deviations if q < 1.1 * p else deviations[:, :p]
+            matrix += einsum("bi,bj->ij", left, deviations)[:p] + jnp.outer(moved[:p], moved)
+        elif form == "root":
+            matrix = triangle(jnp.vstack([matrix, moved, deviations]))[..., :p, :]
+        return state[0] + length, Moments(total, mean, squares, matrix)
+
+    shapes = (), (q,), (q,), (p * (form != "diagonal"), q)
+    empty = Moments(*(jnp.zeros(shape, weights.dtype) for shape in shapes))
+    return lax.while_loop(lambda state: state[0] < end, absorb, (start, empty))[1]
+
+
+def centre(
+    total: AnyArray, before: AnyArray, points: AnyArray, weights: AnyArray
+) -> tuple[AnyArray, AnyArray, AnyArray]:
+    """Add points (..., b, q) to a `total` weight at the mean `before`: the new total and mean, and
+    the points' weighted deviations from it.
+
+    With no weight yet, `before` must be one of the points. Then a constant stays exactly constant.
+    """
+    total = total + weights.sum(axis=-1)
+    offsets = points - before[..., None, :]
+    step = divide(einsum("...b,...bq->...q", weights, offsets), total[..., None])
+    roots = xp.sqrt(weights)[..., None]
+    return total, before + step, (offsets - step[..., None, :]) * roots

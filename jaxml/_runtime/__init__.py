@@ -1,0 +1,40 @@
+"""How code runs: eagerly or under a transformation, compiled or on the host, and on which device.
+
+The rest of the package is written once for all of these, and never asks which is the case.
+"""
+
+from jaxml._runtime import blocks, loop
+from jaxml._runtime.arrays import (
+    AnyArray,
+    as_float,
+    divide,
+    epsilon,
+    float_dtype,
+    gather,
+    on_device,
+    readable,
+    xp,
+)
+from jaxml._runtime.known import either, possibly, require_known, surely, void
+from jaxml._runtime.stages import inlined, kernel
+
+__all__ = [
+    "AnyArray",
+    "as_float",
+    "blocks",
+    "divide",
+    "either",
+    "epsilon",
+    "float_dtype",
+    "gather",
+    "inlined",
+    "kernel",
+    "loop",
+    "on_device",
+    "possibly",
+    "readable",
+    "require_known",
+    "surely",
+    "void",
+    "xp",
+]

@@ -1,0 +1,104 @@
+"""How a solver ended."""
+
+import enum
+import os
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+
+from jaxml._runtime.arrays import AnyArray, is_traced
+from jaxml._runtime.pytree import frozen
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit stopped short of an optimum."""
+
+
+class Code(enum.IntEnum):
+    """Ordered by severity, so that the maximum summarises several solves."""
+
+    CONVERGED = 0
+    NOT_CONVERGED = 1
+    ILL_CONDITIONED = 2
+    SEPARABLE = 3
+    DIVERGED = 4
+    NO_ELIGIBLE_CANDIDATE = 5
+    INVALID_INPUT = 6
+    SINGULAR = 7
+
+
+_X64 = 'jax.config.update("jax_enable_x64", True)'
+_ADVICE = {
+    Code.NOT_CONVERGED: "the solver stopped before it reached tol. Raise max_iter, tol or a "
+    "penalty",
+    Code.ILL_CONDITIONED: "the columns are so nearly collinear that this precision cannot hold the "
+    f"coefficients. Use a larger strength, or hold X and the fit in float64 with {_X64}",
+    Code.SEPARABLE: "the data are separable, and under separation the unpenalised coefficients "
+    "have no finite optimum. Use a positive strength and positive penalty factors",
+    Code.DIVERGED: "the loss or its gradient is not finite. Check the loss, the step size and "
+    "the scale of the data",
+    Code.NO_ELIGIBLE_CANDIDATE: "no candidate converged and had a score in every fold",
+    Code.INVALID_INPUT: "an input is not finite or out of range. Call outside jit to see which",
+    Code.SINGULAR: "the covariance is singular, as a column is constant or depends on others. Drop "
+    "it, or set ridge",
+}
+
+
+@frozen
+class Status:
+    """A named outcome that can pass through `jit` and `vmap`.
+
+    Compare it with a name: `fit.status == "separable"`.
+    """
+
+    code: AnyArray
+
+    @property
+    def name(self) -> Any:
+        """The name, or nested lists of names for a batch."""
+        return np.array([code.name.lower() for code in Code])[np.asarray(self.code)].tolist()
+
+    def __eq__(self, other: object) -> Any:
+        if isinstance(other, str):
+            other = Status(Code[other.upper()].value)
+        return self.code == other.code if isinstance(other, Status) else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        return (self == other) ^ True
+
+    def __str__(self) -> str:
+        return str(self.code if is_traced(self.code) else self.name)
+
+    def __repr__(self) -> str:
+        return f"Status({self})"
+
+
+class Outcome:
+    """The result of anything that iterates."""
+
+    status: Status
+
+    @property
+    def converged(self) -> AnyArray:
+        return self.status == "converged"
+
+
+def explain(codes: AnyArray) -> str:
+    """The cause and remedy of the worst of `codes`, which must hold a failure."""
+    return _ADVICE[Code(int(np.asarray(codes).max()))]
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the first line outside this package."""
+    package = os.path.dirname(os.path.dirname(__file__)) + os.sep
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def warn_if_failed(status: Status) -> None:
+    if not is_traced(status) and np.any(np.asarray(status.code)):
+        warn(f"No convergence: {explain(status.code)}.", ConvergenceWarning)

@@ -1,0 +1,100 @@
+"""The search of a plain model, which fits each fold and candidate on its training rows alone."""
+
+import contextlib
+from collections.abc import Callable, Hashable
+from typing import Any, cast
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxml._inputs.data import Data
+from jaxml._inputs.rows import take_rows
+from jaxml._operators.split import Split, gathered
+from jaxml._runtime import AnyArray, loop, readable
+from jaxml._runtime.closures import Aside, Closure
+from jaxml._runtime.holding import held
+from jaxml._runtime.jobs import over_grid
+from jaxml._runtime.pytree import evolve, frozen, static
+from jaxml._runtime.threads import serial_lapack
+from jaxml.extend._fit import Fit
+from jaxml.extend._fitting import described, description
+from jaxml.extend._readout import Readout
+from jaxml.extend._search import Footprint, Grid, Search, Stacked, candidate_count, product
+
+Train = Callable[[Any, Data, Array | None], Fit]
+
+
+class _Job:
+    """One fit and its scores. It holds the user's functions, which no compiled stage may keep."""
+
+    def __init__(self, model: Any, train: Train) -> None:
+        self.model, self.train = model, train
+        # The loss is no argument, so that the options that are concrete stay so.
+        self.fixed = {name: value for name, value in vars(model).items() if name == "loss"}
+        self.bare = evolve(model, **dict.fromkeys(self.fixed))
+        self._closures: dict[Hashable, Closure] = {}
+
+    def __call__(
+        self, bare: Any, data: Data, fold: tuple[Any, ...], values: Grid, key: Array | None
+    ) -> tuple[Fit, AnyArray, AnyArray | None]:
+        rows, weights, tested = fold
+        fields = {name: value for name, value in values.items() if name in vars(bare)}
+        model = evolve(bare, **self.fixed, **fields)
+        if others := {name: value for name, value in values.items() if name not in fields}:
+            model = model.replace(**others)
+        fit = self.train(model, data.on_rows(rows, weights), key)
+        fit, scores = described(fit, description(self.model, data), data.valid), None
+        if tested is not None:
+            scores = data.less_offset(fit.scores(take_rows(data.X, tested)))
+            scores = cast(Readout, fit.readout).checked(scores, len(tested), data.y.shape[1:])
+        return fit, data.status(fit.status.code), scores
+
+    def closure(self, *arguments: Any) -> Closure:
+        """Behind a pipeline step, every fold asks for the same."""
+        leaves, structure = jax.tree.flatten(arguments)
+        if (kind := (structure, tuple(map(jax.typeof, leaves)))) not in self._closures:
+            self._closures[kind] = Closure.of(self, self.bare, *arguments)
+        return self._closures[kind]
+
+
+@frozen
+class OneByOne(Search):
+    data: Data
+    candidates: Grid
+    key: Array | None
+    job: Aside[_Job] = static()
+
+    def solve(self, split: Split, candidates: Grid) -> Stacked:
+        weights = readable(split.training_weights(self.data.weights))[: split.needed]
+        job, folds = self.job.value, (*gathered(weights), split.rows)
+        closure = job.closure(self.data, *loop.take((folds, candidates), 0), self.key)
+        shared, count = (job.bare, self.data), candidate_count(candidates)
+        return Stacked(*over_grid(closure, shared, folds, candidates, self.key, count))
+
+    def footprint(self, rows: int) -> Footprint:
+        # A fit's size is unknown until it is traced. Allow for one that keeps its training rows.
+        fold, scores = Search.footprint(self, rows)
+        return Footprint(8 * len(self.data.weights), min(fold, 1 << 22) + scores)
+
+
+@frozen
+class OnHost(OneByOne):
+    def solve(self, split: Split, candidates: Grid) -> Stacked:
+        weights, job = split.training_weights(self.data.weights), self.job.value
+
+        def one(place: np.ndarray) -> tuple[Any, ...]:
+            rows, tested = np.flatnonzero(weights[place[0]]), loop.take(split.rows, place[0])
+            fold, values = (rows, weights[place[0], rows], tested), loop.take(candidates, place[1])
+            fit, status, scores = job(job.bare, self.data, fold, values, self.key)
+            return held(fit), status, scores
+
+        count = candidate_count(candidates)
+        places = np.array([*np.ndindex(split.needed, count)])
+        with serial_lapack(0) if len(places) > 1 else contextlib.nullcontext():
+            return Stacked(*loop.in_chunks(loop.each(one, places, apart=True), count))
+
+
+def one_by_one(model: Any, data: Data, axes: Grid, key: Array | None, train: Train) -> OneByOne:
+    kind = OneByOne if model.traceable else OnHost
+    return kind(data, product(axes), key, Aside(_Job(model, train)))

@@ -1,0 +1,95 @@
+"""The lasso and elastic net on tall dense X, from each fold's Gram matrix."""
+
+from functools import partial
+
+import jax
+import numpy as np
+
+from jaxml import losses
+from jaxml._inputs.data import Data
+from jaxml._operators.design import Design
+from jaxml._operators.moments import fold_moments
+from jaxml._operators.split import Split
+from jaxml._runtime import AnyArray, blocks, divide, epsilon, kernel, loop, on_device, xp
+from jaxml._runtime.linalg import einsum
+from jaxml._runtime.pytree import evolve
+from jaxml.extend import Footprint
+from jaxml.linear._numerics.admm import minimise
+from jaxml.linear._numerics.certificate import curvature_floor
+from jaxml.linear._numerics.quadratic import Estimate, Quadratic
+from jaxml.linear._objective import (
+    Objective,
+    Strengths,
+    normal_equations,
+    scaling,
+    uncentred,
+    weigh,
+)
+from jaxml.linear._solutions import Solutions, status_of, unscale
+from jaxml.linear.solvers.protocol import can_form_gram, sizes, strongest_first
+
+
+class GramLasso:
+    """ADMM (Boyd, Parikh, Chu, Peleato and Eckstein, 2011), finished by an active-set method."""
+
+    def accepts(self, objective: Objective, X: Design) -> bool:
+        return objective.has_l1 and objective.loss == losses.squared and can_form_gram(X)
+
+    def footprint(self, objective: Objective, data: Data) -> Footprint:
+        _, p, outputs = sizes(objective, data)
+        return Footprint(4 * p * (p + outputs), 4 * outputs * p)
+
+    def solve_path(
+        self, objective: Objective, data: Data, split: Split, strengths: Strengths
+    ) -> Solutions:
+        return strongest_first(partial(_solve, objective, data, split), data, strengths)
+
+
+def _chunk_size(count: int, p: int) -> int:
+    """Neighbouring strengths to solve together, from the solution of those before them."""
+    return blocks.even(count, max(25, 1600 // p))
+
+
+@kernel
+def _curvature_floor(gram: AnyArray) -> AnyArray:
+    return curvature_floor(gram)[:, None]
+
+
+@loop.staged
+def _solve(objective: Objective, data: Data, split: Split, strengths: Strengths) -> Solutions:
+    """`strengths` is (targets, candidates), strongest first."""
+    (n, p), count, limits = data.X.shape, strengths.l1.shape[1], objective.limits
+    weights = objective.row_weights(data, split)
+    moments = fold_moments(data.X, data.y.reshape(n, -1), weights, split, "gram")
+    scale, rest = scaling(objective, moments, data.X.gain), uncentred(objective, moments)
+    gram, products = normal_equations(objective, moments, scale)
+    variances = (divide(moments.squares, moments.total[:, None]) + rest**2)[:, p:]
+    size, placed = _chunk_size(count, p), on_device(gram)
+    floor = _curvature_floor(placed)
+
+    def one_target(items: tuple[AnyArray, AnyArray, Strengths]) -> Estimate:
+        product, variance, path = items
+        null = xp.sqrt(variance)[:, None]
+
+        def one_chunk(u: AnyArray, chunk: Strengths) -> tuple[AnyArray, Estimate]:
+            gradient = einsum("fij,fj->fi", gram, u) - product
+            error = variance + (u * (gradient - product)).sum(axis=1)
+            u, gradient, error = (xp.repeat(a[:, None], size, axis=1) for a in (u, gradient, error))
+            l1 = weigh(chunk.l1[None, :, None], scale.l1[:, None])
+            l2 = weigh(chunk.l2[None, :, None], scale.l2[:, None])
+            problem = Quadratic(placed, u, gradient, error, l1, l2, floor, null)
+            estimate = minimise(problem, product, limits)
+            # Past this size, the moments' rounding is all that is left of the error.
+            unresolved = epsilon() * (estimate.u**2).sum(axis=2) > 1e-4 * null**2
+            estimate = evolve(estimate, residual=xp.where(unresolved, np.inf, estimate.residual))
+            last = limits.abandon(estimate.u[:, -1], estimate.residual)
+            return last, jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), estimate)
+
+        chunks = loop.in_chunks(path, size)
+        return loop.unchunk(loop.scan(one_chunk, xp.zeros_like(product), chunks)[1], count)
+
+    items = products.transpose(2, 0, 1), variances.T, strengths
+    found = loop.each(one_target, items)  # (targets, candidates, fits, ...)
+    slopes, level = unscale(found.u.swapaxes(0, 2), (moments.mean - rest)[:, None, p:], scale)
+    residual, iterations = found.residual.max(axis=0).T, found.iterations.max(axis=0).T
+    return Solutions(slopes, level, status_of(residual, limits.tol), residual, iterations)

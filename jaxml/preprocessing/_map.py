@@ -1,0 +1,121 @@
+"""A step from one function."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxml._inputs import checks, features
+from jaxml._inputs.data import Data
+from jaxml._inputs.features import as_step_result
+from jaxml._inputs.missing import unmasked
+from jaxml._inputs.sparse_input import as_result, as_scipy
+from jaxml._operators.design import Names
+from jaxml._operators.sparse import Operator
+from jaxml._runtime import AnyArray, either, readable, surely, xp
+from jaxml._runtime.known import known_or
+from jaxml._runtime.pytree import frozen, static
+from jaxml.extend import Fit, Step
+from jaxml.extend._model import Features
+
+_PROBED = 6  # rows
+
+
+@frozen
+class MapFit(Fit):
+    """The fit of a `Map`.
+
+    Attributes:
+        function: The map's own.
+        columns: How many X had.
+        keeps_names: Whether it does the same to every column, so that they keep their names.
+
+    >>> import jaxml
+    >>> jaxml.fit(Map(abs), [[-1.0, 2.0]]).keeps_names
+    True
+    """
+
+    function: Callable[[Any], Any] = static()
+    columns: int = static()
+    keeps_names: bool = static()
+
+    def transform(self, X: Any) -> Any:
+        result = _apply(self.function, _as_values(X, self.feature_names, self.columns))
+        return features.named(result, self.feature_names if self.keeps_names else None)
+
+
+@frozen
+class Map(Step):
+    """A step that learns nothing: any function that treats each row alone.
+
+    One that mixes rows, as by subtracting their mean, would leak and is refused.
+
+    Args:
+        function: From a matrix to a matrix with the same rows. Concrete X comes as NumPy's float64
+            or SciPy's CSR, and may have NaN. Under a transformation the function must be JAX's.
+
+    >>> import jaxml
+    >>> print(jaxml.transform(jaxml.fit(Map(np.sqrt), [[4, 9]]), [[16, 1]]))
+    [[4. 1.]]
+    """
+
+    function: Callable[[Any], Any] = static()
+    sees: ClassVar = "no rows"
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise TypeError(f"Map takes a function, such as jnp.log1p, not {self.function!r}.")
+
+    @property
+    def features(self) -> Features:
+        return _read
+
+    def fit(self, data: Data, key: Array | None) -> MapFit:
+        X, keeps_names = data.X, False
+        if known_or(X, None) is not None:
+            rows = np.unique(np.linspace(0, X.shape[0] - 1, _PROBED).astype(int))
+            keeps_names = self._probe(X[rows])
+        return MapFit(self.function, X.shape[1], keeps_names, feature_names=data.names)
+
+    def _probe(self, sample: Any) -> bool:
+        """Refuse a function that mixes rows, and tell whether it treats all columns alike."""
+
+        def dense(rows: Any) -> AnyArray:
+            with jax.ensure_compile_time_eval(), np.errstate(all="ignore"):
+                result = _apply(self.function, rows.copy())
+            return result.toarray() if checks.is_sparse(result) else readable(result)
+
+        def agree(first: AnyArray, second: AnyArray) -> AnyArray:
+            size = xp.nan_to_num(abs(first), posinf=0).max(axis=0, keepdims=True)
+            return xp.isclose(first, second, rtol=1e-4, atol=1e-5 * size, equal_nan=True).all()
+
+        whole, half = dense(sample), (sample.shape[0] + 1) // 2
+        apart = dense(sample[:half])
+        if apart.shape[1] != whole.shape[1] or surely(~agree(whole[:half], apart)):
+            raise ValueError(
+                f"{self!r} gives a row different values beside other rows, so held-out rows would "
+                "reach the fits. Learn what it needs from the training rows, with a CustomStep."
+            )
+        turned = np.roll(np.arange(sample.shape[1]), 1)
+        return whole.shape == sample.shape and surely(
+            agree(whole[:, turned], dense(sample[:, turned]))
+        )
+
+
+def _read(X: Any, weights: AnyArray | None) -> tuple[Any, AnyArray]:
+    return _as_values(X, None, None), np.True_
+
+
+def _as_values(X: Any, names: Names | None, columns: int | None) -> Any:
+    """A copy, since the function may write to it."""
+    if not checks.is_sparse(X):
+        return checks.as_wide(features.as_matrix(unmasked(X), names, columns), "X").copy()
+    checks.require_matrix(X.shape, columns)
+    X = as_result(X) if isinstance(X, Operator) else X
+    return either(lambda matrix: as_scipy(matrix).copy(), lambda matrix: matrix)(X)
+
+
+def _apply(function: Callable[[Any], Any], X: Any) -> Any:
+    return as_step_result(function(X), X.shape[0], "The function of a Map")
