@@ -17,9 +17,10 @@ from jaxml.extend import Fit, Model, Readout
 from jaxml.extend._fit import scores_of, transformed
 from jaxml.extend._fitting import fitted
 from jaxml.extend._model import require_model
+from jaxml.typing import Labels, Matrix, Vector
 
 
-def _require_fit(fit: Any) -> Fit:
+def _require_fit(fit: object) -> Fit:
     if not isinstance(fit, Fit):
         raise TypeError(
             f"Expected a fit, not a {type(fit).__name__}. Pass what jaxml.fit returns, or the "
@@ -38,21 +39,28 @@ def _placed(values: AnyArray) -> AnyArray:
 @meshes.any_axes
 def fit(
     model: Model,
-    X: Any,
-    y: Any = None,
+    X: Matrix,
+    y: Vector | None = None,
     *,
-    sample_weight: Any = None,
+    sample_weight: Vector | None = None,
     key: Array | None = None,
-    classes: Any = None,
+    classes: Labels | None = None,
 ) -> Any:
     """Fit `model` to the rows of `X`.
 
     Args:
+        model: Any model, pipeline or pipeline step.
+        X: The rows, in any form that the model takes.
+        y: A value or a label for each row, if the model learns from them.
         sample_weight: One non-negative weight for each row. An integer weight equals that many
             copies of the row.
         key: For models that draw random numbers.
         classes: Every possible label, in the order of the columns of scores and probabilities.
             Required when `y` is traced and not boolean.
+
+    Returns:
+        The model's own kind of `Fit`, a pytree for `predict` or `transform`. If its `status` is a
+            failure and is not traced, there is a `ConvergenceWarning`.
 
     >>> from jaxml import linear
     >>> line = fit(linear.LeastSquares(), [[0], [1], [2]], [1, 3, 5])
@@ -68,26 +76,64 @@ def fit(
 @aligned
 @own_precision
 @meshes.by_rows
-def decision_function(fit: Fit, X: Any) -> Array:
-    """Raw scores: (n,) for one target or for the second of two classes, else a column for each."""
+def decision_function(fit: Fit, X: Matrix) -> Array:
+    """Raw scores, before any link turns them into values, probabilities or labels.
+
+    Args:
+        fit: What `jaxml.fit` returns, or the `.fit` of a cross-validation.
+        X: Rows with the columns that the fit was given.
+
+    Returns:
+        Scores (n,) for one target or for the second of two classes, else a column for each.
+
+    >>> from jaxml import linear
+    >>> line = fit(linear.LeastSquares(), [[0], [1], [2]], [1, 3, 5])
+    >>> print(f"{decision_function(line, [[3]])[0]:.2f}")
+    7.00
+    """
     return _placed(scores_of(_require_fit(fit), X))
 
 
 @aligned
 @own_precision
 @meshes.by_rows
-def predict(fit: Fit, X: Any) -> Any:
+def predict(fit: Fit, X: Matrix) -> Array | np.ndarray:
     """Predicted values, or labels in the coding that the fit was given.
 
     Where a traced row has NaN scores, a float label is NaN and an integer one is its type's least.
+
+    Args:
+        fit: What `jaxml.fit` returns, or the `.fit` of a cross-validation.
+        X: Rows with the columns that the fit was given.
+
+    Returns:
+        A prediction for each row, (n,) or (n, targets).
+
+    >>> from jaxml import linear
+    >>> line = fit(linear.LeastSquares(), [[0], [1], [2]], [1, 3, 5])
+    >>> print(f"{predict(line, [[3]])[0]:.2f}")
+    7.00
     """
     return _placed(_require_fit(fit).predict(X))
 
 
 @own_precision
 @meshes.by_rows
-def predict_proba(fit: Fit, X: Any) -> Array:
-    """Class probabilities (n, classes), in the order of `fit.classes`."""
+def predict_proba(fit: Fit, X: Matrix) -> Array:
+    """The probability of each class for each row.
+
+    Args:
+        fit: The fit of a classifier that has probabilities.
+        X: Rows with the columns that the fit was given.
+
+    Returns:
+        Probabilities (n, classes), in the order of `fit.classes`.
+
+    >>> from jaxml import linear
+    >>> odds = fit(linear.Logistic(strength=0.1), [[-1], [1]], ["no", "yes"])
+    >>> print(predict_proba(odds, [[0]]).round(2))
+    [[0.5 0.5]]
+    """
     scores = decision_function(fit, X)
     return cast(Readout, fit.readout).probabilities(scores)
 
@@ -95,8 +141,21 @@ def predict_proba(fit: Fit, X: Any) -> Array:
 @aligned
 @own_precision
 @meshes.by_rows
-def transform(fit: Fit, X: Any) -> Any:
-    """`X` as a fitted pipeline step changes it. A sparse result is CSR, or BCOO if traced."""
+def transform(fit: Fit, X: Matrix) -> Any:
+    """`X` as a fitted pipeline step changes it.
+
+    Args:
+        fit: The fit of a step, or of a pipeline of steps.
+        X: Rows with the columns that the fit was given.
+
+    Returns:
+        The new rows. A sparse result is CSR, or BCOO if traced.
+
+    >>> from jaxml import preprocessing
+    >>> scaling = fit(preprocessing.Standardize(), [[0], [2]])
+    >>> print(f"{transform(scaling, [[4]])[0, 0]:.2f}")
+    3.00
+    """
     result = transformed(_require_fit(fit), X)
     if isinstance(result, Operator):
         return as_result(result)

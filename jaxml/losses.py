@@ -6,7 +6,7 @@ broadcasts over leading axes.
 
 import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 import jax
@@ -45,24 +45,31 @@ class Loss(Described):
     pytree whose leaves are its float options, so `jax.vmap` and `jax.grad` can range over them.
 
     Attributes:
+        function: What a call runs.
+        options: The (name, value) pairs of keyword arguments that `with_options` has fixed.
         task: "regression"; "binary", for one score and a label 0 or 1; or "multiclass", for a
             vector of scores and a class index.
         inverse_link: From scores to the predicted value or, for a classifier, to probabilities.
-        metric: What `cross_validate` selects by: a metric, the name of one, or "loss" for the
-            mean of this loss. By default "loss" for regression (`mean_squared_error` for
-            `squared`), `log_loss` for a classifier with probabilities and `accuracy` for one
-            without.
+        metric: What `cross_validate` selects by: a metric, the name of one, or "loss" for the mean
+            of this loss. By default "loss" for regression (`mean_squared_error` for `squared`),
+            `log_loss` for a classifier with probabilities and `accuracy` for one without.
         link: From the mean of y to the best constant score, where that holds. Saves a search.
         smooth: Whether the loss has a continuous derivative, as `linear.Linear` requires.
         location: Whether it depends on `score - y` alone, so that y may be centred.
         separable: Whether it can fall for ever as scores grow. Unpenalised fits are then checked.
         lowest: The least value that y may take.
+
+    >>> def log_cosh(score, y):
+    ...     return jnp.log(jnp.cosh(score - y))
+    >>> loss = Loss(log_cosh, location=True)
+    >>> print(loss, loss.task, loss(1.0, 1.0))
+    log_cosh regression 0.0
     """
 
     _: dataclasses.KW_ONLY
     task: Literal["regression", "binary", "multiclass"] = "regression"
     inverse_link: Callable[[Array], Array] | None = None
-    metric: Any = None
+    metric: str | Callable[..., Array] | None = None
     link: Callable[[Array], Array] | None = None
     smooth: bool = True
     location: bool = False
@@ -134,7 +141,8 @@ class Loss(Described):
             return self
         return jax.tree.map(lambda leaf: known_or(leaf, Unknown()), self)
 
-    def tree_flatten_with_keys(self) -> tuple[list[Any], Any]:
+    def tree_flatten_with_keys(self) -> tuple[list[tuple[GetAttrKey, Any]], "Loss"]:
+        """For JAX: the options that are leaves, and the loss without them."""
         if not self.options:
             return [], self
         names = self._leaves or tuple(name for name, value in self.options if _varies(value))
@@ -146,7 +154,8 @@ class Loss(Described):
         return children, rest
 
     @classmethod
-    def tree_unflatten(cls, rest: "Loss", children: Any) -> "Loss":
+    def tree_unflatten(cls, rest: "Loss", children: Iterable[Any]) -> "Loss":
+        """For JAX: the loss with these leaves put back."""
         if not rest._leaves:
             return rest
         values = dict(zip((*rest._leaves, None), children, strict=False))
@@ -154,7 +163,7 @@ class Loss(Described):
         return evolve(rest, options=options, link=values.get(None, rest.link))
 
 
-def _varies(option: Any) -> bool:
+def _varies(option: object) -> bool:
     """Whether it is a leaf. A count or a flag may decide a shape or a branch."""
     if isinstance(option, np.ndarray | np.generic):
         return option.dtype.kind == "f"
@@ -170,11 +179,11 @@ def _by_fold(link: Closure, means: Array) -> Array:
     return jax.vmap(link)(means).astype(means.dtype)
 
 
-def has_no_options(loss: Any) -> bool:
+def has_no_options(loss: object) -> bool:
     return isinstance(loss, Loss) and not loss.options
 
 
-def as_loss(loss: Any) -> Loss:
+def as_loss(loss: Callable[..., Array]) -> Loss:
     return Loss.recognise(loss) or Loss(loss)
 
 
@@ -225,13 +234,35 @@ def _one_against_rest(scores: Array, y: Array, *, loss: Loss) -> Array:
 
 
 def _zero_one(score: ArrayLike, y: ArrayLike) -> Array:
-    """1 where the sign of the score is wrong, else 0. A score of zero predicts the first class."""
+    """1 where the sign of the score is wrong, else 0. A score of zero predicts the first class.
+
+    Args:
+        score: Raw scores, positive for the second class.
+        y: Labels 0 and 1, -1 and +1, or booleans.
+
+    Returns:
+        The loss of each example. NaN where the score is NaN.
+
+    >>> print(zero_one(np.array([-1.0, 0.5, 2.0]), 1))
+    [1. 0. 0.]
+    """
     score, y = _floats(score, y)
     return jnp.where(jnp.isnan(score), score, ((score > 0) != (y > 0)).astype(score.dtype))
 
 
 def _squared(score: ArrayLike, y: ArrayLike) -> Array:
-    """(score - y)^2 / 2."""
+    """Half the squared error, (score - y)^2 / 2.
+
+    Args:
+        score: Predicted values.
+        y: True values.
+
+    Returns:
+        The loss of each example.
+
+    >>> print(squared(3.0, 1.0))
+    2.0
+    """
     score, y = _floats(score, y)
     return (score - y) ** 2 / 2
 
@@ -245,7 +276,19 @@ def _delta(delta: Any) -> Any:
 def _huber(score: ArrayLike, y: ArrayLike, *, delta: ArrayLike = 1.0) -> Array:
     """r^2 / 2 where |r| <= delta, else delta * (|r| - delta / 2), for r = score - y.
 
-    With no `delta` given, a linear model takes `linear.huber_delta` of its training rows.
+    From Huber (1964), "Robust estimation of a location parameter".
+
+    Args:
+        score: Predicted values.
+        y: True values.
+        delta: The positive error at which the loss turns from quadratic to linear. With none given,
+            a linear model takes `linear.huber_delta` of its training rows.
+
+    Returns:
+        The loss of each example.
+
+    >>> print(huber(3.0, 0.0), huber.with_options(delta=2)(3.0, 0.0))
+    2.5 4.0
     """
     score, y, delta = _floats(score, y, _delta(delta))
     error, delta = score - y, jnp.where(delta > 0, delta, jnp.nan)
@@ -254,19 +297,52 @@ def _huber(score: ArrayLike, y: ArrayLike, *, delta: ArrayLike = 1.0) -> Array:
 
 
 def _poisson(score: ArrayLike, y: ArrayLike) -> Array:
-    """Half the Poisson deviance of the mean exp(score): exp(score) - y + y * (log(y) - score)."""
+    """Half the Poisson deviance of the mean exp(score): exp(score) - y + y * (log(y) - score).
+
+    Args:
+        score: The logarithms of the predicted means.
+        y: Counts, or any values that are not negative.
+
+    Returns:
+        The loss of each example.
+
+    >>> print(f"{poisson(0.0, 2):.3f}")
+    0.386
+    """
     score, y = _floats(score, y)
     gap = jnp.where(y > 0, score - jnp.log(jnp.where(y > 0, y, 1)), 0)
     return jnp.where(y > 0, y * (jnp.expm1(gap) - gap), jnp.exp(score))
 
 
 def _logistic(score: ArrayLike, y: ArrayLike) -> Array:
-    """log(1 + exp(-margin)), where the margin is the score signed by the label."""
+    """log(1 + exp(-margin)), where the margin is the score signed by the label.
+
+    Args:
+        score: The log odds of the second class.
+        y: Labels 0 and 1, -1 and +1, or booleans.
+
+    Returns:
+        The loss of each example.
+
+    >>> print(f"{logistic(0.0, 1):.3f} {logistic(2.0, 0):.3f}")
+    0.693 2.127
+    """
     return _softplus(-_margin(score, y))
 
 
 def _softmax_cross_entropy(scores: ArrayLike, y: ArrayLike) -> Array:
-    """logsumexp(scores) - scores[y], for scores (..., classes) and class indices (...)."""
+    """Minus the log of the true class's softmax probability, logsumexp(scores) - scores[y].
+
+    Args:
+        scores: Raw scores (..., classes).
+        y: Class indices (...).
+
+    Returns:
+        The loss of each example. NaN where y is out of range.
+
+    >>> print(f"{softmax_cross_entropy(np.zeros(3), 2):.3f}")
+    1.099
+    """
     (scores,) = _floats(scores)
     if jnp.ndim(y) >= scores.ndim:
         raise ValueError("y must hold class indices, with one axis fewer than the scores.")
@@ -280,17 +356,52 @@ def _softmax_cross_entropy(scores: ArrayLike, y: ArrayLike) -> Array:
 
 
 def _hinge(score: ArrayLike, y: ArrayLike) -> Array:
-    """max(0, 1 - margin)."""
+    """max(0, 1 - margin), where the margin is the score signed by the label.
+
+    Args:
+        score: Raw scores, positive for the second class.
+        y: Labels 0 and 1, -1 and +1, or booleans.
+
+    Returns:
+        The loss of each example.
+
+    >>> print(hinge(np.array([-1.0, 0.5, 2.0]), 1))
+    [2.  0.5 0. ]
+    """
     return jax.nn.relu(1 - _margin(score, y))
 
 
 def _squared_hinge(score: ArrayLike, y: ArrayLike) -> Array:
-    """max(0, 1 - margin)^2."""
+    """max(0, 1 - margin)^2, where the margin is the score signed by the label.
+
+    Args:
+        score: Raw scores, positive for the second class.
+        y: Labels 0 and 1, -1 and +1, or booleans.
+
+    Returns:
+        The loss of each example.
+
+    >>> print(squared_hinge(np.array([-1.0, 0.5, 2.0]), 1))
+    [4.   0.25 0.  ]
+    """
     return _hinge(score, y) ** 2
 
 
 def _perceptron(score: ArrayLike, y: ArrayLike) -> Array:
-    """max(0, -margin). A margin of zero counts as a mistake, so training can start from zero."""
+    """max(0, -margin), where the margin is the score signed by the label.
+
+    A margin of zero counts as a mistake, so training can start from zero.
+
+    Args:
+        score: Raw scores, positive for the second class.
+        y: Labels 0 and 1, -1 and +1, or booleans.
+
+    Returns:
+        The loss of each example.
+
+    >>> print(perceptron(np.array([-1.0, 0.5, 2.0]), 1))
+    [1. 0. 0.]
+    """
     margin = _margin(score, y)
     return jnp.where(margin > 0, 0, -margin)
 

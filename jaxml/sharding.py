@@ -1,6 +1,6 @@
 """Placing rows on a mesh of devices."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -10,30 +10,63 @@ from jaxml._inputs import checks, features, labels
 from jaxml._inputs.indexes import aligned
 from jaxml._inputs.offsets import require_digits
 from jaxml._operators.split import TRAIN_ONLY
+from jaxml._runtime import AnyArray
+from jaxml.typing import Matrix, Vector
 
 __all__ = ["Placed", "place"]
 
 
 class Placed(NamedTuple):
-    """Pass all of these on: the padding counts for nothing only through `sample_weight`."""
+    """The result of `place`.
+
+    Pass all of these on: the padding counts for nothing only through `sample_weight`.
+
+    Attributes:
+        X: The rows, padded with copies of the first so that every device has as many.
+        y: The targets, padded alike, or None. Text labels are a NumPy array.
+        sample_weight: The weights, by default 1, and 0 for the padding.
+        folds: The fold ids, with -1 for the padding, or None.
+
+    >>> mesh = Mesh(jax.devices()[:1], "rows")
+    >>> placed = place(mesh, np.ones((3, 2)))
+    >>> print(placed.sample_weight, placed.y)
+    [1. 1. 1.] None
+    """
 
     X: jax.Array
-    y: Any
+    y: jax.Array | np.ndarray | None
     sample_weight: jax.Array
     folds: jax.Array | None
 
 
 @aligned
 def place(
-    mesh: Mesh, X: Any, y: Any = None, *, sample_weight: Any = None, folds: Any = None
+    mesh: Mesh,
+    X: Matrix,
+    y: Vector | None = None,
+    *,
+    sample_weight: Vector | None = None,
+    folds: Vector | None = None,
 ) -> Placed:
     """Divide host data by rows over all devices of `mesh`, padded with rows of weight zero.
 
     With several processes, each passes its own rows, and they need not be equally many.
 
     Args:
-        y: Text labels stay on the host, which only a single process can do.
+        mesh: The devices. The rows are divided along all of its axes.
+        X: The rows, as a dense table.
+        y: A value or a label for each row. Text labels stay on the host, which only a single
+            process can do.
+        sample_weight: A non-negative weight for each row.
         folds: A fold id for each row.
+
+    Returns:
+        The padded arrays, on the mesh.
+
+    >>> mesh = Mesh(jax.devices()[:1], "rows")
+    >>> placed = place(mesh, np.ones((3, 2)), [0, 1, 1])
+    >>> print(placed.X.shape, placed.X.sharding.mesh.axis_names)
+    (3, 2) ('rows',)
     """
     from jax.experimental import multihost_utils
 
@@ -46,8 +79,8 @@ def place(
     total = -(-most // devices) * devices
     sharding = NamedSharding(mesh, PartitionSpec(mesh.axis_names))
 
-    def put(values: Any, name: str, filler: Any = None) -> Any:
-        values = np.asarray(labels.as_targets(values, name))
+    def put(given: Vector, name: str, filler: int | None = None) -> AnyArray:
+        values = np.asarray(labels.as_targets(given, name))
         checks.require_rows(values, n, name)
         fillers = (
             np.repeat(values[:1], total - n, axis=0)

@@ -17,6 +17,7 @@ from jaxml._inputs.indexes import aligned, require_aligned
 from jaxml._operators.design import Names
 from jaxml._operators.moments import centre
 from jaxml._operators.split import TRAIN_ONLY
+from jaxml._runtime import AnyArray
 from jaxml._runtime.placement import placed
 from jaxml._runtime.progress import shown, tracked
 from jaxml._runtime.pytree import evolve
@@ -27,6 +28,7 @@ from jaxml.extend import Readout
 from jaxml.folds import Folds
 from jaxml.folds._schemes import RUNS
 from jaxml.linear import Linear
+from jaxml.typing import GridLike, MetricsLike, Vector
 
 __all__ = ["Chunk", "cross_validate"]
 
@@ -36,12 +38,23 @@ _OF_MOMENTS = metrics.mean_squared_error, metrics.r2, metrics.correlation
 
 
 class Chunk(NamedTuple):
-    """Some rows. A plain tuple `(X, y)` will do."""
+    """Some rows for `streaming.cross_validate`. A plain tuple `(X, y)` will do.
+
+    Attributes:
+        X: The rows, with the same columns in every chunk.
+        y: Their targets, (rows,) or (rows, targets).
+        sample_weight: A non-negative weight for each row.
+        folds: For each row, the fold that holds it out, or -1. Without them, the study needs a
+            `key`.
+
+    >>> Chunk([[0.0], [1.0]], [1.0, 3.0], folds=[0, 1])
+    Chunk(X=[[0.0], [1.0]], y=[1.0, 3.0], sample_weight=None, folds=[0, 1])
+    """
 
     X: Any
     y: Any
     sample_weight: Any = None
-    folds: Any = None  # for each row, the fold that holds it out, or -1
+    folds: Any = None
 
 
 class _Part:
@@ -75,33 +88,50 @@ class _Part:
 @placed
 def cross_validate(
     model: Linear,
-    X: Any,
-    y: Any = None,
+    X: AnyArray | Iterable[Chunk],
+    y: Vector | None = None,
     *,
-    folds: Any = 5,
-    grid: Any = None,
-    metric: Any = None,
-    sample_weight: Any = None,
+    folds: int | Folds | AnyArray = 5,
+    grid: GridLike | None = None,
+    metric: MetricsLike | None = None,
+    sample_weight: Vector | None = None,
     key: Array | None = None,
     per_target: bool = False,
     path: bool = False,
     progress: bool = False,
 ) -> CrossValidation:
-    """`jaxml.cross_validate` for squared loss, reading each row once. There are no `predictions`.
+    """`jaxml.cross_validate` for squared loss, reading each row once.
 
     Args:
+        model: `LeastSquares`, `Ridge`, `Lasso` or `ElasticNet`.
         X: An array that can be sliced, such as a memory-mapped file; or, with no `y`, an iterable
             of `Chunk`s. It may have up to 2,048 columns, counting those of y.
+        y: The targets, if X is an array.
         folds: A count or, for an array, fold ids or one round of `Folds`. With a `key`, each row's
             fold is drawn at random. Without, an array gets `folds.interleaved`, and chunks must
             carry their ids.
+        grid: Values to try for each hyper-parameter, as a full product.
         metric: From `mean_squared_error`, `r2` and `correlation`.
+        sample_weight: A weight for each row, if X is an array. Chunks carry their own.
+        key: Draws the folds of rows that have no ids.
+        per_target: For two-dimensional `y`, choose for each target separately.
+        path: Whether to fill this field of the result.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        The scores, the choice and its fit. There are no `predictions`.
+
+    >>> from jaxml import linear
+    >>> X = np.arange(12.0)[:, None]
+    >>> chunks = (Chunk(rows, 2 * rows[:, 0], folds=[0, 1, 0, 1]) for rows in np.split(X, 3))
+    >>> print(cross_validate(linear.LeastSquares(), chunks).fit.coef.round(3))
+    [2.]
     """
     if not isinstance(model, Linear) or model.loss != losses.squared:
         raise TypeError("One pass is enough only for LeastSquares, Ridge, Lasso and ElasticNet.")
-    for _, each in as_scoring(metric, Readout(model.loss, None), False).metrics:
-        if each not in _OF_MOMENTS:
-            raise ValueError(f"One pass cannot give the metric {each}. Use one of {_OF_MOMENTS}.")
+    for _, scorer in as_scoring(metric, Readout(model.loss, None), False).metrics:
+        if scorer not in _OF_MOMENTS:
+            raise ValueError(f"One pass cannot give the metric {scorer}. Use one of {_OF_MOMENTS}.")
     if isinstance(folds, Folds):
         if len(folds.ids) > 1:
             raise ValueError("One pass takes one round of folds, not repeats or a time series.")
@@ -121,14 +151,13 @@ def cross_validate(
         with tracked(chunks, None) as chunks:
             parts, layout = _read(chunks, count, rng)
         rows = np.vstack([part.stand_ins() for part in parts.values()])
-        each, shape, p = 2 * rows.shape[1], layout.target_shape, layout.columns
-        weights = np.repeat([part.total for part in parts.values()], each)
-        options = {"grid": grid, "metric": metric, "per_target": per_target, "path": path}
+        per_fold, shape, p = 2 * rows.shape[1], layout.target_shape, layout.columns
+        weights = np.repeat([part.total for part in parts.values()], per_fold)
         X = frames.with_names(rows[:, :p], layout.names)
         y = frames.with_names(rows[:, p:].reshape(-1, *shape), layout.target_names)
         cv = in_memory.cross_validate(
-            model, X, y, folds=np.repeat(list(parts), each),
-            sample_weight=weights, **options,
+            model, X, y, folds=np.repeat(list(parts), per_fold), sample_weight=weights,
+            grid=grid, metric=metric, per_target=per_target, path=path,
         )  # fmt: skip
     return evolve(cv, predictions=None)
 
@@ -168,7 +197,7 @@ def _slices(whole: Chunk, count: int | None) -> Iterator[Chunk]:
         _release(whole.X)
 
 
-def _release(array: Any) -> None:
+def _release(array: object) -> None:
     """Give back the pages of a read-only map, which would otherwise count as this process's."""
     if isinstance(array, np.memmap) and array.mode == "r" and hasattr(mmap, "MADV_DONTNEED"):
         base: Any = array
@@ -219,8 +248,10 @@ def _read(chunks: Iterable[Any], count: int | None, rng: Any) -> tuple[dict[int,
         X, size = np.asarray(X), max(_CELLS // X.shape[1], 2 * X.shape[1])
         for fold in np.unique(ids[weights > 0]).astype(int).tolist():
             rows = np.flatnonzero((ids == fold) & (weights > 0))
-            for own in np.split(rows, range(size, len(rows), size)):
-                parts.setdefault(fold, _Part()).add(np.column_stack([X[own], y[own]]), weights[own])
+            for block in np.split(rows, range(size, len(rows), size)):
+                parts.setdefault(fold, _Part()).add(
+                    np.column_stack([X[block], y[block]]), weights[block]
+                )
     if layout is None or not parts:
         raise ValueError("There are no rows with weight. A generator can be read only once.")
     return dict(sorted(parts.items())), layout

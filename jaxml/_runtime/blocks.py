@@ -16,8 +16,23 @@ _LEAST_BUDGET = 1 << 20
 
 @contextlib.contextmanager
 def memory_budget(size: int) -> Iterator[None]:
-    """Inside the block, calls work in tiles that take about `size` bytes beyond their inputs and
-    outputs. The default is 1 GiB on CPU, and a quarter of an accelerator's memory."""
+    """Set how much working memory the calls inside a `with` block take.
+
+    The default is 1 GiB on CPU, and a quarter of an accelerator's memory.
+
+    Args:
+        size: Bytes, at least 2**20. Calls work in tiles that take about this much beyond their
+            inputs and outputs.
+
+    Returns:
+        A context manager.
+
+    >>> import jaxml
+    >>> with memory_budget(64 * 2**20):
+    ...     line = jaxml.fit(jaxml.linear.LeastSquares(), [[0], [1], [2]], [1, 3, 5])
+    >>> print(line.coef.round(3))
+    [2.]
+    """
     if not size >= _LEAST_BUDGET:
         raise ValueError(f"The memory budget is in bytes and must be at least 2**20, not {size}.")
     token = _budget.set(int(size))

@@ -13,7 +13,18 @@ from jaxml._runtime.pytree import frozen
 
 
 class ConvergenceWarning(UserWarning):
-    """A fit stopped short of an optimum."""
+    """A fit stopped short of an optimum.
+
+    The message gives the cause and a remedy. Under `jit` or `vmap` nothing warns, so read the
+    result's `status`.
+
+    >>> from jaxml import optimize
+    >>> with warnings.catch_warnings(record=True) as caught:
+    ...     warnings.simplefilter("always", ConvergenceWarning)
+    ...     result = optimize.golden_section(lambda x: (x - 2) ** 2, 0, 5, max_iter=1)
+    >>> print(caught[-1].category.__name__, result.status)
+    ConvergenceWarning not_converged
+    """
 
 
 class Code(enum.IntEnum):
@@ -51,6 +62,15 @@ class Status:
     """A named outcome that can pass through `jit` and `vmap`.
 
     Compare it with a name: `fit.status == "separable"`.
+
+    Attributes:
+        code: An integer, or an array of them for a batch. From 0 up, in order of severity, they
+            stand for "converged", "not_converged", "ill_conditioned", "separable", "diverged",
+            "no_eligible_candidate", "invalid_input" and "singular".
+
+    >>> status = Status(np.array([0, 3]))
+    >>> print(status.name, status == "converged")
+    ['converged', 'separable'] [ True False]
     """
 
     code: AnyArray

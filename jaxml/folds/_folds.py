@@ -1,7 +1,6 @@
 """The value that describes a set of folds, and ways to build one from indices."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from jaxml._inputs import checks
 from jaxml._operators.split import TRAIN_ONLY, UNUSED
 from jaxml._runtime import AnyArray, blocks, either, meshes, require_known
 from jaxml._runtime.pytree import frozen, static
+from jaxml.typing import Vector
 
 
 @frozen
@@ -22,6 +22,11 @@ class Folds:
             for one that the round does not use.
         count: Folds in each round.
         capacity: A bound on the rows that one fold holds out. It fixes compiled shapes.
+
+    >>> for train, test in from_ids([0, 0, 1, -1]):
+    ...     print(train, test)
+    [2 3] [0 1]
+    [0 1 3] [2]
     """
 
     ids: AnyArray
@@ -48,17 +53,28 @@ def from_rounds(ids: np.ndarray, count: int) -> Folds:
     return Folds(ids.astype(np.int32), count, capacity)
 
 
-def from_ids(ids: Any, count: int | None = None) -> Folds:
-    """Folds from the number of the fold that holds each row out; -1 keeps a row in training.
+def from_ids(ids: Vector, count: int | None = None) -> Folds:
+    """Folds from the number of the fold that holds each row out.
 
-    Concrete ids may be any integers. Traced ids must be below `count`, which is then required.
+    Args:
+        ids: An integer for each row; -1 keeps a row in training. Concrete ids without a `count` may
+            be any other non-negative integers, and are renumbered in order.
+        count: The number of folds, which every id must be below. Required if the ids are traced.
+
+    Returns:
+        One round of folds.
+
+    >>> print(from_ids([2020, 2020, 2024, -1]).ids)
+    [[ 0  0  1 -1]]
     """
-    ids = checks.as_vector(checks.as_numbers(ids, "fold ids"), "fold ids")
-    if ids.dtype.kind not in "iu":
-        raise TypeError(f"fold ids must be integers, not {ids.dtype}.")
+    numbers = checks.as_vector(checks.as_numbers(ids, "fold ids"), "fold ids")
+    if numbers.dtype.kind not in "iu":
+        raise TypeError(f"fold ids must be integers, not {numbers.dtype}.")
     if count is None:
-        require_known(ids, "The fold ids are traced. Pass folds=jaxml.folds.from_ids(ids, count).")
-    return either(_from_known_ids, _from_traced_ids)(ids, count)
+        require_known(
+            numbers, "The fold ids are traced. Pass folds=jaxml.folds.from_ids(ids, count)."
+        )
+    return either(_from_known_ids, _from_traced_ids)(numbers, count)
 
 
 def _from_traced_ids(ids: AnyArray, count: int) -> Folds:
@@ -75,16 +91,40 @@ def _from_known_ids(ids: AnyArray, count: int | None) -> Folds:
     return from_rounds(ids[None], count)
 
 
-def from_indices(train: Any, test: Any, *, n: int | None = None) -> Folds:
-    """One fixed validation split. Pass the number of rows `n` if the last row is in neither."""
+def from_indices(train: Vector, test: Vector, *, n: int | None = None) -> Folds:
+    """One fixed validation split.
+
+    Args:
+        train: The rows to fit on, as row numbers or a boolean mask.
+        test: The rows to hold out, likewise.
+        n: The number of rows. Pass it if the last row is in neither.
+
+    Returns:
+        One fold. Rows on neither side are not used.
+
+    >>> print(from_indices([0, 1], [2], n=4).ids)
+    [[-1 -1  0 -2]]
+    """
     if n is None:
-        masks = [len(rows) for rows in (train, test) if np.asarray(rows).dtype == bool]
-        n = masks[0] if masks else 1 + int(max(np.max(train, initial=0), np.max(test, initial=0)))
+        sides = np.asarray(train), np.asarray(test)
+        masks = [len(rows) for rows in sides if rows.dtype == bool]
+        n = masks[0] if masks else 1 + int(max(rows.max(initial=0) for rows in sides))
     return from_splits([(train, test)], n)
 
 
-def from_splits(splits: Iterable[tuple[Any, Any]], n: int) -> Folds:
-    """Folds from (train, test) pairs of row numbers or boolean masks."""
+def from_splits(splits: Iterable[tuple[Vector, Vector]], n: int) -> Folds:
+    """Folds from (train, test) pairs of row numbers or boolean masks.
+
+    Args:
+        splits: The pairs. A pair must not list a row twice, or on both sides.
+        n: The number of rows.
+
+    Returns:
+        A fold for each pair, in the same order.
+
+    >>> print(from_splits([([2, 3], [0, 1]), ([0, 1], [2, 3])], 4).ids)
+    [[0 0 1 1]]
+    """
     # Consecutive folds that use the same rows and hold out different ones share a round.
     rounds: list[np.ndarray] = []
     counts: list[int] = []
@@ -110,7 +150,7 @@ def from_splits(splits: Iterable[tuple[Any, Any]], n: int) -> Folds:
     return from_rounds(np.stack(apart), 1)
 
 
-def _one_split(train: Any, test: Any, n: int) -> np.ndarray:
+def _one_split(train: Vector, test: Vector, n: int) -> np.ndarray:
     ids = np.full(n, UNUSED, np.int32)
     listed = 0
     for name, given, mark in (("train", train, TRAIN_ONLY), ("test", test, 0)):

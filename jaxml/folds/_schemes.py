@@ -25,6 +25,7 @@ from jaxml._runtime import (
 from jaxml._runtime.known import call_on_host, known_or
 from jaxml._runtime.primitives import inverse_order, least_by_code, numbered
 from jaxml.folds._folds import Folds, from_ids, from_rounds
+from jaxml.typing import Vector
 
 RUNS = 3  # that `interleaved` deals to each fold
 
@@ -38,7 +39,7 @@ def _fold_count(count: int, available: int, things: str) -> int:
     return count
 
 
-def _ranks(size: int, key: Any) -> AnyArray:
+def _ranks(size: int, key: jax.Array | None) -> AnyArray:
     """Values that sort into the given order, or into a random one with a key."""
     if key is None:
         return np.arange(size)
@@ -51,24 +52,25 @@ def _bits(key: jax.Array, *, size: int) -> jax.Array:
     return jax.random.bits(key, (size,), np.uint32)
 
 
-def _weighed(sample_weight: Any, n: int) -> AnyArray:
+def _weighed(sample_weight: Vector | None, n: int) -> AnyArray:
     """Which rows have weight."""
     if sample_weight is None:
         return np.ones(n, bool)
     return as_float(checks.as_weights(sample_weight, n)[0]) > 0
 
 
-def _strata(y: Any, weighed: AnyArray | None = None) -> AnyArray:
+def _strata(y: Vector, weighed: AnyArray | None = None) -> AnyArray:
     """Each row's class, as the first row with weight that has it, so that renaming a class changes
     nothing."""
-    y = labels.as_labels(y, "y")
-    n = len(y)
+    classes = labels.as_labels(y, "y")
+    n = len(classes)
     if weighed is not None:
-        checks.require_rows(y, len(weighed), "y")
-    if known_or(y, None) is not None:
-        labels.find_classes(y, "y")
+        checks.require_rows(classes, len(weighed), "y")
+    if known_or(classes, None) is not None:
+        labels.find_classes(classes, "y")
     rows = np.arange(n, dtype=np.int32)
-    return least_by_code(numbered(y), rows if weighed is None else xp.where(weighed, rows, n), n)
+    rows = rows if weighed is None else xp.where(weighed, rows, n)
+    return least_by_code(numbered(classes), rows, n)
 
 
 def _deal(strata: AnyArray, count: int, ranks: AnyArray, runs: int = 1) -> Folds:
@@ -87,7 +89,12 @@ def _deal(strata: AnyArray, count: int, ranks: AnyArray, runs: int = 1) -> Folds
 
 
 def interleaved(
-    n: int, count: int = 5, *, y: Any = None, sample_weight: Any = None, key: Any = None
+    n: int,
+    count: int = 5,
+    *,
+    y: Vector | None = None,
+    sample_weight: Vector | None = None,
+    key: jax.Array | None = None,
 ) -> Folds:
     """The default folds: the rows are cut into `3 * count` runs, which are dealt to them in turn.
 
@@ -124,39 +131,78 @@ def _places(kept: AnyArray) -> AnyArray:
     return inverse_order(xp.argsort(~kept, stable=True))
 
 
-def kfold(n: int, count: int = 5, *, key: Any = None) -> Folds:
-    """`count` contiguous blocks of `n` rows, or random ones with a key."""
+def kfold(n: int, count: int = 5, *, key: jax.Array | None = None) -> Folds:
+    """Contiguous blocks of rows, or random ones with a key.
+
+    Args:
+        n: The number of rows.
+        count: The number of folds.
+        key: Shuffles the rows.
+
+    Returns:
+        Folds whose sizes differ by at most one.
+
+    >>> print(kfold(7, 3).ids)
+    [[0 0 0 1 1 2 2]]
+    """
     n = checks.as_count(n, "n")
     return _deal(np.zeros(n, np.int8), count, _ranks(n, key))
 
 
-def stratified(y: Any, count: int = 5, *, key: Any = None) -> Folds:
-    """Folds with the class proportions of `y`: contiguous within each class, or random."""
+def stratified(y: Vector, count: int = 5, *, key: jax.Array | None = None) -> Folds:
+    """Folds with the class proportions of `y`: contiguous within each class, or random.
+
+    Args:
+        y: A class label for each row.
+        count: The number of folds.
+        key: Shuffles the rows within each class.
+
+    Returns:
+        Folds whose sizes differ by at most one, overall and in each class.
+
+    >>> print(stratified(["a", "a", "a", "a", "b", "b"], 2).ids)
+    [[0 0 1 1 0 1]]
+    """
     strata = _strata(y)
     return _deal(strata, count, _ranks(len(strata), key))
 
 
 @aligned
 def grouped(
-    groups: Any, count: int = 5, *, y: Any = None, sample_weight: Any = None, key: Any = None
+    groups: Vector,
+    count: int = 5,
+    *,
+    y: Vector | None = None,
+    sample_weight: Vector | None = None,
+    key: jax.Array | None = None,
 ) -> Folds:
-    """Folds of whole groups, as even in size as may be, and also in class proportions given `y`.
+    """Folds of whole groups, as even in size as may be. The largest groups are placed first.
 
-    The largest groups are placed first. With a key, the order is partly random. Rows whose
-    `sample_weight` is zero have no say.
+    Args:
+        groups: A label for each row. They cannot be traced.
+        count: The number of folds.
+        y: A class label for each row, to make the folds even in class proportions too.
+        sample_weight: Rows of weight zero have no say.
+        key: Makes the order in which groups are placed partly random.
+
+    Returns:
+        Folds that each hold out all of a group's rows or none.
+
+    >>> print(grouped(["a", "a", "a", "b", "b", "c"], 2).ids)
+    [[0 0 0 1 1 1]]
     """
-    groups = labels.as_labels(groups, "groups")
+    group_labels = labels.as_labels(groups, "groups")
     require_known(
-        groups,
+        group_labels,
         "Grouped folds cannot be built from traced groups. Call jaxml.folds.grouped outside "
         "the transformation and pass the result as folds=.",
     )
-    names, members = np.unique(groups, return_inverse=True)
+    names, members = np.unique(group_labels, return_inverse=True)
     n, count = len(members), _fold_count(count, len(names), "groups")
     if y is not None:
-        y = labels.as_labels(y, "y")
-        checks.require_rows(y, n, "y")
-        y = y if y.dtype.kind in "biuf" else numbered(y)
+        strata = labels.as_labels(y, "y")
+        checks.require_rows(strata, n, "y")
+        y = strata if strata.dtype.kind in "biuf" else numbered(strata)
     given = _weighed(sample_weight, n), y, None if key is None else _ranks(len(names), key)
     place = functools.partial(_place_groups, members, count)
     # The placing is sequential and breaks ties in float64. Only the same code gives the same folds.
@@ -164,7 +210,9 @@ def grouped(
     return from_ids(ids, count)
 
 
-def _place_groups(members: np.ndarray, count: int, weighed: Any, y: Any, ranks: Any) -> np.ndarray:
+def _place_groups(
+    members: np.ndarray, count: int, weighed: AnyArray, y: AnyArray | None, ranks: AnyArray | None
+) -> np.ndarray:
     """Each row's fold."""
     weighed = np.asarray(weighed)
     sizes = np.bincount(members, weighed)
@@ -202,13 +250,37 @@ def _place_by_class(tallies: np.ndarray, order: np.ndarray, count: int) -> np.nd
     return homes
 
 
-def stratified_grouped(y: Any, groups: Any, count: int = 5, *, key: Any = None) -> Folds:
-    """Folds of whole groups with nearly the class proportions of `y`."""
+def stratified_grouped(
+    y: Vector, groups: Vector, count: int = 5, *, key: jax.Array | None = None
+) -> Folds:
+    """Folds of whole groups with nearly the class proportions of `y`.
+
+    Args:
+        y: A class label for each row.
+        groups: A label for each row. They cannot be traced.
+        count: The number of folds.
+        key: Makes the order in which groups are placed partly random.
+
+    Returns:
+        Folds that each hold out all of a group's rows or none.
+
+    >>> print(stratified_grouped([0, 0, 0, 1, 1, 1], ["a", "a", "b", "c", "c", "d"], 2).ids)
+    [[0 0 1 1 1 0]]
+    """
     return grouped(groups, count, y=y, key=key)
 
 
-def repeated(scheme: Callable[..., Folds], *arguments: Any, repeats: int, key: Any) -> Folds:
+def repeated(scheme: Callable[..., Folds], *arguments: Any, repeats: int, key: jax.Array) -> Folds:
     """`scheme(*arguments, key=...)` with `repeats` different keys.
+
+    Args:
+        scheme: A function that takes a `key` and gives folds, such as `kfold`.
+        *arguments: Its positional arguments.
+        repeats: How many times to call it.
+        key: Split into a key for each call.
+
+    Returns:
+        The folds of all the repeats, with a round for each.
 
     >>> len(repeated(kfold, 100, 5, repeats=3, key=jax.random.key(0)))
     15
@@ -229,9 +301,22 @@ def time_series(
     test_size: int | None = None,
     max_train_size: int | None = None,
 ) -> Folds:
-    """`count` consecutive test windows at the end of `n` rows, each trained on earlier rows only.
+    """Consecutive test windows at the end of the rows, each trained on earlier rows only.
 
-    `gap` rows before each window are left out. A window has `n // (count + 1)` rows by default.
+    Args:
+        n: The number of rows.
+        count: The number of windows.
+        gap: How many rows before each window are left out.
+        test_size: The rows in a window. By default `n // (count + 1)`.
+        max_train_size: Train on at most this many rows, the latest. By default on all.
+
+    Returns:
+        A round of one fold for each window.
+
+    >>> for train, test in time_series(7, 2, gap=1):
+    ...     print(train, test)
+    [0 1] [3 4]
+    [0 1 2 3] [5 6]
     """
     n, count = checks.as_count(n, "n"), checks.as_count(count, "The number of folds")
     gap = checks.as_count(gap, "gap", 0)
@@ -247,5 +332,15 @@ def time_series(
 
 
 def leave_one_out(n: int) -> Folds:
-    """One fold for each of `n` rows."""
+    """One fold for each of `n` rows.
+
+    Args:
+        n: The number of rows, at least 2.
+
+    Returns:
+        Folds of which the i-th holds out row i.
+
+    >>> print(leave_one_out(4).ids)
+    [[0 1 2 3]]
+    """
     return kfold(checks.as_count(n, "n", 2), n)

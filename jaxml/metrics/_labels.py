@@ -1,6 +1,7 @@
 """Metrics of predicted labels."""
 
-from typing import Any, Literal, NamedTuple
+from collections.abc import Hashable
+from typing import Literal, NamedTuple
 
 import numpy as np
 from jax import Array
@@ -9,6 +10,7 @@ from jaxml._inputs import checks, coding, indexes, labels
 from jaxml._runtime import AnyArray, divide, meshes, xp
 from jaxml._runtime.primitives import bincount, totals
 from jaxml.metrics._metric import finish, metric, shares
+from jaxml.typing import Labels, Vector
 
 Average = Literal["binary", "macro", "micro", "weighted"] | None
 
@@ -23,23 +25,25 @@ class _Tally(NamedTuple):
     valid: AnyArray
 
 
-def _pair(y_true: Any, prediction: Any) -> dict[str, AnyArray]:
+def _pair(y_true: Vector, prediction: Vector) -> dict[str, AnyArray]:
     y, predicted = labels.as_labels(y_true, "y_true"), labels.as_labels(prediction, "prediction")
     checks.require_rows(predicted, len(y), "prediction")
     return {"y_true": y, "prediction": predicted}
 
 
-def _tally(y_true: Any, prediction: Any, sample_weight: Any, classes: Any) -> _Tally:
+def _tally(
+    y_true: Vector, prediction: Vector, sample_weight: Vector | None, classes: Labels | None
+) -> _Tally:
     named = _pair(y_true, prediction)
     weights, valid = shares(named["y_true"], sample_weight)
-    (y, predicted), found, known = coding.code(named, classes)
+    (y, predicted), classes, known = coding.code(named, classes)
     right = xp.where(y == predicted, weights, 0)
     parts = (y, right), (y, weights - right), (predicted, weights - right)
-    hits, misses, false_alarms = (totals(codes, part, len(found)) for codes, part in parts)
-    return _Tally(hits, misses, false_alarms, found, valid & known)
+    hits, misses, false_alarms = (totals(codes, part, len(classes)) for codes, part in parts)
+    return _Tally(hits, misses, false_alarms, classes, valid & known)
 
 
-def positive_index(classes: labels.Classes, positive: Any) -> int:
+def positive_index(classes: labels.Classes, positive: Hashable | None) -> int:
     """By default the greater of two, in whichever order they are listed."""
     if positive is not None:
         if positive not in classes:
@@ -50,7 +54,9 @@ def positive_index(classes: labels.Classes, positive: Any) -> int:
     return classes.index(max(classes))
 
 
-def _hit_rate(tally: _Tally, errors: AnyArray, average: Average, positive: Any, why: str) -> Array:
+def _hit_rate(
+    tally: _Tally, errors: AnyArray, average: Average, positive: Hashable | None, why: str
+) -> Array:
     """hits / (hits + errors), for the positive class or averaged over the classes."""
     hits, tries = tally.hits, tally.hits + errors
     if average is None:
@@ -69,8 +75,20 @@ def _hit_rate(tally: _Tally, errors: AnyArray, average: Average, positive: Any, 
 
 
 @metric("labels", greater=True)
-def accuracy(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Array:
-    """The weighted share of rows whose label is right."""
+def accuracy(y_true: Vector, prediction: Vector, *, sample_weight: Vector | None = None) -> Array:
+    """The weighted share of rows whose label is right.
+
+    Args:
+        y_true: The true label of each row.
+        prediction: The predicted label of each row.
+        sample_weight: A non-negative weight for each row.
+
+    Returns:
+        A number from 0 to 1.
+
+    >>> print(accuracy(["a", "b", "b", "c"], ["a", "b", "c", "c"]))
+    0.75
+    """
     named = _pair(y_true, prediction)
     weights, valid = shares(named["y_true"], sample_weight)
     actual, predicted = labels.comparable(named)
@@ -84,27 +102,61 @@ def accuracy(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Arra
 @indexes.aligned
 @meshes.any_axes
 def confusion_matrix(
-    y_true: Any, prediction: Any, *, sample_weight: Any = None, classes: Any = None
+    y_true: Vector,
+    prediction: Vector,
+    *,
+    sample_weight: Vector | None = None,
+    classes: Labels | None = None,
 ) -> Array:
     """The total weight of each true class (rows) and predicted class (columns).
 
     Both follow `classes`, which by default are sorted.
+
+    Args:
+        y_true: The true label of each row.
+        prediction: The predicted label of each row.
+        sample_weight: A non-negative weight for each row.
+        classes: Every possible label. Traced labels without it must be 0/1, -1/+1 or boolean.
+
+    Returns:
+        A matrix (classes, classes), of counts if there are no weights.
+
+    >>> print(confusion_matrix([0, 0, 1, 1, 1], [0, 1, 1, 0, 0]))
+    [[1. 1.]
+     [2. 1.]]
     """
     named = _pair(y_true, prediction)
     weights, valid = shares(named["y_true"], sample_weight)
     given = np.ones(len(weights)) if sample_weight is None else sample_weight
     weights = checks.as_wide(given, "sample_weight").reshape(-1)
-    (y, predicted), found, known = coding.code(named, classes)
-    count = len(found)
+    (y, predicted), classes, known = coding.code(named, classes)
+    count = len(classes)
     cells = bincount(y * count + predicted, weights, count**2)
     return finish(cells.reshape(count, count), valid & known)
 
 
 @metric("labels", greater=True)
 def balanced_accuracy(
-    y_true: Any, prediction: Any, *, sample_weight: Any = None, classes: Any = None
+    y_true: Vector,
+    prediction: Vector,
+    *,
+    sample_weight: Vector | None = None,
+    classes: Labels | None = None,
 ) -> Array:
-    """The mean recall of the classes that occur in y_true."""
+    """The mean recall of the classes that occur in y_true.
+
+    Args:
+        y_true: The true label of each row.
+        prediction: The predicted label of each row.
+        sample_weight: A non-negative weight for each row.
+        classes: Every possible label. Traced labels without it must be 0/1, -1/+1 or boolean.
+
+    Returns:
+        A number from 0 to 1.
+
+    >>> print(balanced_accuracy([0, 0, 0, 1], [0, 0, 0, 0]))
+    0.5
+    """
     tally = _tally(y_true, prediction, sample_weight, classes)
     actual = tally.hits + tally.misses
     present = (actual > 0).astype(actual.dtype)
@@ -113,45 +165,93 @@ def balanced_accuracy(
 
 @metric("labels", greater=True)
 def precision(
-    y_true: Any,
-    prediction: Any,
+    y_true: Vector,
+    prediction: Vector,
     *,
-    sample_weight: Any = None,
-    classes: Any = None,
-    positive: Any = None,
+    sample_weight: Vector | None = None,
+    classes: Labels | None = None,
+    positive: Hashable | None = None,
     average: Average = None,
 ) -> Array:
-    """TP / (TP + FP)."""
+    """The share of predicted positives that are positive, TP / (TP + FP).
+
+    Args:
+        y_true: The true label of each row.
+        prediction: The predicted label of each row.
+        sample_weight: A non-negative weight for each row.
+        classes: Every possible label. Traced labels without it must be 0/1, -1/+1 or boolean.
+        positive: The positive class. By default the greater of two.
+        average: "binary" for the positive class alone, or the "macro", "micro" or "weighted" mean
+            over the classes. By default "binary" for two classes or a `positive`, else "macro".
+
+    Returns:
+        A number from 0 to 1. For one class, NaN if no row is predicted positive.
+
+    >>> print(f"{precision([0, 0, 1, 1, 1], [0, 1, 1, 0, 0]):.3f}")
+    0.500
+    """
     tally = _tally(y_true, prediction, sample_weight, classes)
     return _hit_rate(tally, tally.false_alarms, average, positive, "No row is predicted positive")
 
 
 @metric("labels", greater=True)
 def recall(
-    y_true: Any,
-    prediction: Any,
+    y_true: Vector,
+    prediction: Vector,
     *,
-    sample_weight: Any = None,
-    classes: Any = None,
-    positive: Any = None,
+    sample_weight: Vector | None = None,
+    classes: Labels | None = None,
+    positive: Hashable | None = None,
     average: Average = None,
 ) -> Array:
-    """TP / (TP + FN)."""
+    """The share of positives that are predicted positive, TP / (TP + FN).
+
+    Args:
+        y_true: The true label of each row.
+        prediction: The predicted label of each row.
+        sample_weight: A non-negative weight for each row.
+        classes: Every possible label. Traced labels without it must be 0/1, -1/+1 or boolean.
+        positive: The positive class. By default the greater of two.
+        average: "binary" for the positive class alone, or the "macro", "micro" or "weighted" mean
+            over the classes. By default "binary" for two classes or a `positive`, else "macro".
+
+    Returns:
+        A number from 0 to 1. For one class, NaN if no row is positive.
+
+    >>> print(f"{recall([0, 0, 1, 1, 1], [0, 1, 1, 0, 0]):.3f}")
+    0.333
+    """
     tally = _tally(y_true, prediction, sample_weight, classes)
     return _hit_rate(tally, tally.misses, average, positive, "No row is positive")
 
 
 @metric("labels", greater=True)
 def f1(
-    y_true: Any,
-    prediction: Any,
+    y_true: Vector,
+    prediction: Vector,
     *,
-    sample_weight: Any = None,
-    classes: Any = None,
-    positive: Any = None,
+    sample_weight: Vector | None = None,
+    classes: Labels | None = None,
+    positive: Hashable | None = None,
     average: Average = None,
 ) -> Array:
-    """TP / (TP + (FP + FN) / 2), the harmonic mean of precision and recall."""
+    """TP / (TP + (FP + FN) / 2), the harmonic mean of precision and recall.
+
+    Args:
+        y_true: The true label of each row.
+        prediction: The predicted label of each row.
+        sample_weight: A non-negative weight for each row.
+        classes: Every possible label. Traced labels without it must be 0/1, -1/+1 or boolean.
+        positive: The positive class. By default the greater of two.
+        average: "binary" for the positive class alone, or the "macro", "micro" or "weighted" mean
+            over the classes. By default "binary" for two classes or a `positive`, else "macro".
+
+    Returns:
+        A number from 0 to 1. For one class, NaN if no row is positive or predicted positive.
+
+    >>> print(f"{f1([0, 0, 1, 1, 1], [0, 1, 1, 0, 0]):.3f}")
+    0.400
+    """
     tally = _tally(y_true, prediction, sample_weight, classes)
     errors = (tally.misses + tally.false_alarms) / 2
     return _hit_rate(tally, errors, average, positive, "No row is positive or predicted positive")
@@ -159,14 +259,28 @@ def f1(
 
 @metric("labels", greater=False)
 def false_positive_rate(
-    y_true: Any,
-    prediction: Any,
+    y_true: Vector,
+    prediction: Vector,
     *,
-    sample_weight: Any = None,
-    classes: Any = None,
-    positive: Any = None,
+    sample_weight: Vector | None = None,
+    classes: Labels | None = None,
+    positive: Hashable | None = None,
 ) -> Array:
-    """FP / (FP + TN)."""
+    """The share of negatives that are predicted positive, FP / (FP + TN).
+
+    Args:
+        y_true: The true label of each row.
+        prediction: The predicted label of each row.
+        sample_weight: A non-negative weight for each row.
+        classes: Every possible label. Traced labels without it must be 0/1, -1/+1 or boolean.
+        positive: The positive class. By default the greater of two.
+
+    Returns:
+        A number from 0 to 1. NaN if no row is negative.
+
+    >>> print(f"{false_positive_rate([0, 0, 1, 1, 1], [0, 1, 1, 0, 0]):.3f}")
+    0.500
+    """
     tally = _tally(y_true, prediction, sample_weight, classes)
     index = positive_index(tally.classes, positive)
     negatives = _others(tally.hits + tally.misses)[index]
@@ -176,14 +290,28 @@ def false_positive_rate(
 
 @metric("labels", greater=False)
 def false_negative_rate(
-    y_true: Any,
-    prediction: Any,
+    y_true: Vector,
+    prediction: Vector,
     *,
-    sample_weight: Any = None,
-    classes: Any = None,
-    positive: Any = None,
+    sample_weight: Vector | None = None,
+    classes: Labels | None = None,
+    positive: Hashable | None = None,
 ) -> Array:
-    """FN / (FN + TP)."""
+    """The share of positives that are predicted negative, FN / (FN + TP).
+
+    Args:
+        y_true: The true label of each row.
+        prediction: The predicted label of each row.
+        sample_weight: A non-negative weight for each row.
+        classes: Every possible label. Traced labels without it must be 0/1, -1/+1 or boolean.
+        positive: The positive class. By default the greater of two.
+
+    Returns:
+        A number from 0 to 1. NaN if no row is positive.
+
+    >>> print(f"{false_negative_rate([0, 0, 1, 1, 1], [0, 1, 1, 0, 0]):.3f}")
+    0.667
+    """
     tally = _tally(y_true, prediction, sample_weight, classes)
     index = positive_index(tally.classes, positive)
     rate = divide(tally.misses, tally.hits + tally.misses, np.nan)[index]
@@ -191,15 +319,34 @@ def false_negative_rate(
 
 
 def _others(totals: AnyArray) -> AnyArray:
-    """For each class the sum over the rest, without the cancellation of `sum - own`."""
+    """For each class the sum over the rest, without the cancellation of `sum - totals`."""
     return xp.where(np.eye(len(totals), dtype=bool), 0, totals[None]).sum(axis=1)
 
 
 @metric("labels", greater=True)
 def matthews(
-    y_true: Any, prediction: Any, *, sample_weight: Any = None, classes: Any = None
+    y_true: Vector,
+    prediction: Vector,
+    *,
+    sample_weight: Vector | None = None,
+    classes: Labels | None = None,
 ) -> Array:
-    """The correlation of true and predicted labels. A constant prediction scores 0."""
+    """The correlation of true and predicted labels. A constant prediction scores 0.
+
+    For two classes it is (TP * TN - FP * FN) / sqrt((TP + FP) (TP + FN) (TN + FP) (TN + FN)).
+
+    Args:
+        y_true: The true label of each row.
+        prediction: The predicted label of each row.
+        sample_weight: A non-negative weight for each row.
+        classes: Every possible label. Traced labels without it must be 0/1, -1/+1 or boolean.
+
+    Returns:
+        A number from -1 to 1. NaN if y_true has only one class.
+
+    >>> print(f"{matthews([0, 0, 1, 1, 1], [0, 1, 1, 0, 0]):.3f}")
+    -0.167
+    """
     tally = _tally(y_true, prediction, sample_weight, classes)
     actual, predicted = tally.hits + tally.misses, tally.hits + tally.false_alarms
     covariance = (tally.hits * _others(actual) - actual * tally.false_alarms).sum()

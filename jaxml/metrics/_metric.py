@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 from jax import Array
@@ -12,6 +12,7 @@ from jaxml._runtime import AnyArray, as_float, meshes, on_device, surely, void, 
 from jaxml._runtime.linalg import einsum
 from jaxml._runtime.options import Described
 from jaxml._runtime.status import warn
+from jaxml.typing import Vector
 
 Needs = Literal["values", "labels", "scores", "ranking", "probabilities"]
 
@@ -20,15 +21,23 @@ Needs = Literal["values", "labels", "scores", "ranking", "probabilities"]
 class Metric(Described):
     """A function `metric(y_true, prediction, *, sample_weight)` that `cross_validate` can use.
 
-    The function must be traceable and must ignore rows of weight zero. In `cross_validate`,
-    classes reach it as the indices 0, 1, ... of the fit's `classes`.
+    The function must be traceable and must ignore rows of weight zero. In `cross_validate`, classes
+    reach it as the indices 0, 1, ... of the fit's `classes`.
 
     Attributes:
+        function: What a call runs.
+        options: The (name, value) pairs of keyword arguments that `with_options` has fixed.
         greater_is_better: Its direction.
         needs: What `prediction` is: regression "values", class "labels", raw "scores",
             "probabilities", or a "ranking": scores that order the rows as the probabilities do.
         location: Whether adding one constant to both arguments leaves it unchanged. It is then
             computed on centred targets, which keeps their digits.
+
+    >>> def worst_error(y_true, prediction, *, sample_weight):
+    ...     return (abs(y_true - prediction) * (sample_weight > 0)).max()
+    >>> worst = Metric(worst_error, greater_is_better=False)
+    >>> print(worst, worst(np.array([1, 2]), np.array([3, 9]), sample_weight=np.array([1, 0])))
+    worst_error 2
     """
 
     _: dataclasses.KW_ONLY
@@ -45,7 +54,9 @@ class Metric(Described):
 BUILT_IN: dict[str, Metric] = {}
 
 
-def metric(needs: Needs, *, greater: bool, location: bool = False) -> Callable[[Any], Metric]:
+def metric(
+    needs: Needs, *, greater: bool, location: bool = False
+) -> Callable[[Callable[..., Array]], Metric]:
     def register(function: Callable[..., Array]) -> Metric:
         # The function's name will refer to the metric, so tell pickle where the function is.
         function = indexes.aligned(meshes.any_axes(function))
@@ -56,7 +67,7 @@ def metric(needs: Needs, *, greater: bool, location: bool = False) -> Callable[[
     return register
 
 
-def shares(y_true: AnyArray, sample_weight: Any) -> tuple[AnyArray, AnyArray]:
+def shares(y_true: AnyArray, sample_weight: Vector | None) -> tuple[AnyArray, AnyArray]:
     """Weights that add up to one, and whether they are valid."""
     if y_true.ndim == 0 or len(y_true) == 0:
         raise ValueError(f"y_true must have at least one row, but its shape is {y_true.shape}.")

@@ -1,6 +1,6 @@
 """Metrics of the order of scores. Tied rows cross a threshold together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,26 +11,64 @@ from jaxml._runtime import AnyArray, divide, loop, meshes, possibly, readable, s
 from jaxml._runtime.primitives import descending, least_ahead
 from jaxml.metrics._labels import Average, positive_index
 from jaxml.metrics._metric import finish, metric
+from jaxml.typing import Labels, Scalar, Vector
 
 _ONE_CLASS = "A class has no positive or no negative rows"
 
 
 class RocCurve(NamedTuple):
+    """The result of `roc_curve`. Each field is (n + 1,).
+
+    Attributes:
+        false_positive_rate: The share of negatives that score at least the threshold.
+        true_positive_rate: The share of positives that do.
+        thresholds: Infinity, then the scores from the highest down. They stay in NumPy's float64 if
+            JAX's precision would round them.
+
+    >>> print(roc_curve([0, 1], [1.0, 2.0]).thresholds)
+    [inf  2.  1.]
+    """
+
     false_positive_rate: Array
     true_positive_rate: Array
     thresholds: Array
 
 
 class PrecisionRecallCurve(NamedTuple):
+    """The result of `precision_recall_curve`.
+
+    Attributes:
+        precision: (n + 1,). The share of positives among the rows that score at least the
+            threshold, and last a 1.
+        recall: (n + 1,). The share of all positives that are among those rows, and last a 0.
+        thresholds: (n,). The scores from the lowest up. They stay in NumPy's float64 if JAX's
+            precision would round them.
+
+    >>> print(precision_recall_curve([0, 1], [1.0, 2.0]).precision)
+    [0.5 1.  1. ]
+    """
+
     precision: Array
     recall: Array
     thresholds: Array
 
 
 class Threshold(NamedTuple):
-    """Predict the positive class where `score >= threshold`. The rest is what that achieved."""
+    """The result of `choose_threshold`: a threshold, and what it achieved on the rows given.
 
-    threshold: Any
+    Attributes:
+        threshold: Predict the positive class where `score >= threshold`.
+        false_positive_rate: FP / (FP + TN).
+        recall: TP / (TP + FN).
+        precision: TP / (TP + FP).
+        f1: The harmonic mean of precision and recall.
+
+    >>> chosen = choose_threshold([0, 1], [1.0, 2.0])
+    >>> print(chosen.threshold, chosen.f1)
+    1.5 1.0
+    """
+
+    threshold: Scalar
     false_positive_rate: Array
     recall: Array
     precision: Array
@@ -72,32 +110,37 @@ def _sweep(positive: AnyArray, scores: AnyArray, weights: AnyArray) -> _Sweep:
 
 
 def _ranked(
-    y_true: Any,
-    prediction: Any,
-    sample_weight: Any,
-    classes: Any,
-    positive: Any,
+    y_true: Vector,
+    prediction: Vector,
+    sample_weight: Vector | None,
+    classes: Labels | None,
+    positive: Hashable | None,
     symmetric: bool = False,
 ) -> tuple[AnyArray, ...]:
     """Which rows are positive and their scores, (n,) or (n, classes); weights; and validity.
 
     A `symmetric` metric is the same whichever of two classes is positive.
     """
-    codes, scores, weights, valid, found = coding.scored(
+    codes, scores, weights, valid, classes = coding.scored(
         y_true, prediction, "prediction", sample_weight, classes
     )
     count = scores.shape[1] if scores.ndim == 2 else None
     codes, scores, weights = readable((codes, scores, weights))
     if (count or 2) > 2 and positive is None:
-        return codes[:, None] == np.arange(len(found), dtype=np.int32)[None], scores, weights, valid
-    index = positive_index(found, positive) if len(found) > 1 else 0
-    if count is None and positive is None and len(found) == 2 and index == 0:
+        return (
+            codes[:, None] == np.arange(len(classes), dtype=np.int32)[None],
+            scores,
+            weights,
+            valid,
+        )
+    index = positive_index(classes, positive) if len(classes) > 1 else 0
+    if count is None and positive is None and len(classes) == 2 and index == 0:
         # One score is for the second class, and that is not the one that is positive by default.
         if not symmetric:
             raise ValueError(
-                f"With classes={found}, either could be the positive one. Pass "
-                f"positive={found[1]!r} if the scores rise with it, as a fit's with these classes "
-                f"do, or else positive={found[0]!r}."
+                f"With classes={classes}, either could be the positive one. Pass "
+                f"positive={classes[1]!r} if the scores rise with it, as a fit's with these "
+                f"classes do, or else positive={classes[0]!r}."
             )
         index = 1
     return codes == index, scores[:, index] if count else scores, weights, valid
@@ -150,18 +193,28 @@ def _under_precision(sweep: _Sweep) -> AnyArray:
 
 @metric("ranking", greater=True)
 def roc_auc(
-    y_true: Any,
-    prediction: Any,
+    y_true: Vector,
+    prediction: Vector,
     *,
-    sample_weight: Any = None,
-    classes: Any = None,
-    positive: Any = None,
+    sample_weight: Vector | None = None,
+    classes: Labels | None = None,
+    positive: Hashable | None = None,
     average: Average = None,
 ) -> Array:
     """The chance that a positive row outscores a negative one, with a tie as a half.
 
-    Scores are (n,), higher for `positive` or else for the second of two `classes`; or they are
-    (n, classes), in the order of `classes`, and each class is set against the rest.
+    Args:
+        y_true: The true label of each row.
+        prediction: Scores (n,), higher for `positive` or else for the second of two `classes`; or
+            (n, classes), in the order of `classes`, and each class is set against the rest.
+        sample_weight: A non-negative weight for each row.
+        classes: Every possible label. Traced labels without it must be 0/1, -1/+1 or boolean.
+        positive: The positive class. By default the greater of two.
+        average: For more than two classes, the "macro" (default), "micro" or "weighted" mean over
+            them.
+
+    Returns:
+        The area under the ROC curve. NaN if a class has no positive or no negative rows.
 
     >>> print(roc_auc([0, 0, 1, 1], [-2.0, 0.4, 0.3, 5.0]))
     0.75
@@ -171,15 +224,31 @@ def roc_auc(
 
 @metric("ranking", greater=True)
 def average_precision(
-    y_true: Any,
-    prediction: Any,
+    y_true: Vector,
+    prediction: Vector,
     *,
-    sample_weight: Any = None,
-    classes: Any = None,
-    positive: Any = None,
+    sample_weight: Vector | None = None,
+    classes: Labels | None = None,
+    positive: Hashable | None = None,
     average: Average = None,
 ) -> Array:
-    """The mean over the positive rows of the precision at their score. Scores as for `roc_auc`."""
+    """The mean over the positive rows of the precision at their score.
+
+    Args:
+        y_true: The true label of each row.
+        prediction: Scores, as for `roc_auc`.
+        sample_weight: A non-negative weight for each row.
+        classes: Every possible label. Traced labels without it must be 0/1, -1/+1 or boolean.
+        positive: The positive class. By default the greater of two.
+        average: For more than two classes, the "macro" (default), "micro" or "weighted" mean over
+            them.
+
+    Returns:
+        A number from 0 to 1. NaN if a class has no positive or no negative rows.
+
+    >>> print(f"{average_precision([0, 0, 1, 1], [1.0, 3.0, 2.0, 4.0]):.3f}")
+    0.833
+    """
     arguments = y_true, prediction, sample_weight, classes, positive
     return _averaged(_under_precision, average, *arguments)
 
@@ -187,16 +256,28 @@ def average_precision(
 @indexes.aligned
 @meshes.any_axes
 def roc_curve(
-    y_true: Any,
-    prediction: Any,
+    y_true: Vector,
+    prediction: Vector,
     *,
-    sample_weight: Any = None,
-    classes: Any = None,
-    positive: Any = None,
+    sample_weight: Vector | None = None,
+    classes: Labels | None = None,
+    positive: Hashable | None = None,
 ) -> RocCurve:
     """The rates where `score >= threshold`, from an infinite threshold down.
 
-    There are always n + 1 points: tied rows repeat one.
+    Args:
+        y_true: The true label of each row.
+        prediction: Scores, as for `roc_auc`.
+        sample_weight: A non-negative weight for each row.
+        classes: Every possible label. Traced labels without it must be 0/1, -1/+1 or boolean.
+        positive: The positive class. By default the greater of two; required if there are more.
+
+    Returns:
+        The curve. There are always n + 1 points, as tied rows repeat one.
+
+    >>> curve = roc_curve([0, 0, 1, 1], [1.0, 3.0, 2.0, 4.0])
+    >>> print(curve.false_positive_rate, curve.true_positive_rate)
+    [0.  0.  0.5 0.5 1. ] [0.  0.5 0.5 1.  1. ]
     """
     sweep, valid = _one_sweep(y_true, prediction, sample_weight, classes, positive)
     rates = (finish(a, valid, _ONE_CLASS) for a in (sweep.false_positive_rate, sweep.recall))
@@ -206,16 +287,29 @@ def roc_curve(
 @indexes.aligned
 @meshes.any_axes
 def precision_recall_curve(
-    y_true: Any,
-    prediction: Any,
+    y_true: Vector,
+    prediction: Vector,
     *,
-    sample_weight: Any = None,
-    classes: Any = None,
-    positive: Any = None,
+    sample_weight: Vector | None = None,
+    classes: Labels | None = None,
+    positive: Hashable | None = None,
 ) -> PrecisionRecallCurve:
-    """As scikit-learn's: n rising thresholds, and a last point of precision 1 and recall 0.
+    """The precision and the recall where `score >= threshold`, for each row's score.
 
-    Tied rows repeat a point.
+    Args:
+        y_true: The true label of each row.
+        prediction: Scores, as for `roc_auc`.
+        sample_weight: A non-negative weight for each row.
+        classes: Every possible label. Traced labels without it must be 0/1, -1/+1 or boolean.
+        positive: The positive class. By default the greater of two; required if there are more.
+
+    Returns:
+        As in scikit-learn, n rising thresholds, and a last point of precision 1 and recall 0. Tied
+            rows repeat a point.
+
+    >>> curve = precision_recall_curve([0, 0, 1, 1], [1.0, 3.0, 2.0, 4.0])
+    >>> print(curve.thresholds, curve.recall)
+    [1. 2. 3. 4.] [1.  1.  0.5 0.5 0. ]
     """
     sweep, valid = _one_sweep(y_true, prediction, sample_weight, classes, positive)
     rates = (finish(a[::-1], valid, _ONE_CLASS) for a in (sweep.precision, sweep.recall))
@@ -225,17 +319,30 @@ def precision_recall_curve(
 @indexes.aligned
 @meshes.any_axes
 def choose_threshold(
-    y_true: Any,
-    prediction: Any,
+    y_true: Vector,
+    prediction: Vector,
     *,
-    false_positive_rate: float | None = None,
-    sample_weight: Any = None,
-    classes: Any = None,
-    positive: Any = None,
+    false_positive_rate: Scalar | None = None,
+    sample_weight: Vector | None = None,
+    classes: Labels | None = None,
+    positive: Hashable | None = None,
 ) -> Threshold:
     """The threshold with the most recall within a `false_positive_rate`, or else the best F1.
 
-    Give it out-of-fold scores, such as `cv.predictions`. It lies midway between two of them.
+    Args:
+        y_true: The true label of each row.
+        prediction: Out-of-fold scores, such as `cv.predictions`, shaped as for `roc_auc`.
+        false_positive_rate: The highest rate to allow, from 0 to 1.
+        sample_weight: A non-negative weight for each row.
+        classes: Every possible label. Traced labels without it must be 0/1, -1/+1 or boolean.
+        positive: The positive class. By default the greater of two; required if there are more.
+
+    Returns:
+        The threshold, which lies midway between two scores, and what it achieves.
+
+    >>> chosen = choose_threshold([0, 0, 1, 1], [1.0, 3.0, 2.0, 4.0], false_positive_rate=0.1)
+    >>> print(chosen.threshold, chosen.recall)
+    3.5 0.5
     """
     sweep, valid = _one_sweep(y_true, prediction, sample_weight, classes, positive)
     rates = sweep.false_positive_rate

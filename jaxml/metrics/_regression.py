@@ -1,16 +1,17 @@
 """Metrics of predicted values. With several targets, each is the mean over the targets."""
 
-from typing import Any
-
 import numpy as np
 from jax import Array
 
 from jaxml._inputs import checks, frames
 from jaxml._runtime import AnyArray, divide, loop, xp
 from jaxml.metrics._metric import finish, metric, shares, weighted_sum
+from jaxml.typing import Vector
 
 
-def _columns(y_true: Any, prediction: Any, sample_weight: Any) -> tuple[AnyArray, ...]:
+def _columns(
+    y_true: Vector, prediction: Vector, sample_weight: Vector | None
+) -> tuple[AnyArray, ...]:
     """Both in one shape, weights that broadcast to it and add up to one, and their validity."""
     prediction = frames.in_order(
         prediction, frames.target_names(y_true), "prediction", "y_true has"
@@ -44,22 +45,62 @@ def _unit(deviations: AnyArray, weights: AnyArray) -> AnyArray:
 
 
 @metric("values", greater=False, location=True)
-def mean_squared_error(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Array:
-    """The weighted mean of (y_true - prediction)^2."""
+def mean_squared_error(
+    y_true: Vector, prediction: Vector, *, sample_weight: Vector | None = None
+) -> Array:
+    """The weighted mean of (y_true - prediction)^2.
+
+    Args:
+        y_true: The true values, (n,) or (n, targets).
+        prediction: The predicted values, in the same shape.
+        sample_weight: A non-negative weight for each row.
+
+    Returns:
+        One number, which for several targets is the mean over them.
+
+    >>> print(f"{mean_squared_error([1, 2, 3, 4], [1, 2, 3, 6]):.3f}")
+    1.000
+    """
     y, predicted, weights, valid = _columns(y_true, prediction, sample_weight)
     return finish(_mean_square(y - predicted, weights).mean(), valid)
 
 
 @metric("values", greater=False, location=True)
-def mean_absolute_error(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Array:
-    """The weighted mean of |y_true - prediction|."""
+def mean_absolute_error(
+    y_true: Vector, prediction: Vector, *, sample_weight: Vector | None = None
+) -> Array:
+    """The weighted mean of |y_true - prediction|.
+
+    Args:
+        y_true: The true values, (n,) or (n, targets).
+        prediction: The predicted values, in the same shape.
+        sample_weight: A non-negative weight for each row.
+
+    Returns:
+        One number, which for several targets is the mean over them.
+
+    >>> print(f"{mean_absolute_error([1, 2, 3, 4], [1, 2, 3, 6]):.3f}")
+    0.500
+    """
     y, predicted, weights, valid = _columns(y_true, prediction, sample_weight)
     return finish(weighted_sum(abs(y - predicted), weights).mean(), valid)
 
 
 @metric("values", greater=True, location=True)
-def r2(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Array:
-    """1 - mean squared error / variance of y_true. NaN if y_true is constant."""
+def r2(y_true: Vector, prediction: Vector, *, sample_weight: Vector | None = None) -> Array:
+    """1 - mean squared error / variance of y_true. NaN if y_true is constant.
+
+    Args:
+        y_true: The true values, (n,) or (n, targets).
+        prediction: The predicted values, in the same shape.
+        sample_weight: A non-negative weight for each row.
+
+    Returns:
+        One number, which for several targets is the mean over them.
+
+    >>> print(f"{r2([1, 2, 3, 4], [1, 2, 3, 6]):.3f}")
+    0.200
+    """
     y, predicted, weights, valid = _columns(y_true, prediction, sample_weight)
     unit = _unit(deviations := _centred(y, weights), weights)
     error, variance = (_mean_square(a / unit, weights) for a in (y - predicted, deviations))
@@ -67,8 +108,22 @@ def r2(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Array:
 
 
 @metric("values", greater=True, location=True)
-def correlation(y_true: Any, prediction: Any, *, sample_weight: Any = None) -> Array:
-    """Pearson's correlation. NaN if either argument is constant."""
+def correlation(
+    y_true: Vector, prediction: Vector, *, sample_weight: Vector | None = None
+) -> Array:
+    """Pearson's correlation. NaN if either argument is constant.
+
+    Args:
+        y_true: The true values, (n,) or (n, targets).
+        prediction: The predicted values, in the same shape.
+        sample_weight: A non-negative weight for each row.
+
+    Returns:
+        One number, which for several targets is the mean over them.
+
+    >>> print(f"{correlation([1, 2, 3, 4], [1, 2, 3, 6]):.3f}")
+    0.956
+    """
     y, predicted, weights, valid = _columns(y_true, prediction, sample_weight)
     a, b = (d / _unit(d, weights) for d in (_centred(y, weights), _centred(predicted, weights)))
     spread = _mean_square(a, weights) ** 0.5 * _mean_square(b, weights) ** 0.5

@@ -1,17 +1,20 @@
 """Metrics of scores and probabilities."""
 
-from typing import Any
-
 import numpy as np
 from jax import Array
 
 from jaxml._inputs import checks, coding
 from jaxml._runtime import AnyArray, xp
 from jaxml.metrics._metric import finish, metric, weighted_sum
+from jaxml.typing import Labels, Vector
 
 
 def scored(
-    y_true: Any, prediction: Any, name: str, sample_weight: Any, classes: Any
+    y_true: Vector,
+    prediction: Vector | None,
+    name: str,
+    sample_weight: Vector | None,
+    classes: Labels | None,
 ) -> tuple[AnyArray, ...]:
     """`coding.scored`, where a vector is for two classes and the weights add up to one."""
     codes, values, weights, valid, _ = coding.scored(
@@ -22,25 +25,37 @@ def scored(
 
 def _chosen(values: AnyArray, codes: AnyArray) -> AnyArray:
     """values[i, codes[i]], as (n, 1)."""
-    own = codes[:, None] == np.arange(values.shape[1], dtype=np.int32)[None]
-    return xp.where(own, values, 0).sum(axis=1, keepdims=True)
+    is_true_class = codes[:, None] == np.arange(values.shape[1], dtype=np.int32)[None]
+    return xp.where(is_true_class, values, 0).sum(axis=1, keepdims=True)
 
 
 @metric("scores", greater=False)
 def log_loss(
-    y_true: Any,
-    prediction: Any = None,
+    y_true: Vector,
+    prediction: Vector | None = None,
     *,
-    scores: Any = None,
-    sample_weight: Any = None,
-    classes: Any = None,
+    scores: Vector | None = None,
+    sample_weight: Vector | None = None,
+    classes: Labels | None = None,
 ) -> Array:
     """The weighted mean of -log(probability of the true class).
 
-    Give either probabilities, (n, classes) or (n,) for the second of two classes, or raw
-    `scores=`, which stay exact where probabilities round to 0 or 1. As in scikit-learn, a
-    probability is clipped at its dtype's epsilon. Columns follow `classes`, which by default are
-    sorted, unless they are those of a DataFrame and name the classes.
+    Give either `prediction` or `scores`.
+
+    Args:
+        y_true: The true label of each row.
+        prediction: Probabilities, (n, classes) or (n,) for the second of two classes. As in
+            scikit-learn, a probability is clipped at its dtype's epsilon.
+        scores: Raw scores in the same shape, which stay exact where probabilities round to 0 or 1.
+        sample_weight: A non-negative weight for each row.
+        classes: Every possible label, in the order of the columns. By default they are sorted. The
+            columns of a DataFrame that name the classes may be in any order.
+
+    Returns:
+        The loss, in nats.
+
+    >>> print(f"{log_loss([0, 1], [0.2, 0.5]):.3f} {log_loss([0, 1], scores=[0, -200]):.1f}")
+    0.458 100.3
     """
     if (prediction is None) == (scores is None):
         raise TypeError("log_loss takes either probabilities or scores=, and not both.")
@@ -71,19 +86,32 @@ def log_loss(
 
 @metric("scores", greater=True)
 def top_k_accuracy(
-    y_true: Any,
-    prediction: Any = None,
+    y_true: Vector,
+    prediction: Vector | None = None,
     *,
     k: int = 2,
-    scores: Any = None,
-    sample_weight: Any = None,
-    classes: Any = None,
+    scores: Vector | None = None,
+    sample_weight: Vector | None = None,
+    classes: Labels | None = None,
 ) -> Array:
-    """The weighted share of rows whose class is among the k highest of scores (n, classes).
+    """The weighted share of rows whose class is among the k that score highest.
 
-    A `prediction` (n,) is for the second of two classes. As in scikit-learn, it holds probabilities
-    if it lies within [0, 1], and else raw scores. What is passed as `scores=` is always raw.
     Ties are broken at random, in expectation, so that the order of the classes does not matter.
+
+    Args:
+        y_true: The true label of each row.
+        prediction: Scores (n, classes), or (n,) for the second of two classes. As in scikit-learn,
+            a vector holds probabilities if it lies within [0, 1], and else raw scores.
+        k: How many of the highest scores count as right.
+        scores: In place of `prediction`, scores that are always taken as raw.
+        sample_weight: A non-negative weight for each row.
+        classes: Every possible label, in the order of the columns. By default they are sorted.
+
+    Returns:
+        A number from 0 to 1.
+
+    >>> print(top_k_accuracy([1, 2], [[0.5, 0.3, 0.2], [0.6, 0.3, 0.1]], k=2))
+    0.5
     """
     k, name = checks.as_count(k, "k"), "prediction" if scores is None else "scores"
     if (prediction is None) == (scores is None):
@@ -95,8 +123,7 @@ def top_k_accuracy(
             are_probabilities = ((values >= 0) & (values <= 1) | (weights == 0)).all()
             values = xp.where(are_probabilities, values - 0.5, values)
         values = xp.stack([-values, values], axis=1)
-    own = _chosen(values, codes)
-    above, level = (
-        (side).sum(axis=1, dtype=values.dtype) for side in (values > own, values == own)
-    )
-    return finish(weighted_sum(((k - above) / level).clip(0, 1), weights), valid)
+    true_score = _chosen(values, codes)
+    sides = values > true_score, values == true_score
+    above, tied = (side.sum(axis=1, dtype=values.dtype) for side in sides)
+    return finish(weighted_sum(((k - above) / tied).clip(0, 1), weights), valid)

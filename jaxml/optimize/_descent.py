@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from jaxml._inputs import checks
 from jaxml._runtime import float_dtype, manual
@@ -16,6 +17,8 @@ from jaxml._runtime.pytree import evolve, frozen
 from jaxml._runtime.stages import compiled
 from jaxml._runtime.status import Code, Outcome, Status, warn_if_failed
 from jaxml.optimize import _line_search, _optax
+from jaxml.optimize._optax import Current, Optimizer
+from jaxml.typing import Scalar
 
 
 @frozen
@@ -40,13 +43,13 @@ def _measure(fun: Callable[[Any], Array], params: Any) -> tuple[Array, Any]:
     return value, _optax.uphill(grad)
 
 
-def begin(fun: Callable[[Any], Array], params: Any, optimizer: Any) -> Iterate:
+def begin(fun: Callable[[Any], Array], params: Any, optimizer: Optimizer | Current) -> Iterate:
     (value, grad), memory = _measure(fun, params), _optax.start(optimizer, params)
     training = params if memory.trains_elsewhere else None
     return Iterate(params, value, grad, memory, training, jnp.int32(0), all_finite(value, grad))
 
 
-def _advance(fun: Callable[[Any], Array], optimizer: Any, now: Iterate) -> Iterate:
+def _advance(fun: Callable[[Any], Array], optimizer: Optimizer | Current, now: Iterate) -> Iterate:
     if (training := now.training) is None:
         params, memory = _optax.update(optimizer, fun, now.params, now.memory, now.value, now.grad)
     else:
@@ -62,21 +65,22 @@ def _advance(fun: Callable[[Any], Array], optimizer: Any, now: Iterate) -> Itera
 def descend(
     fun: Callable[[Any], Array],
     start: Iterate,
-    optimizer: Any,
+    optimizer: Optimizer | Current,
     settled: Callable[[Iterate, Iterate], Array],
-    most: Any,
+    most: int | Array,
     history: Array | None = None,
 ) -> tuple[Iterate, Array, Array | None]:
     """Step until `settled(before, after)`. Returns the end, whether it settled, and the history."""
 
-    def step(carry: tuple[Iterate, Array, Any]) -> tuple[Iterate, Array, Any]:
+    def step(carry: tuple[Iterate, Array, Array | None]) -> tuple[Iterate, Array, Array | None]:
         before, _, values = carry
         after = _advance(fun, optimizer, before)
         values = None if values is None else values.at[after.iterations].set(after.value)
         return after, after.finite & after.memory.at_rest() & settled(before, after), values
 
-    def going(carry: tuple[Iterate, Array, Any]) -> Array:
-        return carry[0].finite & ~carry[1] & (carry[0].iterations < most)
+    def going(carry: tuple[Iterate, Array, Array | None]) -> Array:
+        now, has_settled, _ = carry
+        return now.finite & ~has_settled & (now.iterations < most)
 
     return lax.while_loop(going, step, (start, jnp.array(False), history))
 
@@ -108,8 +112,15 @@ class Minimum(Outcome):
     """The result of `minimize` or `gradient_descent`.
 
     Attributes:
-        params, value: The last iterate with a finite loss and gradient.
+        params: The last iterate with a finite loss and gradient.
+        value: The loss there.
+        status: "converged", "not_converged" or "diverged".
+        iterations: The steps taken.
         history: On request, the loss at the start and after each step, padded with NaN.
+
+    >>> result = gradient_descent(lambda x: x**2, 4, learning_rate=0.25, steps=2, history=True)
+    >>> print(result.params, result.history)
+    1.0 [16.  4.  1.]
     """
 
     params: Any
@@ -120,11 +131,11 @@ class Minimum(Outcome):
 
 
 def minimize(
-    fun: Callable[[Any], Any],
+    fun: Callable[[Any], Scalar],
     params: Any,
     optimizer: optax.GradientTransformation | optax.MultiSteps,
     *,
-    tol: Any = None,
+    tol: Scalar | None = None,
     max_iter: int = 10_000,
     steps: int | None = None,
     history: bool = False,
@@ -136,11 +147,17 @@ def minimize(
     to evaluate, not the one where gradients are taken.
 
     Args:
+        fun: From the parameters to one real number. JAX must be able to differentiate it.
+        params: Where to start: any pytree of arrays or numbers.
+        optimizer: Such as `optax.lbfgs()` or `optax.adam(0.1)`.
         tol: Stop when a step changes the loss by at most this. By default, stop when the change is
             lost in rounding and a search along the gradient finds nothing much better.
         max_iter: The most steps.
         steps: Take exactly this many steps instead. `jax.grad` can then pass through them.
         history: Whether to record the loss.
+
+    Returns:
+        The last parameters, their loss, and how the descent ended.
 
     >>> result = minimize(lambda x: jnp.sum((x - 2) ** 2), jnp.zeros(2), optax.lbfgs())
     >>> print(result.params.round(3), result.status)
@@ -154,29 +171,40 @@ def minimize(
 
 
 def gradient_descent(
-    fun: Callable[[Any], Any],
+    fun: Callable[[Any], Scalar],
     params: Any,
     *,
-    learning_rate: Any = None,
-    tol: Any = None,
+    learning_rate: Scalar | None = None,
+    tol: Scalar | None = None,
     max_iter: int = 10_000,
     steps: int | None = None,
     history: bool = False,
 ) -> Minimum:
-    """params <- params - rate * grad(fun)(params), with the options of `minimize`.
+    """Minimise `fun` by the steps params <- params - rate * grad(fun)(params).
 
-    Without a `learning_rate`, each rate is found by golden-section search.
+    Args:
+        fun: From the parameters to one real number. JAX must be able to differentiate it.
+        params: Where to start: any pytree of arrays or numbers.
+        learning_rate: A positive, fixed rate. Without one, each rate is found by golden-section
+            search.
+        tol: Stop when a step changes the loss by at most this. The default is that of `minimize`.
+        max_iter: The most steps.
+        steps: Take exactly this many steps instead. `jax.grad` can then pass through them.
+        history: Whether to record the loss.
+
+    Returns:
+        The last parameters, their loss, and how the descent ended.
 
     >>> print(gradient_descent(lambda x: (x - 2) ** 2, 0).params.round(3))
     2.0
     """
     if learning_rate is not None:
-        learning_rate = checks.as_scalar(learning_rate, "learning_rate")
-        checks.require(learning_rate > 0, learning_rate, "learning_rate", "be positive")
+        learning_rate = rate = checks.as_scalar(learning_rate, "learning_rate")
+        checks.require(rate > 0, rate, "learning_rate", "be positive")
     return _run(fun, params, None, learning_rate, tol, max_iter, steps, history)
 
 
-def steepest_descent(learning_rate: Any = None) -> optax.GradientTransformation:
+def steepest_descent(learning_rate: Scalar | None = None) -> optax.GradientTransformation:
     if learning_rate is not None:
         return optax.sgd(jnp.where(learning_rate > 0, learning_rate, jnp.nan))
     return optax.chain(optax.sgd(1.0), _line_search.scale_by_golden_section())
@@ -185,7 +213,7 @@ def steepest_descent(learning_rate: Any = None) -> optax.GradientTransformation:
 def as_parameters(params: Any) -> Any:
     """Real or complex JAX arrays with firm dtypes, which a loop can carry."""
 
-    def convert(leaf: Any) -> Array:
+    def convert(leaf: ArrayLike) -> Array:
         leaf = jnp.asarray(leaf)
         return leaf.astype(leaf.dtype if jnp.issubdtype(leaf.dtype, jnp.inexact) else float_dtype())
 
@@ -193,7 +221,14 @@ def as_parameters(params: Any) -> Any:
 
 
 def _run(
-    fun: Any, params: Any, given: Any, rate: Any, tol: Any, max_iter: int, steps: Any, history: bool
+    fun: Callable[[Any], Scalar],
+    params: Any,
+    given: Optimizer | None,
+    rate: Scalar | None,
+    tol: Scalar | None,
+    max_iter: int,
+    steps: int | None,
+    history: bool,
 ) -> Minimum:
     if steps is not None and tol is not None:
         raise ValueError("Give steps or tol, not both. To cap the steps under a tol, use max_iter.")
@@ -206,7 +241,7 @@ def _run(
         checks.as_count(max_iter, "max_iter") if steps is None else checks.as_count(steps, "steps")
     )
     example = shapes_of(params) if manual.inside() else params
-    optimizer = None if given is None else _optax.Current.of(given, example)
+    optimizer = None if given is None else Current.of(given, example)
     run = partial(_minimize, given=optimizer, most=most, fixed=steps is not None, record=history)
     result = Closure.of(fun, example).given_to(run, params, rate, tol)
     warn_if_failed(result.status)
@@ -217,10 +252,10 @@ def _run(
 def _minimize(
     closure: Closure,
     params: Any,
-    rate: Any,
-    tol: Any,
+    rate: Array | None,
+    tol: Array | None,
     *,
-    given: _optax.Current | None,
+    given: Current | None,
     most: int,
     fixed: bool,
     record: bool,
@@ -236,14 +271,14 @@ def _minimize(
         after = _advance(loss, optimizer, now)
         return after, jnp.where(after.finite, after.value, jnp.nan)
 
-    def by_tol(before: Iterate, after: Iterate) -> Array:
+    def by_tol(tol: Array, before: Iterate, after: Iterate) -> Array:
         return jnp.abs(after.value - before.value) <= tol
 
     if fixed:
         end, later = lax.scan(step, start, length=most)
         settled, values = end.value <= start.value, values.at[1:].set(later)
     else:
-        rule = partial(_at_rounding, loss, start.value) if tol is None else by_tol
+        rule = partial(_at_rounding, loss, start.value) if tol is None else partial(by_tol, tol)
         end, settled, values = descend(
             loss, start, optimizer, rule, most, values if record else None
         )

@@ -15,6 +15,7 @@ from jaxml._runtime.closures import Closure, shapes_of
 from jaxml._runtime.pytree import frozen
 from jaxml._runtime.stages import compiled
 from jaxml._runtime.status import Code, Outcome, Status, warn_if_failed
+from jaxml.typing import Scalar
 
 SHORT = (3 - 5**0.5) / 2  # The shorter part of the golden section, 0.382.
 
@@ -28,7 +29,8 @@ class Bracket:
 
     @property
     def width(self) -> Array:
-        return self.points[2] - self.points[0]
+        lower, _, upper = self.points
+        return upper - lower
 
     def probe(self) -> Array:
         """Where to look next: into the longer side. Measuring from the points keeps rounding from
@@ -46,11 +48,12 @@ class Bracket:
         first = x < self.points[1]
 
         def ordered(known: tuple[Array, Array, Array], new: Array) -> list[Array]:
-            inner = known[1]
-            return [known[0], jnp.where(first, new, inner), jnp.where(first, inner, new), known[2]]
+            lower, inner, upper = known
+            return [lower, jnp.where(first, new, inner), jnp.where(first, inner, new), upper]
 
         points, values = ordered(self.points, x), ordered(self.values, value)
-        left = (values[1] < values[2]) | (values[1] == values[2]) & (values[0] <= values[3])
+        at_lower, at_left, at_right, at_upper = values
+        left = (at_left < at_right) | (at_left == at_right) & (at_lower <= at_upper)
 
         def kept(four: list[Array]) -> Any:
             return tuple(jnp.where(left, four[i], four[i + 1]) for i in range(3))
@@ -65,7 +68,7 @@ class Bracket:
         return x, value
 
 
-def nan_as_inf(value: Any) -> Array:
+def nan_as_inf(value: Scalar) -> Array:
     if jnp.shape(value) != ():
         raise ValueError(f"The function must return one number, not shape {jnp.shape(value)}.")
     value = jnp.asarray(value, jnp.result_type(value, float))
@@ -73,23 +76,36 @@ def nan_as_inf(value: Any) -> Array:
 
 
 def narrow(
-    f: Callable[[Array], Array], bracket: Bracket, done: Callable[[Bracket], Array], most: Any
+    f: Callable[[Array], Array], bracket: Bracket, done: Callable[[Bracket], Array], most: Array
 ) -> tuple[Bracket, Array]:
     """Narrow with one evaluation a step until `done`, and count the steps."""
 
     def step(state: tuple[Bracket, Array]) -> tuple[Bracket, Array]:
-        x = state[0].probe()
-        return state[0].narrowed(x, nan_as_inf(f(x))), state[1] + 1
+        bracket, steps = state
+        x = bracket.probe()
+        return bracket.narrowed(x, nan_as_inf(f(x))), steps + 1
 
     def going(state: tuple[Bracket, Array]) -> Array:
-        return ~done(state[0]) & state[0].can_narrow() & (state[1] < most)
+        bracket, steps = state
+        return ~done(bracket) & bracket.can_narrow() & (steps < most)
 
     return lax.while_loop(going, step, (bracket, jnp.int32(0)))
 
 
 @frozen
 class ScalarMinimum(Outcome):
-    """The result of `golden_section`. `evaluations` is three more than `iterations`."""
+    """The result of `golden_section`.
+
+    Attributes:
+        x: The best point found, or NaN if the input is invalid or `f` was always NaN or +inf.
+        value: `f` there.
+        status: "converged", "not_converged", "diverged" or "invalid_input".
+        iterations: The steps that narrowed the bracket.
+
+    >>> result = golden_section(lambda x: (x - 2) ** 2, 0, 5)
+    >>> print(result.status, result.evaluations - result.iterations)
+    converged 3
+    """
 
     x: Array
     value: Array
@@ -98,11 +114,17 @@ class ScalarMinimum(Outcome):
 
     @property
     def evaluations(self) -> Array:
+        """The evaluations of `f`, which are three more than `iterations`."""
         return self.iterations + 3
 
 
 def golden_section(
-    f: Callable[[Array], Any], lower: Any, upper: Any, *, tol: Any = None, max_iter: int = 2000
+    f: Callable[[Array], Scalar],
+    lower: Scalar,
+    upper: Scalar,
+    *,
+    tol: Scalar | None = None,
+    max_iter: int = 2000,
 ) -> ScalarMinimum:
     """Minimise `f` on [lower, upper], with one evaluation for each step.
 
@@ -111,8 +133,15 @@ def golden_section(
     derivative of `x` is implicit: that of the root of f', or of the bound that it lies on.
 
     Args:
-        tol: Stop when the bracket is narrower than this. By default, and in any case, it stops
-            when the dtype allows no more.
+        f: From one number to one number. It must be traceable.
+        lower: The least x.
+        upper: The greatest x.
+        tol: Stop when the bracket is narrower than this. By default, and in any case, it stops when
+            the dtype allows no more.
+        max_iter: The most steps.
+
+    Returns:
+        The minimiser `x`, its value, and how the search ended.
 
     >>> print(golden_section(lambda x: (x - 2) ** 2, 0, 5).x.round(4))
     2.0
@@ -141,18 +170,17 @@ def _search(
     end, steps = narrow(f, start, lambda b: b.width < least, most)
     (x, value), (outer, outer_value) = end.best(), start.best()
     unfinished = end.can_narrow() & (end.width >= least)
-    return (
-        jnp.where(outer_value < value, outer, x),
-        jnp.minimum(outer_value, value),
-        steps,
-        unfinished,
-    )
+    x = jnp.where(outer_value < value, outer, x)
+    return x, jnp.minimum(outer_value, value), steps, unfinished
 
 
 @_search.defjvp
-def _search_jvp(primals: Any, tangents: Any) -> Any:
+def _search_jvp(
+    primals: tuple[Closure, Array, Array, Array, Array],
+    tangents: tuple[Closure, Array, Array, Array, Array],
+) -> tuple[Any, Any]:
     (f, lower, upper, tol, _), (d_f, d_lower, d_upper, *_) = primals, tangents
-    x, value, steps, unfinished = found = _search(*primals)
+    x, value, steps, unfinished = minimum = _search(*primals)
 
     def at(x: Array, f: Closure) -> Array:
         return jnp.asarray(f(x), value.dtype)
@@ -167,7 +195,7 @@ def _search_jvp(primals: Any, tangents: Any) -> Any:
     d_bound = jnp.where(on_lower, d_lower, 0) + jnp.where(on_upper, d_upper, 0)
     d_value = jax.jvp(partial(at, x), (f,), (d_f,))[1] + slope * d_bound
     counts = (np.zeros(jnp.shape(a), jax.dtypes.float0) for a in (steps, unfinished))
-    return found, (d_inside + d_bound, d_value.astype(value.dtype), *counts)
+    return minimum, (d_inside + d_bound, d_value.astype(value.dtype), *counts)
 
 
 @compiled

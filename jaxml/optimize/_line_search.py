@@ -19,8 +19,13 @@ class GoldenSectionState(NamedTuple):
 
     Attributes:
         learning_rate: The last step that lowered the loss, where the next search starts.
-        value, grad: At the updated parameters, for `optax.value_and_grad_from_state`.
+        value: The loss at the updated parameters, for `optax.value_and_grad_from_state`.
+        grad: Its gradient there, likewise.
         evaluations: Of the loss in the last search, not counting the one for `value` and `grad`.
+
+    >>> state = scale_by_golden_section(initial_step=0.5).init(0.0)
+    >>> print(state.learning_rate, state.evaluations)
+    0.5 0
     """
 
     learning_rate: Array
@@ -40,31 +45,31 @@ def search(
 
     def step(state: tuple[Bracket, Array]) -> tuple[Bracket, Array]:
         bracket, count = state
-        (lower, inner, upper), (_, least, _) = bracket.points, bracket.values
+        (lower, inner, upper), (at_lower, least, at_upper) = bracket.points, bracket.values
         improved, bounded = least < value, jnp.isfinite(upper)
         # The first moves are golden. Later ones hurry, as the guess was of the wrong size.
         stride = jnp.where(count < 3, SHORT, 1 / 16)
         outward = jnp.where(count == 0, guess, lower + (inner - lower) / stride)
         inward = jnp.where(inner > 0, bracket.probe(), stride * upper)
         x = jnp.where(bounded, jnp.where(improved, bracket.probe(), inward), outward)
-        found = nan_as_inf(along(x)).astype(value.dtype)
+        at_x = nan_as_inf(along(x)).astype(value.dtype)
         # Go further while the loss falls, or while the step is too small to change it.
-        further = (found < least) | (found == value) & ~improved & jnp.isfinite(value)
-        beyond = Bracket((inner, x, upper), (least, found, bracket.values[2]))
-        closed = Bracket((lower, inner, x), (bracket.values[0], least, found))
-        overshot = Bracket((zero, zero, x), (value, value, found))
-        first_gain = Bracket((zero, x, upper), (value, found, bracket.values[2]))
+        further = (at_x < least) | (at_x == value) & ~improved & jnp.isfinite(value)
+        beyond = Bracket((inner, x, upper), (least, at_x, at_upper))
+        closed = Bracket((lower, inner, x), (at_lower, least, at_x))
+        overshot = Bracket((zero, zero, x), (value, value, at_x))
+        first_gain = Bracket((zero, x, upper), (value, at_x, at_upper))
         cases = [
             (~bounded & further, beyond),
-            (~improved & (found >= value), overshot),
+            (~improved & (at_x >= value), overshot),
             (~improved, first_gain),
             (~bounded, closed),
         ]
-        following = bracket.narrowed(x, found)
+        following = bracket.narrowed(x, at_x)
         for condition, case in reversed(cases):
             following = optax.tree.where(condition, case, following)
         # Once a step has left the loss unchanged on the way in, no shorter one will lower it.
-        spent = bounded & ~improved & (found == value) & jnp.isfinite(value) & (count > 4)
+        spent = bounded & ~improved & (at_x == value) & jnp.isfinite(value) & (count > 4)
         return optax.tree.where(spent, Bracket((zero,) * 3, (value,) * 3), following), count + 1
 
     def going(state: tuple[Bracket, Array]) -> Array:
@@ -73,8 +78,8 @@ def search(
 
     start = Bracket((zero, zero, zero + jnp.inf), (value, value, value + jnp.inf))
     bracket, count = lax.while_loop(going, step, (start, jnp.int32(0)))
-    improved = bracket.values[1] < value
-    return jnp.where(improved, bracket.points[1], 0), jnp.minimum(bracket.values[1], value), count
+    (_, inner, _), (_, least, _) = bracket.points, bracket.values
+    return jnp.where(least < value, inner, 0), jnp.minimum(least, value), count
 
 
 def scaled(step: Array, direction: Any) -> Any:
@@ -87,13 +92,16 @@ def scale_by_golden_section(
 ) -> optax.GradientTransformationExtraArgs:
     """A line search that brackets the best step, narrows it, and never increases the loss.
 
-    Chain it after `optax.sgd(1.0)`, or pass it as `optax.lbfgs(linesearch=...)`. Its `update`
-    takes `value`, `grad` and `value_fn`, and forwards the other arguments that `value_fn` names.
+    Chain it after `optax.sgd(1.0)`, or pass it as `optax.lbfgs(linesearch=...)`. Its `update` takes
+    `value`, `grad` and `value_fn`, and forwards the other arguments that `value_fn` names.
 
     Args:
         tol: Stop when the bracket is narrower than this share of the step.
         max_evaluations: The most evaluations of the loss in one search.
         initial_step: The first search starts here, and each later one at the previous step.
+
+    Returns:
+        An optax transformation that scales the updates by the step that it finds.
 
     >>> def loss(x):
     ...     return (x - 3) ** 2
@@ -114,7 +122,7 @@ def scale_by_golden_section(
         return GoldenSectionState(step, unknown, optax.tree.zeros_like(params), jnp.int32(0))
 
     def update(
-        updates: Any, state: Any, params: Any = None, **extra: Any
+        updates: Any, state: GoldenSectionState, params: Any = None, **extra: Any
     ) -> tuple[Any, GoldenSectionState]:
         if params is None or not {"value", "value_fn"} <= extra.keys():
             raise TypeError(

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import logging
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -16,28 +16,29 @@ from jaxml._runtime import fingerprints, recipes
 from jaxml._runtime.closures import Closure
 from jaxml._runtime.pytree import frozen
 
+Optimizer: TypeAlias = optax.GradientTransformation | optax.MultiSteps
 _CYCLES = (optax.LookaheadState, SAMState, optax.MultiStepsState)
 
 
-def is_optimizer(value: Any) -> bool:
+def is_optimizer(value: object) -> bool:
     """`optax.MultiSteps` is one, though it is no `GradientTransformation`."""
-    return isinstance(value, optax.GradientTransformation | optax.MultiSteps)
+    return isinstance(value, Optimizer)
 
 
 @frozen
 class Memory:
     """What an optimiser carries from step to step."""
 
-    state: Any
+    state: optax.OptState
     slow: Any  # lookahead's second set of parameters, or None
 
-    def _parts(self, kinds: Any) -> list[Any]:
+    def _parts(self, kinds: type[tuple] | tuple[type[tuple], ...]) -> list[Any]:
         """The states of these kinds, however they are chained or wrapped, outermost first."""
 
         def within(tree: Any) -> list[Any]:
             nodes = jax.tree.leaves(tree, lambda node: isinstance(node, kinds))
-            found = (node for node in nodes if isinstance(node, kinds))
-            return [part for node in found for part in (node, *within(tuple(node)))]
+            states = (node for node in nodes if isinstance(node, kinds))
+            return [part for node in states for part in (node, *within(tuple(node)))]
 
         return within(self.state)
 
@@ -63,8 +64,8 @@ class Memory:
         return params
 
 
-def _evaluated(state: Any, params: Any) -> Any:
-    def convert(leaf: Array, other: Any) -> Array:
+def _evaluated(state: SAMState | ScheduleFreeState, params: Any) -> Any:
+    def convert(leaf: Array, other: Array | optax.MaskedNode) -> Array:
         if isinstance(other, optax.MaskedNode):  # Another optimiser has this leaf.
             return leaf
         if isinstance(state, SAMState):  # Within a cycle, the parameters have climbed on purpose.
@@ -75,7 +76,7 @@ def _evaluated(state: Any, params: Any) -> Any:
     return params if others is None else jax.tree.map(convert, params, others)
 
 
-def start(optimizer: Any, params: Any) -> Memory:
+def start(optimizer: "Optimizer | Current", params: Any) -> Memory:
     def is_news(record: logging.LogRecord) -> bool:
         """Lookahead remarks that it got one set of parameters. Only its state tells that it is."""
         return "lookahead init" not in str(record.msg)
@@ -94,7 +95,12 @@ def uphill(grad: Any) -> Any:
 
 
 def update(
-    optimizer: Any, fun: Callable[[Any], Array], params: Any, memory: Memory, value: Any, grad: Any
+    optimizer: "Optimizer | Current",
+    fun: Callable[[Any], Array],
+    params: Any,
+    memory: Memory,
+    value: Array,
+    grad: Any,
 ) -> tuple[Any, Memory]:
     """One step, from where `fun` has this value and this `uphill` gradient."""
     extra = {"value": value, "grad": grad, "value_fn": fun}  # for a line search
@@ -117,11 +123,11 @@ def update(
 class Current:
     """An optimiser as a static argument: equal to another if they now take the same steps."""
 
-    given: Any = dataclasses.field(compare=False)
+    given: Optimizer = dataclasses.field(compare=False)
     meaning: Hashable
 
     @classmethod
-    def of(cls, optimizer: Any, params: Any) -> "Current":
+    def of(cls, optimizer: Optimizer, params: Any) -> "Current":
         """`params` gives the shapes that it will work on."""
         recipe = recipes.of(optimizer)
         if recipe is not None and not recipe.has_user_code:  # such as a schedule
@@ -129,11 +135,11 @@ class Current:
         step = Closure.of(functools.partial(_trial, optimizer), params)
         return cls(optimizer, (step.code, fingerprints.of_value((step.arrays, step.numbers))))
 
-    def init(self, params: Any) -> Any:
+    def init(self, params: Any) -> optax.OptState:
         return self.given.init(params)
 
 
-def _trial(optimizer: Any, params: Any) -> Any:
+def _trial(optimizer: Optimizer, params: Any) -> Any:
     def fun(params: Any) -> Array:
         return jnp.stack([abs(leaf).sum().astype(float) for leaf in jax.tree.leaves(params)]).sum()
 

@@ -1,17 +1,22 @@
 """What all plots share. Every text is shown as typed, never read as mathematics."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxml._runtime import AnyArray
 from jaxml._runtime.extras import require
 
-Axes: TypeAlias = Any
-AS_TYPED = {"parse_math": False, "usetex": False}
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+else:  # matplotlib is optional.
+    Axes = Any
+
+AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
-def prepare(ax: Axes, x: str, y: str) -> Axes:
+def prepare(ax: Axes | None, x: str, y: str) -> Axes:
     if ax is None:
         ax = require("matplotlib.pyplot", "plot").subplots(figsize=(6, 4), layout="constrained")[1]
     ax.set_xlabel(x, **AS_TYPED)
@@ -20,7 +25,7 @@ def prepare(ax: Axes, x: str, y: str) -> Axes:
     return ax
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Any, Any]], **options: Any) -> Axes:
+def legend(ax: Axes, entries: Sequence[tuple[Any, object]], **options: Any) -> Axes:
     """Add (artist, label) pairs to any that are there. A label may start with an underscore."""
     if (old := ax.get_legend()) is not None:
         entries = [
@@ -35,7 +40,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, Any]], **options: Any) -> Axes
     return ax
 
 
-def positions(ax: Axes, values: Any) -> np.ndarray:
+def positions(ax: Axes, values: AnyArray | tuple[object, ...]) -> np.ndarray:
     """Where a grid key's values go on the x axis, which is set up to suit them."""
     if isinstance(values, tuple) or np.asarray(values).dtype == bool or np.ndim(values) > 1:
         labels = [str(value) for value in values]
@@ -50,7 +55,7 @@ def positions(ax: Axes, values: Any) -> np.ndarray:
         else:
             ax.set_xscale("symlog", linthresh=positive.min())
     elif values.dtype.kind in "iu":
-        ax.xaxis.get_major_locator().set_params(integer=True)
+        ax.locator_params(axis="x", integer=True)
     return values
 
 
@@ -73,7 +78,7 @@ def along(grid: dict[str, Any], name: str | None, through: int) -> tuple[str, np
     return name, np.flatnonzero(same)
 
 
-def pick(values: Any, rows: np.ndarray) -> Any:
+def pick(values: AnyArray | tuple[object, ...], rows: np.ndarray) -> AnyArray:
     return (
         tuple(values[row] for row in rows)
         if isinstance(values, tuple)

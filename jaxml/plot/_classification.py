@@ -7,25 +7,71 @@ import numpy as np
 from jaxml import metrics
 from jaxml._inputs import labels
 from jaxml.plot._axes import AS_TYPED, Axes, legend, prepare
+from jaxml.typing import Labels, Vector
 
 
-def _titled(label: Any, summary: str) -> str:
+def _titled(label: str | None, summary: str) -> str:
     return summary if label is None else f"{label}, {summary}"
 
 
-def roc(y_true: Any, scores: Any, *, label: Any = None, ax: Axes = None, **options: Any) -> Axes:
-    """The ROC curve, and the diagonal of chance."""
+def roc(
+    y_true: Vector,
+    scores: Vector,
+    *,
+    label: str | None = None,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """The ROC curve, and the diagonal of chance.
+
+    Args:
+        y_true: The true label of each row.
+        scores: As for `metrics.roc_auc`.
+        label: The curve's name in the legend.
+        ax: The axes to draw on. By default those of a new figure.
+        **options: For the metric: `sample_weight`, `classes` and `positive`.
+
+    Returns:
+        The axes, with the AUC in the legend.
+
+    >>> from matplotlib.figure import Figure
+    >>> ax = roc([0, 0, 1, 1], [1, 3, 2, 4], label="ridge", ax=Figure().subplots())
+    >>> [text.get_text() for text in ax.get_legend().texts]
+    ['ridge, AUC 0.750']
+    """
     ax = prepare(ax, "false-positive rate", "true-positive rate")
     ax.plot([0, 1], [0, 1], color="0.8", linewidth=1)
-    line = ax.plot(*metrics.roc_curve(y_true, scores, **options)[:2])[0]
+    curve = metrics.roc_curve(y_true, scores, **options)
+    line = ax.plot(curve.false_positive_rate, curve.true_positive_rate)[0]
     area = metrics.roc_auc(y_true, scores, **options)
     return legend(ax, [(line, _titled(label, f"AUC {area:.3f}"))], loc="lower right")
 
 
 def precision_recall(
-    y_true: Any, scores: Any, *, label: Any = None, ax: Axes = None, **options: Any
+    y_true: Vector,
+    scores: Vector,
+    *,
+    label: str | None = None,
+    ax: Axes | None = None,
+    **options: Any,
 ) -> Axes:
-    """The steps whose area is the average precision."""
+    """Precision against recall, as the steps whose area is the average precision.
+
+    Args:
+        y_true: The true label of each row.
+        scores: As for `metrics.roc_auc`.
+        label: The curve's name in the legend.
+        ax: The axes to draw on. By default those of a new figure.
+        **options: For the metric: `sample_weight`, `classes` and `positive`.
+
+    Returns:
+        The axes, with that area in the legend.
+
+    >>> from matplotlib.figure import Figure
+    >>> ax = precision_recall([0, 0, 1, 1], [1, 3, 2, 4], ax=Figure().subplots())
+    >>> [text.get_text() for text in ax.get_legend().texts]
+    ['average precision 0.833']
+    """
     ax = prepare(ax, "recall", "precision")
     curve = metrics.precision_recall_curve(y_true, scores, **options)
     line = ax.step(curve.recall, curve.precision, where="post")[0]
@@ -35,9 +81,30 @@ def precision_recall(
 
 
 def confusion_matrix(
-    y_true: Any, prediction: Any, *, classes: Any = None, ax: Axes = None, **options: Any
+    y_true: Vector,
+    prediction: Vector,
+    *,
+    classes: Labels | None = None,
+    ax: Axes | None = None,
+    **options: Any,
 ) -> Axes:
-    """Counts of true against predicted labels, shaded by their share of the true class."""
+    """Counts of true against predicted labels, shaded by their share of the true class.
+
+    Args:
+        y_true: The true label of each row.
+        prediction: The predicted label of each row.
+        classes: Every label, in the order to draw. By default those that occur, sorted.
+        ax: The axes to draw on. By default those of a new figure.
+        **options: For the metric: `sample_weight`.
+
+    Returns:
+        The axes. The counts are written in for up to 20 classes.
+
+    >>> from matplotlib.figure import Figure
+    >>> ax = confusion_matrix([0, 0, 0, 1], [0, 0, 1, 1], ax=Figure().subplots())
+    >>> [text.get_text() for text in ax.texts]
+    ['2', '1', '0', '1']
+    """
     if classes is None:
         given = {"y_true": y_true, "prediction": prediction}
         classes = np.union1d(

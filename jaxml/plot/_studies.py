@@ -1,20 +1,29 @@
 """Plots of studies."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
+from jaxml._runtime import AnyArray
+from jaxml._selection.result import CrossValidation
+from jaxml.evaluation import BiasVariance, LearningCurve, PermutationTest
 from jaxml.evaluation._coefficients import term_names
 from jaxml.extend._fit import final_fit
+from jaxml.optimize import Minimum
 from jaxml.plot._axes import Axes, along, legend, pick, positions, prepare
+from jaxml.typing import Vector
 
 
-def _sorted(ax: Axes, values: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _sorted(
+    ax: Axes, values: AnyArray | tuple[object, ...], rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     x = positions(ax, pick(values, rows))
     return np.sort(x), rows[np.argsort(x)]
 
 
-def _choices(ax: Axes, cv: Any, x: np.ndarray, rows: np.ndarray) -> list[tuple[Any, str]]:
+def _choices(
+    ax: Axes, cv: CrossValidation, x: np.ndarray, rows: np.ndarray
+) -> list[tuple[object, str]]:
     chosen = {int(cv.one_se_index): ("one s.e.", ":"), int(cv.best_index): ("best", "--")}
     return [
         (ax.axvline(x[rows == index][0], color="0.3", linestyle=style, linewidth=1), label)
@@ -23,14 +32,34 @@ def _choices(ax: Axes, cv: Any, x: np.ndarray, rows: np.ndarray) -> list[tuple[A
     ]
 
 
-def _best(cv: Any) -> int:
+def _best(cv: CrossValidation) -> int:
     if np.ndim(cv.best_index):
         raise ValueError("This plot is of one choice, and the study has one for each target.")
     return int(cv.best_index)
 
 
-def validation_curve(cv: Any, name: str | None = None, *, ax: Axes = None) -> Axes:
-    """The mean score and its standard error along one key of the grid, the others at their best."""
+def validation_curve(
+    cv: CrossValidation, name: str | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """The mean score and its standard error along one key of the grid, the others at their best.
+
+    Args:
+        cv: What `cross_validate` returns, with one choice for all targets. Its `train_scores` are
+            drawn too, if it has them.
+        name: The key on the x axis. By default the strength, or else the last key.
+        ax: The axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes, with lines at the best and the one-standard-error choices.
+
+    >>> from matplotlib.figure import Figure
+    >>> import jaxml
+    >>> X, y = np.arange(12.0)[:, None], np.arange(12.0) % 5
+    >>> cv = jaxml.cross_validate(jaxml.linear.Ridge(), X, y, folds=2, grid={"strength": [1, 9]})
+    >>> ax = validation_curve(cv, ax=Figure().subplots())
+    >>> print(ax.get_xlabel(), ax.get_ylabel())
+    strength mean_squared_error
+    """
     name, rows = along(cv.grid, name, _best(cv))
     ax = prepare(ax, name, cv.metric)
     x, rows = _sorted(ax, cv.grid[name], rows)
@@ -48,10 +77,34 @@ def validation_curve(cv: Any, name: str | None = None, *, ax: Axes = None) -> Ax
     return legend(ax, entries + _choices(ax, cv, x, rows))
 
 
-def coefficient_path(cv: Any, *, names: Any = None, labelled: int = 10, ax: Axes = None) -> Axes:
-    """The coefficients of a study with `path=True`. The `labelled` largest are named.
+def coefficient_path(
+    cv: CrossValidation,
+    *,
+    names: Iterable[str] | None = None,
+    labelled: int = 10,
+    ax: Axes | None = None,
+) -> Axes:
+    """A linear model's coefficients along its grid. At most the 1,000 largest are drawn.
 
     They are in the units of X, so put `Standardize` first to compare them.
+
+    Args:
+        cv: What `cross_validate` returns with `path=True`.
+        names: A name for each coefficient. By default the fit's.
+        labelled: How many of the largest are coloured and named.
+        ax: The axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes.
+
+    >>> from matplotlib.figure import Figure
+    >>> import jaxml
+    >>> X, y = np.arange(12.0)[:, None], np.arange(12.0) % 5
+    >>> grid = {"strength": [1, 9]}
+    >>> cv = jaxml.cross_validate(jaxml.linear.Ridge(), X, y, folds=2, grid=grid, path=True)
+    >>> ax = coefficient_path(cv, names=["dose"], ax=Figure().subplots())
+    >>> [text.get_text() for text in ax.get_legend().texts]
+    ['dose', 'best']
     """
     if cv.path is None or not hasattr(final_fit(cv.path), "coef"):
         raise ValueError("This plot needs a linear model, cross-validated with path=True.")
@@ -67,8 +120,25 @@ def coefficient_path(cv: Any, *, names: Any = None, labelled: int = 10, ax: Axes
     return legend(ax, entries + _choices(ax, cv, x, rows), loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def learning_curve(curve: Any, *, ax: Axes = None) -> Axes:
-    """Of `evaluation.learning_curve`."""
+def learning_curve(curve: LearningCurve, *, ax: Axes | None = None) -> Axes:
+    """Held-out scores, with standard errors, and training scores against the training rows.
+
+    Args:
+        curve: What `evaluation.learning_curve` returns.
+        ax: The axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes.
+
+    >>> from matplotlib.figure import Figure
+    >>> import jaxml
+    >>> X, y = np.arange(12.0)[:, None], np.arange(12.0) % 5
+    >>> model = jaxml.linear.Ridge(strength=1)
+    >>> curve = jaxml.evaluation.learning_curve(model, X, y, sizes=[0.5, 1.0], folds=2)
+    >>> ax = learning_curve(curve, ax=Figure().subplots())
+    >>> [text.get_text() for text in ax.get_legend().texts]
+    ['held out', 'training']
+    """
     ax = prepare(ax, "training rows", curve.metric)
     held_out = ax.errorbar(curve.sizes, curve.mean, curve.standard_error, fmt="o-").lines[0]
     return legend(
@@ -76,8 +146,27 @@ def learning_curve(curve: Any, *, ax: Axes = None) -> Axes:
     )
 
 
-def bias_variance(parts: Any, name: str | None = None, *, ax: Axes = None) -> Axes:
-    """Of `evaluation.bias_variance`, along one key of its grid."""
+def bias_variance(parts: BiasVariance, name: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """The squared error and its parts along one key of the grid, the others at their best.
+
+    Args:
+        parts: What `evaluation.bias_variance` returns, given a grid.
+        name: The key on the x axis. By default the strength, or else the last key.
+        ax: The axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes.
+
+    >>> from matplotlib.figure import Figure
+    >>> import jaxml
+    >>> X, y = np.arange(12.0)[:, None], np.arange(12.0) % 5
+    >>> import jax
+    >>> parts = jaxml.evaluation.bias_variance(
+    ...     jaxml.linear.Ridge(), X, y, key=jax.random.key(0), draws=10, grid={"strength": [1, 9]}
+    ... )
+    >>> bias_variance(parts, ax=Figure().subplots()).get_xlabel()
+    'strength'
+    """
     name, rows = along(parts.grid, name, int(np.nanargmin(parts.error)))
     ax = prepare(ax, name, "squared error")
     x, rows = _sorted(ax, parts.grid[name], rows)
@@ -95,23 +184,54 @@ def bias_variance(parts: Any, name: str | None = None, *, ax: Axes = None) -> Ax
     return ax
 
 
-def permutation_null(test: Any, *, ax: Axes = None) -> Axes:
-    """Of `evaluation.permutation_test`."""
+def permutation_null(test: PermutationTest, *, ax: Axes | None = None) -> Axes:
+    """A histogram of the scores with y shuffled, and a line at the real score.
+
+    Args:
+        test: What `evaluation.permutation_test` returns.
+        ax: The axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes, with the p-value in the legend.
+
+    >>> from matplotlib.figure import Figure
+    >>> test = PermutationTest(
+    ...     score=0.9, null_scores=np.array([0.4, 0.5, 0.6]), p_value=0.25, metric="accuracy"
+    ... )
+    >>> ax = permutation_null(test, ax=Figure().subplots())
+    >>> [text.get_text() for text in ax.get_legend().texts]
+    ['shuffled y', 'real y, p = 0.25']
+    """
     ax = prepare(ax, test.metric, "shuffles")
-    bars = ax.hist(test.null_scores[np.isfinite(test.null_scores)], bins=30, color="0.7")[2]
-    line = ax.plot([test.score] * 2, [0, max(bar.get_height() for bar in bars)], color="C3")[0]
+    counts = ax.hist(test.null_scores[np.isfinite(test.null_scores)], bins=30, color="0.7")[0]
+    line = ax.plot([test.score] * 2, [0, np.max(counts)], color="C3")[0]
     ax.set_ymargin(0.3)  # Room for the legend.
     ax.locator_params(axis="x", nbins=5)
-    return legend(ax, [(bars[0], "shuffled y"), (line, f"real y, p = {test.p_value:.2g}")])
+    return legend(ax, [(ax.patches[-1], "shuffled y"), (line, f"real y, p = {test.p_value:.2g}")])
 
 
-def loss_history(history: Any, *, label: Any = None, ax: Axes = None) -> Axes:
-    """Of an optimiser's result with `history=True`, or of any sequence of losses."""
+def loss_history(
+    history: Minimum | Vector, *, label: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """The loss at each step, on a log scale if it is never negative and spans over 100-fold.
+
+    Args:
+        history: An optimiser's result with `history=True`, or any sequence of losses.
+        label: The curve's name in the legend.
+        ax: The axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes.
+
+    >>> from matplotlib.figure import Figure
+    >>> loss_history([50, 2, 0.1], ax=Figure().subplots()).get_yscale()
+    'log'
+    """
     if (losses := getattr(history, "history", history)) is None:
         raise ValueError("This result has no history. Pass history=True to the optimiser.")
     ax, losses = prepare(ax, "step", "loss"), np.asarray(losses)
     line = ax.plot(losses)[0]
-    ax.xaxis.get_major_locator().set_params(integer=True)
+    ax.locator_params(axis="x", integer=True)
     if np.nanmax(losses) > 100 * np.nanmin(losses) >= 0:
         ax.set_yscale("log")
     return ax if label is None else legend(ax, [(line, label)])
