@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 import jax
@@ -21,6 +21,7 @@ from jaxml._runtime.pytree import frozen, static, static_if
 from jaxml.extend import Readout
 from jaxml.extend._fitting import readout_of
 from jaxml.optimize import _descent, _optax
+from jaxml.typing import Labels, Scalar
 
 
 @frozen
@@ -58,16 +59,16 @@ class Trained(Supervised):
     """
 
     init: Callable[..., Any] = static()
-    apply: Callable[..., Any] = static()
+    apply: Callable[..., Array] = static()
     loss: Any = static_if(losses.has_no_options)
-    optimizer: Any = static()
+    optimizer: optax.GradientTransformation | Callable[..., optax.GradientTransformation] = static()
     steps: int = static()
     _: dataclasses.KW_ONLY
     batch_size: int | None = static(default=None)
-    hyper: Any = None
-    penalty: Callable[..., Any] | None = static(default=None)
-    train_apply: Callable[..., Any] | None = static(default=None)
-    classes: Any = static(default=None)
+    hyper: Mapping[str, Any] | Hyper | None = None
+    penalty: Callable[..., Scalar] | None = static(default=None)
+    train_apply: Callable[..., tuple[Array, Any]] | None = static(default=None)
+    classes: Labels | None = static(default=None)
 
     def __post_init__(self) -> None:
         if not callable(self.init) or not callable(self.apply):
@@ -86,7 +87,7 @@ class Trained(Supervised):
     def _train(self, data: Data, key: Array | None) -> TrainedFit:
         if key is None and self.batch_size is not None:
             raise TypeError("Minibatches are drawn at random. Pass key=jax.random.key(0).")
-        view, readout = View(self.hyper), cast(Readout, readout_of(self, data))
+        view, readout = View(Hyper.of(self.hyper)), cast(Readout, readout_of(self, data))
         optimizer = self.optimizer(view) if callable(self.optimizer) else self.optimizer
         start = with_key(lambda: call(self.init, key, data.X, hyper=view), key)
         params, state = (start, None) if self.train_apply is None else start

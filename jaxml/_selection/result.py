@@ -21,22 +21,36 @@ class CrossValidation(Tabular):
     Attributes:
         scores: (folds, candidates), of the first metric. NaN for a fold that holds out no weight,
             which then counts for nothing. If the scores are pooled, there is one row.
-        mean, standard_error: (candidates,), over the folds.
+        mean: (candidates,), over the folds.
+        standard_error: (candidates,), of that mean.
         metrics: `scores` for every metric, by name.
         converged: (folds, candidates). A candidate that fails in any fold never wins.
         best_index: The best candidate. Ties go to the simplest.
-        one_se_index, one_se_key: The simplest candidate within one standard error of it, and the
-            key along which that was sought: a linear model's strength, or None.
+        one_se_index: The simplest candidate within one standard error of it.
         at_edge: For each numeric key of the grid, whether the best value is at one of its ends, or
             next to one that failed.
-        fit, one_se_fit: Those two candidates, fitted on all rows.
+        fit: The best candidate, fitted on all rows.
+        one_se_fit: The candidate at `one_se_index`, fitted on all rows.
         predictions: Each row's value, or for a classifier its raw scores, from the best candidate
             in the fold that held the row out: the mean if several did, and NaN if none did.
         status: Fails, under `jit`, where an eager call would have raised.
         train_scores: On request, `scores` on each fold's training rows.
         path: On request, every candidate fitted on all rows, stacked.
-        fold_fits: On request, the best candidate's fit in each fold, stacked. These two are
+        fold_fits: On request, the best candidate's fit in each fold, stacked. This and `path` are
             tuples where the fits differ in shape or hold objects.
+        numeric_grid: The keys of `grid` whose values are numbers.
+        other_grid: Its other keys, as (key, values) pairs.
+        grid_keys: All its keys, in order.
+        metric: The name of the first metric.
+        one_se_key: The key along which `one_se_index` was sought: a linear model's strength, or
+            None.
+
+    >>> import jaxml
+    >>> X, y = np.arange(12.0)[:, None], np.arange(12.0) + [0, 1] * 6
+    >>> grid = {"strength": [0.0, 0.01, 10.0]}
+    >>> cv = jaxml.cross_validate(jaxml.linear.Ridge(), X, y, grid=grid, folds=3)
+    >>> print(cv.scores.shape, cv.mean.round(1))
+    (3, 3) [ 0.3  0.3 12.1]
     """
 
     scores: Array
@@ -68,20 +82,22 @@ class CrossValidation(Tabular):
 
     @property
     def best_params(self) -> dict[str, Any]:
+        """The values of the best candidate."""
         return self.params(self.best_index)
 
     @property
     def one_se_params(self) -> dict[str, Any]:
+        """The values of the simplest candidate within one standard error of the best."""
         return self.params(self.one_se_index)
 
-    def params(self, index: Any) -> dict[str, Any]:
-        """The values of one candidate."""
+    def params(self, index: int | Array) -> dict[str, Any]:
+        """The values of the candidate at `index`, by key."""
 
         def value(column: Any) -> Any:
             if isinstance(column, tuple):
                 return column[int(index)]
-            found = loop.take(column, index)
-            return found.item() if isinstance(found, np.integer | np.bool_) else found
+            entry = loop.take(column, index)
+            return entry.item() if isinstance(entry, np.integer | np.bool_) else entry
 
         return {name: value(column) for name, column in self.grid.items()}
 
@@ -101,10 +117,10 @@ class CrossValidation(Tabular):
         if self.one_se_key:
             choices["one s.e."] = self.one_se_index
 
-        def chosen(values: Array) -> list[Any]:
+        def chosen(values: Array) -> list[float]:
             picks = (np.asarray(index)[None] for index in choices.values())
-            found = (np.take_along_axis(np.asarray(values), pick, 0) for pick in picks)
-            return [np.nan if np.isnan(each).all() else np.nanmean(each) for each in found]
+            picked = (np.take_along_axis(np.asarray(values), pick, 0) for pick in picks)
+            return [np.nan if np.isnan(each).all() else np.nanmean(each) for each in picked]
 
         params = {name: [self.params(i)[name] for i in choices.values()] for name in self.grid_keys}
         return (

@@ -5,7 +5,7 @@ linkages a merge brings no cluster nearer to another, so the rest of the chain s
 """
 
 from functools import partial
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -48,11 +48,11 @@ class Centroids:
     sizes: Array
 
     def row(self, slot: Array) -> Array:
-        own = lax.dynamic_slice_in_dim(self.columns, slot, 1, axis=1)
-        if len(own) <= distances.UNROLLED:
-            squares = distances.by_differences(own, self.columns)
+        centroid = lax.dynamic_slice_in_dim(self.columns, slot, 1, axis=1)
+        if len(centroid) <= distances.UNROLLED:
+            squares = distances.by_differences(centroid, self.columns)
         else:
-            squares = matmul(jnp.ones_like(own.T), (own - self.columns) ** 2)
+            squares = matmul(jnp.ones_like(centroid.T), (centroid - self.columns) ** 2)
         return squares[0] * _ward(self.sizes[slot], self.sizes)
 
     def merged(self, a: Array, b: Array) -> "Centroids":
@@ -125,6 +125,13 @@ def of_distances(values: Array, sizes: Array, *, method: str) -> tuple[Array, Ar
     return _agglomerate(Matrix.of(values, sizes, method))
 
 
+class _Walk(NamedTuple):
+    chain: Array
+    links: Array  # the dissimilarity of chain[i] to chain[i - 1]
+    length: Array
+    mutual: Array  # whether the last two are each other's nearest
+
+
 def _agglomerate(clusters: Clusters) -> tuple[Array, Array]:
     """In the order found: the nodes that each merge joins and its count of rows, (n - 1, 3), and
     its dissimilarity. Merge i makes node n + i."""
@@ -135,8 +142,7 @@ def _agglomerate(clusters: Clusters) -> tuple[Array, Array]:
         clusters, chain, links, length, nodes, heights = state
         clusters = clusters.settled()
 
-        def extend(walk: tuple[Array, ...]) -> tuple[Array, ...]:
-            """`links[i]` is the dissimilarity of chain[i] to chain[i - 1]."""
+        def extend(walk: _Walk) -> _Walk:
             chain, links, length, _ = walk
             top = chain[length - 1]
             others = (clusters.sizes > 0) & (slots != top)
@@ -145,29 +151,18 @@ def _agglomerate(clusters: Clusters) -> tuple[Array, Array]:
             )
             # A tie goes back along the chain, so the chain never closes a loop.
             mutual = (length > 1) & ((nearest == chain[length - 2]) | (gap >= links[length - 1]))
-            return (
-                chain.at[length].set(nearest),
-                links.at[length].set(gap),
-                jnp.where(mutual, length, length + 1),
-                mutual,
-            )
+            chain, links = chain.at[length].set(nearest), links.at[length].set(gap)
+            return _Walk(chain, links, jnp.where(mutual, length, length + 1), mutual)
 
-        walk: tuple[Array, ...] = chain, links, length, jnp.array(False)
-        chain, links, length, _ = lax.while_loop(lambda walk: ~walk[3], extend, walk)
+        walk = _Walk(chain, links, length, jnp.array(False))
+        chain, links, length, _ = lax.while_loop(lambda walk: ~walk.mutual, extend, walk)
         a, b = chain[length - 2], chain[length - 1]
         height = jnp.maximum(links[length - 1], jnp.maximum(heights[a], heights[b]))
         record = jnp.stack([nodes[0, a], nodes[0, b], nodes[1, a] + nodes[1, b]])
         nodes = nodes.at[:, a].set(jnp.stack([n + number, record[2]]))
         # If the chain is used up, it starts again from the new cluster, which is its first entry.
-        following = (
-            clusters.merged(a, b),
-            chain,
-            links,
-            jnp.maximum(length - 2, 1),
-            nodes,
-            heights.at[a].set(height),
-        )
-        return following, (record, height)
+        clusters, length = clusters.merged(a, b), jnp.maximum(length - 2, 1)
+        return (clusters, chain, links, length, nodes, heights.at[a].set(height)), (record, height)
 
     zeros, nodes = jnp.zeros(n + 1, clusters.sizes.dtype), jnp.stack([slots, jnp.ones_like(slots)])
     start = clusters, jnp.zeros(n + 1, jnp.int32), zeros, jnp.int32(1), nodes, zeros

@@ -20,18 +20,28 @@ from jaxml._runtime.status import Code, Status, warn
 from jaxml.cluster._lloyd import Clustering, lloyd, spread_out
 from jaxml.extend import Fit, Step
 from jaxml.extend._model import Features
+from jaxml.typing import Matrix
 
 
 @frozen
 class KMeansFit(Fit):
-    """`predict` gives each point's nearest centre, and `transform` its distance to every centre.
+    """The centres that k-means found, and the cluster of each training row.
+
+    `predict` gives each point's nearest centre, and `transform` its distance to every centre.
 
     Attributes:
         centers: (k, p).
         labels: (n,) of the training rows.
         inertia: The weighted sum of their squared distances to their centres.
-        sizes: (k,) the weight in each cluster. `empty` marks those that have none.
+        sizes: (k,) the weight in each cluster.
+        status: How the best run ended.
+        iterations: Its steps.
         placed: The centres about the data's origin, which keeps the digits of a large offset.
+
+    >>> import jaxml
+    >>> fit = jaxml.fit(KMeans(2, init=[[0], [5]]), [[0], [2], [9], [11]])
+    >>> print(fit.inertia, fit.sizes, jaxml.predict(fit, [[8]]))
+    4.0 [2. 2.] [1]
     """
 
     centers: Array
@@ -44,13 +54,14 @@ class KMeansFit(Fit):
 
     @property
     def empty(self) -> Array:
+        """(k,) which clusters have no weight."""
         return self.sizes == 0
 
-    def predict(self, X: Any) -> Array:
-        squares, found = distances.nearest(as_points_like(X, self.placed), self.placed.values, 1)
-        return on_device(xp.where(squares == squares, found, -1)[:, 0])
+    def predict(self, X: Matrix) -> Array:
+        squares, nearest = distances.nearest(as_points_like(X, self.placed), self.placed.values, 1)
+        return on_device(xp.where(squares == squares, nearest, -1)[:, 0])
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Matrix) -> Array:
         return _to_centres(as_points_like(X, self.placed), self.placed)
 
 
@@ -67,8 +78,10 @@ class KMeans(Step):
     with a warning, only if there are fewer than `k` distinct rows.
 
     Args:
+        k: The number of clusters.
         init: "k-means++", which needs a key, or the starting centres (k, p).
         restarts: How many k-means++ starts to run. The best is kept.
+        max_iter: The most steps of Lloyd's iteration from each start.
         tol: Stop when no label changes, or when the centres' squared moves add up to less than this
             share of the columns' mean variance, and of the rows' mean squared distance.
 
@@ -87,9 +100,7 @@ class KMeans(Step):
     sees: ClassVar = "all rows"
 
     def __post_init__(self) -> None:
-        checked: dict[str, Any] = {
-            n: checks.as_count(getattr(self, n), n) for n in ("k", "restarts", "max_iter")
-        }
+        checked = {n: checks.as_count(getattr(self, n), n) for n in ("k", "restarts", "max_iter")}
         if not self.tol >= 0:
             raise ValueError(f"tol must be at least 0, not {self.tol}.")
         init = None  # A pytree cannot hold the name.
@@ -133,29 +144,29 @@ class KMeans(Step):
             plain = surely((data.weights == 0) | (data.weights == 1))
             return lloyd(X, weights, starts, *limits, exact=exact, plain=plain)
 
-        found, doubtful = solve(False)
-        return _as_fit(loop.when(doubtful, lambda _: solve(True)[0], found), data)
+        clustering, doubtful = solve(False)
+        return _as_fit(loop.when(doubtful, lambda _: solve(True)[0], clustering), data)
 
 
-def _as_fit(found: Clustering, data: Data) -> KMeansFit:
-    labels = found.labels
-    given = (evolve(found, labels=None), data.X.frame(), data.valid, data.unit)
-    found, frame, valid, unit = readable(given)
+def _as_fit(best: Clustering, data: Data) -> KMeansFit:
+    labels = best.labels
+    given = (evolve(best, labels=None), data.X.frame(), data.valid, data.unit)
+    best, frame, valid, unit = readable(given)
     gain = frame.gain[0]
-    if surely((found.sizes == 0).any()):
-        empty = np.flatnonzero(found.sizes == 0).tolist()
+    if surely((best.sizes == 0).any()):
+        empty = np.flatnonzero(best.sizes == 0).tolist()
         warn(f"The clusters {empty} are empty: X has too few distinct rows for this k.")
-    code = xp.where(found.converged, 0, Code.NOT_CONVERGED.value)
-    code = xp.where(xp.isfinite(found.inertia), code, Code.DIVERGED.value)
-    centres = xp.where(valid, found.centres, np.nan)
+    code = xp.where(best.converged, 0, Code.NOT_CONVERGED.value)
+    code = xp.where(xp.isfinite(best.inertia), code, Code.DIVERGED.value)
+    centres = xp.where(valid, best.centres, np.nan)
     with np.errstate(over="ignore"):
-        inertia = found.inertia * unit / gain / gain
+        inertia = best.inertia * unit / gain / gain
     return KMeansFit(
         centres / gain + frame.origin[1:] + frame.origin[:1],
         void(labels, valid, -1),
         xp.where(valid, inertia, np.nan),
-        found.sizes * unit,
+        best.sizes * unit,
         Status(xp.where(valid, code, Code.INVALID_INPUT.value).astype(np.int32)),
-        found.iterations,
+        best.iterations,
         evolve(frame, values=centres),
     )

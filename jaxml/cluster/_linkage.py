@@ -1,10 +1,9 @@
 """Hierarchical clustering."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from jaxml._inputs import checks
 from jaxml._inputs.indexes import aligned
@@ -17,6 +16,7 @@ from jaxml._runtime.known import known_or
 from jaxml._runtime.placement import placed
 from jaxml._runtime.primitives import inverse_order
 from jaxml.cluster import _chain
+from jaxml.typing import Vector
 
 _METHODS = "single", "complete", "average", "ward"
 _MOST_ROWS = 30_000  # with a matrix of distances, which then takes 3.4 GiB in float32
@@ -26,19 +26,29 @@ _MOST_FOR_WARD = 200_000
 @aligned
 @placed
 def linkage(
-    X: Any, method: str = "ward", *, precomputed: bool | None = None, sample_weight: Any = None
+    X: ArrayLike,
+    method: str = "ward",
+    *,
+    precomputed: bool | None = None,
+    sample_weight: Vector | None = None,
 ) -> AnyArray:
-    """SciPy's linkage matrix (n - 1, 4): the two nodes that each merge joins, its height and its
-    number of rows. It is NumPy's float64, as SciPy's tools require, unless it is traced.
+    """Hierarchical clustering: merge the two nearest clusters until one is left.
 
     The time is O(n²). The limit is 200,000 points for Ward's method and otherwise 30,000 rows.
 
     Args:
         X: Points (n, p), at Euclidean distances; or distances, either condensed as by SciPy's
             `pdist`, or square with `precomputed=True`.
-        method: "single", "complete", "average" or "ward".
+        method: How far apart two clusters are: the least ("single"), greatest ("complete") or mean
+            ("average") distance between their rows, or for "ward" the distance between their
+            centroids times sqrt(2 a b / (a + b)), where a and b are their sizes.
         precomputed: Whether a square X holds distances. It must be given for one that could.
         sample_weight: Positive. For "average" and "ward", a row counts as that many copies.
+
+    Returns:
+        SciPy's linkage matrix (n - 1, 4), with the two nodes that each merge joins, its height and
+            its number of rows. It is NumPy's float64, as SciPy's tools require, unless it is
+            traced.
 
     >>> linkage([[0], [1], [5]], "single").tolist()
     [[0.0, 1.0, 1.0, 2.0], [2.0, 3.0, 4.0, 3.0]]
@@ -70,14 +80,14 @@ def linkage(
         # With many columns, it is quicker to keep the distances than to find them again.
         stored = rows.shape[1] > distances.UNROLLED and matrix_bytes <= blocks.working_bytes()
         if method == "ward" and not stored:
-            found = _chain.of_centroids(rows, as_float(sizes))
+            unsorted = _chain.of_centroids(rows, as_float(sizes))
         else:
-            found = _chain.of_points(rows, as_float(sizes), method=method)
+            unsorted = _chain.of_points(rows, as_float(sizes), method=method)
     else:
         values, finite = _as_distances(X, n)
         gain = gain_for(xp.frexp(values.max())[1], np.ones((), int))
-        found = _chain.of_distances(as_float(values * gain), as_float(sizes), method=method)
-    merges, heights = readable(found)
+        unsorted = _chain.of_distances(as_float(values * gain), as_float(sizes), method=method)
+    merges, heights = readable(unsorted)
     heights = heights.astype(float)
     heights = (
         xp.sqrt(heights * checks.weight_unit(sample_weight)) if method == "ward" else heights
@@ -90,7 +100,7 @@ def linkage(
     return xp.where(valid & finite, tree, np.nan)
 
 
-def _could_be_distances(X: Any, n: int) -> bool:
+def _could_be_distances(X: ArrayLike, n: int) -> bool:
     if known_or(X, None) is None or np.shape(X) != (n, n):
         return False
     try:
@@ -99,7 +109,7 @@ def _could_be_distances(X: Any, n: int) -> bool:
         return False
 
 
-def _as_distances(X: Any, n: int) -> tuple[AnyArray, AnyArray]:
+def _as_distances(X: ArrayLike, n: int) -> tuple[AnyArray, AnyArray]:
     """A symmetric matrix, and whether it is valid."""
     values = readable(checks.as_numbers(X, "X"))
     if values.shape not in ((n, n), (n * (n - 1) // 2,)):

@@ -70,10 +70,10 @@ def _visit(
     last: bool,
 ) -> _Pass:
     """`plain` says that every weight is 0 or 1. The `last` pass has exact labels and gaps."""
-    k, own = len(centres), _lengths(centres)
+    k, norms = len(centres), _lengths(centres)
 
-    def visit(found: _Pass, block: Block) -> _Pass:
-        squares = distances.squared(centres, block.values, exact, (own, block.take(lengths)))
+    def visit(so_far: _Pass, block: Block) -> _Pass:
+        squares = distances.squared(centres, block.values, exact, (norms, block.take(lengths)))
         gaps, labels = (
             distances.least(squares) if last or exact else distances.nearly_least(squares)
         )
@@ -88,11 +88,18 @@ def _visit(
         else:  # A scatter onto so few rows would queue, and add in no fixed order.
             chosen = jnp.where(labels[None] == jnp.arange(k)[:, None], shares[None], 0)
             sizes, sums = chosen.sum(axis=1), einsum("kb,bp->kp", chosen, rows)
-        placed = block.put(found.gaps, gaps), block.put(found.labels, labels)
-        return _Pass(*placed, found.sizes + sizes, found.sums + sums)
+        placed = block.put(so_far.gaps, gaps), block.put(so_far.labels, labels)
+        return _Pass(*placed, so_far.sizes + sizes, so_far.sums + sums)
 
-    zeros = (jnp.zeros_like(a) for a in (lengths, lengths.astype(jnp.int32), own, centres))
+    zeros = (jnp.zeros_like(a) for a in (lengths, lengths.astype(jnp.int32), norms, centres))
     return X.reduce(visit, _Pass(*zeros), max(k, X.shape[1]), _Pass("rows", "rows", "sum", "sum"))  # type: ignore[arg-type]
+
+
+class _State(NamedTuple):
+    centres: Array
+    labels: Array
+    steps: Array
+    settled: Array
 
 
 @partial(kernel, hot=True)
@@ -120,7 +127,7 @@ def lloyd(
         row = X.rows(gaps.argmax()[None])[0]
         return jnp.where(gaps.max() > 1e-30, centres.at[sizes.argmin()].set(row), centres)
 
-    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def step(state: _State) -> _State:
         centres, before, steps, _ = state
         gaps, labels, sizes, sums = visit(centres, last=False)
         means = divide(sums, sizes[:, None]) + (centres if exact else 0)
@@ -131,21 +138,15 @@ def lloyd(
         settled = ((labels == before) | (weights == 0)).all() | (
             jnp.sum((moved - centres) ** 2) <= tol * unit
         )
-        return moved, labels, steps + 1, settled & (moved == means).all()
+        return _State(moved, labels, steps + 1, settled & (moved == means).all())
 
     def run(centres: Array) -> Clustering:
-        start: tuple[Array, ...] = (
-            centres,
-            jnp.full_like(weights, -1, jnp.int32),
-            jnp.int32(0),
-            jnp.array(False),
-        )
-        centres, _, steps, settled = lax.while_loop(
-            lambda s: ~s[3] & (s[2] < max_iter), step, start
-        )
-        gaps, labels, sizes, _ = visit(centres, last=True)
+        unassigned = jnp.full_like(weights, -1, jnp.int32)
+        start = _State(centres, unassigned, jnp.int32(0), jnp.array(False))
+        end = lax.while_loop(lambda s: ~s.settled & (s.steps < max_iter), step, start)
+        gaps, labels, sizes, _ = visit(end.centres, last=True)
         inertia = jnp.where(weights > 0, weights * gaps, 0).sum()
-        return Clustering(centres, labels, inertia, sizes, steps, settled)
+        return Clustering(end.centres, labels, inertia, sizes, end.steps, end.settled)
 
     runs = loop.over(run, starts)
     best = loop.take(runs, runs.inertia.argmin())

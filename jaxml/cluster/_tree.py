@@ -1,21 +1,30 @@
 """Flat clusters from a tree."""
 
-from typing import Any
-
 import numpy as np
 from jax import Array
 
 from jaxml._inputs import checks
-from jaxml._runtime import either, on_device, xp
+from jaxml._runtime import AnyArray, either, on_device, xp
 from jaxml._runtime.placement import placed
 from jaxml._runtime.primitives import inverse_order, least_by_code, numbered
+from jaxml.typing import Scalar
 
 
 @placed
-def cut(tree: Any, k: Any = None, *, height: Any = None) -> Array:
+def cut(tree: AnyArray, k: int | Array | None = None, *, height: Scalar | None = None) -> Array:
     """Each row's cluster, for exactly `k` clusters or with every merge up to `height`.
 
-    Clusters are numbered from 0 in the order of their first rows.
+    Args:
+        tree: A linkage matrix (n - 1, 4), as from `linkage`.
+        k: The number of clusters, from 1 to n. Give either this or `height`.
+        height: The greatest height of a merge that is made.
+
+    Returns:
+        The labels (n,). Clusters are numbered from 0 in the order of their first rows.
+
+    >>> tree = [[0, 1, 1.0, 2], [2, 3, 4.0, 3]]
+    >>> print(cut(tree, 2), cut(tree, height=0.5))
+    [0 0 1] [0 1 2]
     """
     if (k is None) == (height is None):
         raise TypeError("cut takes either k or height=, and not both.")

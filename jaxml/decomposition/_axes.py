@@ -9,7 +9,7 @@ from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
 from jaxml._operators.design import Block, Design
-from jaxml._operators.moments import fold_moments
+from jaxml._operators.moments import Form, fold_moments
 from jaxml._operators.split import Split
 from jaxml._runtime import AnyArray, epsilon, kernel, loop, readable
 from jaxml._runtime.linalg import einsum, matmul
@@ -29,11 +29,11 @@ class Axes:
     converged: AnyArray
 
 
-def _moments(X: Design, weights: AnyArray, form: str) -> tuple[AnyArray, AnyArray, AnyArray]:
+def _moments(X: Design, weights: AnyArray, form: Form) -> tuple[AnyArray, AnyArray, AnyArray]:
     """The mean, the total variance and the matrix."""
-    found = loop.take(fold_moments(X, None, weights, Split.whole(len(weights)), form), 0)  # type: ignore[arg-type]
-    divisor = found.total if form == "gram" else found.total**0.5
-    return found.mean, found.squares.sum() / found.total, found.matrix / divisor
+    moments = loop.take(fold_moments(X, None, weights, Split.whole(len(weights)), form), 0)
+    divisor = moments.total if form == "gram" else moments.total**0.5
+    return moments.mean, moments.squares.sum() / moments.total, moments.matrix / divisor
 
 
 @loop.staged
@@ -101,8 +101,8 @@ def _iterate(X: Design, weights: Array, mean: Array, key: Array, *, k: int) -> t
         at_mean = matmul(V, mean)[:, None]
 
         def add(total: Array, block: Block) -> Array:
-            own = block.weights(shares)[None]
-            scores = jnp.where(own > 0, own * (block.times(V) - at_mean), 0)
+            row_shares = block.weights(shares)[None]
+            scores = jnp.where(row_shares > 0, row_shares * (block.times(V) - at_mean), 0)
             return total + block.combine(scores) - scores.sum(axis=1, keepdims=True) * mean[None]
 
         return X.reduce(add, jnp.zeros_like(V), size)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -23,19 +23,31 @@ from jaxml._runtime.threads import serial_lapack
 from jaxml.decomposition import _axes
 from jaxml.extend import Fit, Step
 from jaxml.extend._model import Features
+from jaxml.typing import Matrix
 
 _LARGEST_EXACT = 2048  # rows and columns, past which a few components are found by iteration
 
 
 @frozen
 class PCAFit(Fit):
-    """Attributes:
-    components: (k, p), orthonormal. Each one's largest entry is positive.
-    explained_variance: (k,), falling. The divisor is one less than the number of rows.
-    explained_variance_ratio: Its share of the variance in all directions.
-    mean: (p,). `origin` and `centre` hold it in parts, which keeps the digits of a large offset.
-    scale: (k,) what `transform` divides by: 1, or if whitening the standard deviation. A direction
-        with no variance has a scale of 0, and scores of 0.
+    """Principal components. `transform` gives the scores (X - mean) @ components.T / scale.
+
+    Attributes:
+        components: (k, p), orthonormal. Each one's largest entry is positive.
+        explained_variance: (k,), falling. The divisor is one less than the number of rows.
+        explained_variance_ratio: Its share of the variance in all directions.
+        mean: (p,).
+        origin: (2, p) a point among the data, as a high and a low part.
+        centre: (p,) the mean less `origin`. The parts keep the digits of a large offset.
+        scale: (k,) what `transform` divides by: 1, or if whitening the standard deviation. A
+            direction with no variance then has a scale of 0, and scores of 0.
+        status: How the solver ended.
+        iterations: The randomised solver's passes; 0 for the exact one.
+
+    >>> import jaxml
+    >>> fit = jaxml.fit(PCA(1), [[0, 0], [3, -4], [6, -8]])
+    >>> print(fit.mean.round(2), fit.explained_variance.round(2))
+    [ 3. -4.] [25.]
     """
 
     components: Array
@@ -48,7 +60,7 @@ class PCAFit(Fit):
     status: Status
     iterations: Array
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Matrix) -> Array:
         require_unharmed(_is_resolved(readable(self.scale)))
         return _project(features.as_design_like(X, self.origin, self.feature_names), self)
 
@@ -66,8 +78,21 @@ def _is_resolved(scale: AnyArray) -> AnyArray:
 
 @placed
 @own_precision
-def inverse_transform(fit: PCAFit, scores: Any) -> Array:
-    """The points, in the columns of X, that have these scores."""
+def inverse_transform(fit: PCAFit, scores: Matrix) -> Array:
+    """The points, in the columns of X, that have these scores.
+
+    Args:
+        fit: The fit of a `PCA`.
+        scores: (n, k), as `jaxml.transform` gives them.
+
+    Returns:
+        The points (n, p), which are (scores * scale) @ components + mean.
+
+    >>> import jaxml
+    >>> fit = jaxml.fit(PCA(1), [[0, 0], [3, -4], [6, -8]])
+    >>> print(inverse_transform(fit, [[-5.0]]).round(2))
+    [[ 6. -8.]]
+    """
     scores = as_float(features.as_matrix(scores, None, len(fit.components)))
     checks.require_finite(scores, "scores")
     return _restore(scores, fit)
@@ -86,6 +111,7 @@ class PCA(Step):
     it is told to. A grid over `k` costs one decomposition for each fold.
 
     Args:
+        k: The number of components. By default the lesser of the numbers of rows and columns.
         whiten: Whether to give every score a variance of 1.
         solver: "exact", or "randomized", which needs a key. "auto" is randomised for wide sparse X
             and, given a key, for a few components of X with over 2,048 rows and columns.
@@ -144,7 +170,7 @@ class PCA(Step):
             return _as_fit(axes, data, self.whiten, epsilon() * (4 + max(n / 1000, p) ** 0.5))
 
 
-def _as_points_or_sparse(X: Any, weights: AnyArray | None) -> tuple[Design, AnyArray]:
+def _as_points_or_sparse(X: Matrix, weights: AnyArray | None) -> tuple[Design, AnyArray]:
     if isinstance(X, Design) and X.sparse:
         return X, np.True_
     return as_stored(X) if checks.is_sparse(X) else as_points(X, weights)

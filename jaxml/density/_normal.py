@@ -1,6 +1,6 @@
 """The normal distribution, by the method of moments."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +10,8 @@ from jax import Array
 from jaxml._inputs import checks, features
 from jaxml._inputs.data import Data
 from jaxml._inputs.features import as_dense_design
-from jaxml._operators.design import Dense
-from jaxml._operators.moments import Moments, fold_moments
+from jaxml._operators.design import Dense, Design
+from jaxml._operators.moments import Form, Moments, fold_moments
 from jaxml._operators.split import Split
 from jaxml._runtime import (
     AnyArray,
@@ -34,15 +34,26 @@ from jaxml._runtime.threads import serial_lapack
 from jaxml.extend import Fit, Model
 from jaxml.extend._fit import read_like
 from jaxml.extend._model import Features
+from jaxml.typing import Matrix, Scalar
 
 
 @frozen
 class NormalFit(Fit):
-    """Attributes:
-    mean: (p,). `origin` and `centre` hold it in parts, which keeps the digits of a large offset.
-    covariance: (p, p), or its diagonal (p,). The divisor is the sum of the weights.
-    status: "singular" if the rows lie in a subspace. There are then samples but no density.
-    scale, root: The standard deviations, and R with R'R the correlations; None if diagonal.
+    """A normal distribution, for `log_density` and `sample`.
+
+    Attributes:
+        mean: (p,).
+        covariance: (p, p), or its diagonal (p,). The divisor is the sum of the weights.
+        status: "singular" if the rows lie in a subspace. There are then samples but no density.
+        origin: (2, p) a point among the data, as a high and a low part.
+        centre: (p,) the mean less `origin`. The parts keep the digits of a large offset.
+        scale: (p,) the standard deviations.
+        root: R with R'R the correlations; None if diagonal.
+
+    >>> import jaxml
+    >>> fit = jaxml.fit(Normal(), [[1.0], [5.0]])
+    >>> print(fit.scale.round(2), fit.status)
+    [2.] converged
     """
 
     mean: Array
@@ -53,7 +64,7 @@ class NormalFit(Fit):
     scale: Array
     root: Array | None
 
-    def log_density(self, X: Any) -> Array:
+    def log_density(self, X: Matrix) -> Array:
         if surely(xp.any(self.status.code)):
             raise ValueError(f"There is no density: {explain(self.status.code)}.")
         checks.require_dense(X, "X")
@@ -70,10 +81,15 @@ class Normal(Model):
     Args:
         diagonal: Whether to treat the columns as independent.
         ridge: A variance to add in every direction, which makes a singular covariance usable.
+
+    >>> import jaxml
+    >>> fit = jaxml.fit(Normal(), [[1.0], [5.0]])
+    >>> print(fit.mean.round(2), fit.covariance.round(2))
+    [3.] [[4.]]
     """
 
     diagonal: bool = static(default=False)
-    ridge: Any = 0.0
+    ridge: Scalar = 0.0
     sees: ClassVar = "all rows"
 
     def __post_init__(self) -> None:
@@ -93,7 +109,7 @@ class Normal(Model):
         if not self.diagonal:
             blocks.require_room(32 * p * p, "A full covariance", "Use diagonal=True")
 
-        def measure(form: Any) -> Moments:
+        def measure(form: Form) -> Moments:
             return loop.take(fold_moments(data.X, None, data.weights, Split.whole(n), form), 0)
 
         with serial_lapack(p):
@@ -141,13 +157,30 @@ def _as_fit(moments: Moments, frame: Dense, ridge: Array, valid: Array, noise: f
 
 @placed
 @own_precision
-def log_density(fit: Fit, X: Any) -> Array:
-    """The log of the density at each row. It is NaN for a singular fit that is traced."""
+def log_density(fit: Fit, X: Matrix) -> Array:
+    """The log of the density at each row.
+
+    For a normal distribution with mean m and covariance C, it is
+
+        -((x - m)' C⁻¹ (x - m) + log det C + p log 2π) / 2
+
+    Args:
+        fit: A fit that has a density, such as that of `Normal`.
+        X: The rows (n, p).
+
+    Returns:
+        The values (n,). A singular fit raises an error, or gives NaN if it is traced.
+
+    >>> import jaxml
+    >>> fit = jaxml.fit(Normal(), [[1.0], [5.0]])
+    >>> print(log_density(fit, [[3.0], [5.0]]).round(2))
+    [-1.61 -2.11]
+    """
     return fit.log_density(read_like(fit, X))
 
 
 @kernel
-def _log_density(fit: NormalFit, X: Any) -> Array:
+def _log_density(fit: NormalFit, X: Design) -> Array:
     z, logs = (X.columns() - fit.centre[None]) / fit.scale[None], jnp.log(fit.scale)
     if fit.root is not None:
         z = matmul(z, jax.lax.linalg.triangular_solve(fit.root, jnp.eye(len(logs), dtype=z.dtype)))
@@ -165,7 +198,21 @@ def _is_regular(scale: AnyArray, root: AnyArray | None) -> AnyArray:
 @placed
 @own_precision
 def sample(fit: NormalFit, n: int, *, key: Array) -> Array:
-    """`n` random rows."""
+    """Draw random rows from a fitted normal distribution.
+
+    Args:
+        fit: The fit of a `Normal`. It may be singular.
+        n: The number of rows.
+        key: A JAX random key.
+
+    Returns:
+        The rows (n, p).
+
+    >>> import jaxml
+    >>> fit = jaxml.fit(Normal(), [[1.0], [5.0]])
+    >>> sample(fit, 3, key=jax.random.key(0)).shape
+    (3, 1)
+    """
     checks.require_key(key)
     return _sample(fit, key, n=checks.as_count(n, "n"))
 

@@ -13,8 +13,9 @@ from jaxml._inputs import checks, frames, labels
 from jaxml._inputs.coding import by_class
 from jaxml._inputs.indexes import aligned, require_aligned
 from jaxml._inputs.rows import count_rows, stack_rows, take_rows
+from jaxml._operators.design import Names
 from jaxml._operators.split import Split
-from jaxml._runtime import as_float, blocks, float_dtype
+from jaxml._runtime import AnyArray, as_float, blocks, float_dtype
 from jaxml._runtime.placement import placed
 from jaxml._runtime.progress import shown, tracked
 from jaxml._runtime.pytree import frozen, static
@@ -26,6 +27,7 @@ from jaxml._selection.select import Ranking
 from jaxml._selection.study import Table
 from jaxml.extend import Grid, Model, Readout, Search
 from jaxml.extend._search import all_scores, candidate_count
+from jaxml.typing import GridLike, Labels, Matrix, Scalar, Vector
 
 _ROWS = 4096  # Sampled training sets are stacked up to about this many rows.
 _CELLS = 1 << 22  # Predictions that are held at once.
@@ -33,7 +35,20 @@ _CELLS = 1 << 22  # Predictions that are held at once.
 
 @frozen
 class Parts:
-    """Each is (candidates,) overall, or (candidates, points). `error` is the sum of the others."""
+    """The parts of the squared error. Each is (candidates,) overall, or (candidates, points).
+
+    Attributes:
+        noise: The variance of y about its true mean. None if it is part of `squared_bias`.
+        squared_bias: The square of the mean prediction's error.
+        variance: Of the predictions, over the training sets.
+        error: The sum of the others.
+
+    >>> from jaxml import linear
+    >>> X, y = np.arange(12.0)[:, None], np.arange(12.0) + [0, 1] * 6
+    >>> study = bias_variance(linear.Ridge(0.1), X, y, key=jax.random.key(0), draws=20)
+    >>> study.points.variance.shape
+    (1, 12)
+    """
 
     noise: np.ndarray | None
     squared_bias: np.ndarray
@@ -43,11 +58,23 @@ class Parts:
 
 @frozen
 class BiasVariance(Parts, Tabular):
-    """Attributes:
-    noise, squared_bias, variance, error: (candidates,), means over the test points. From the
-        bootstrap, `noise` is None: it is part of `squared_bias`.
-    points: The same four for each point. NaN for a row that no draw left out.
-    grid: Each key's value in every candidate.
+    """What `bias_variance` returns: each candidate's squared error, in parts.
+
+    Attributes:
+        noise: (candidates,), like the next three a mean over the test points. From the bootstrap it
+            is None: it is part of `squared_bias`.
+        squared_bias: The square of the mean prediction's error.
+        variance: Of the predictions, over the training sets.
+        error: The sum of those three.
+        points: The same four for each point. NaN for a row that no draw left out.
+        numeric_grid: The keys of `grid` whose values are numbers.
+        other_grid: Its other keys, as (key, values) pairs.
+
+    >>> from jaxml import linear
+    >>> X, y = np.arange(12.0)[:, None], np.arange(12.0) + [0, 1] * 6
+    >>> study = bias_variance(linear.Ridge(0.1), X, y, key=jax.random.key(0), draws=20)
+    >>> print(study.noise, study.error.shape)
+    None (1,)
     """
 
     points: Parts
@@ -56,6 +83,7 @@ class BiasVariance(Parts, Tabular):
 
     @property
     def grid(self) -> dict[str, Any]:
+        """Each key's value in every candidate."""
         return self.numeric_grid | dict(self.other_grid)
 
     def _columns(self) -> dict[str, Any]:
@@ -78,31 +106,52 @@ class _Round:
 @placed
 def bias_variance(
     model: Model,
-    X: Any,
-    y: Any,
+    X: Matrix,
+    y: Vector,
     *,
     key: Array,
     sampler: Callable[[Array], tuple[Any, ...]] | None = None,
-    noise: Any = None,
+    noise: Scalar | Vector | None = None,
     draws: int = 200,
-    grid: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
-    classes: Any = None,
+    grid: GridLike | None = None,
+    sample_weight: Vector | None = None,
+    groups: Vector | None = None,
+    classes: Labels | None = None,
     progress: bool = False,
 ) -> BiasVariance:
     """Split the squared error of every candidate, over many training sets.
+
+        E (y - prediction)² = noise + (E prediction - E y)² + Var prediction
 
     Without a sampler, the training sets are bootstrap draws of X and y, and each row is predicted
     by the draws that left it out. For a classifier the error is that of its probabilities, the
     Brier score, and with several targets it is their mean.
 
     Args:
+        model: Any model or pipeline that predicts.
+        X: The rows, in any form that the model takes.
+        y: A value or a label for each row.
+        key: Draws the training sets, and seeds a model that draws random numbers.
         sampler: From a key to a training set `(X, y)` or `(X, y, sample_weight)`. `X` then holds
             the test points, `y` the true mean at each, or a classifier's true probabilities, and
             `sample_weight` weighs the points.
         noise: With a sampler for regression, the variance of y about its mean: one number, or one
             for each point.
+        draws: The number of training sets.
+        grid: Values to try for each hyper-parameter, as for `cross_validate`.
+        sample_weight: Weighs both the fits and the means over the points.
+        groups: A label for each row. The bootstrap then draws whole groups. Not with a sampler.
+        classes: Every possible label. By default those in `y`.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        The parts for each candidate, overall and at each point.
+
+    >>> from jaxml import linear
+    >>> X, y = np.arange(12.0)[:, None], np.arange(12.0) + [0, 1] * 6
+    >>> study = bias_variance(linear.Ridge(0.1), X, y, key=jax.random.key(0), draws=20)
+    >>> np.allclose(study.squared_bias + study.variance, study.error)
+    True
     """
     sampling.require_concrete()
     checks.require_key(key)
@@ -118,7 +167,7 @@ def bias_variance(
         if groups is not None:
             raise ValueError("groups is for the bootstrap. A sampler draws its own rows.")
 
-        def stacked(keys: Any, classes: Any, names: Any) -> _Round:
+        def stacked(keys: list[Array], classes: Labels | None, names: Names | None) -> _Round:
             return _stacked(model, X, [sampler(each) for each in keys], grid, classes, names, key)
 
         keys = list(jax.random.split(key, draws))
@@ -126,10 +175,10 @@ def bias_variance(
         searches, (truth, noise) = plan.searches(), _stated(plan, y, noise, points)
         size = _round_size(searches, truth, draws, _ROWS // (len(plan.data.y) - points))
         coding = plan.data.classes, plan.data.target_names
-        rounds = (stacked(own, *coding) for own in in_batches(keys, size))
+        rounds = (stacked(batch, *coding) for batch in in_batches(keys, size))
     grids = [search.candidates for search in searches]
     with shown(progress), tracked(rounds, blocks.count(draws, size)) as shown_rounds:
-        sums = sum(np.stack(_errors(own, grids, truth)) for own in shown_rounds)
+        sums = sum(np.stack(_errors(each, grids, truth)) for each in shown_rounds)
     return _summarise(plan, grids, sums, noise, checks.as_weights(sample_weight, points)[0])
 
 
@@ -145,7 +194,9 @@ def _observed(plan: Plan) -> np.ndarray:
     return (data.y.astype(float) + data.y_offset).reshape(len(data.y), -1)
 
 
-def _stated(plan: Plan, y: Any, noise: Any, points: int) -> tuple[np.ndarray, np.ndarray]:
+def _stated(
+    plan: Plan, y: Vector, noise: Scalar | Vector | None, points: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The truth (points, outputs) and the noise (points,) that the user gave."""
     classes = plan.data.classes
     if classes:
@@ -168,12 +219,14 @@ def _stated(plan: Plan, y: Any, noise: Any, points: int) -> tuple[np.ndarray, np
     return truth, np.broadcast_to(noise, points)
 
 
-def _scale(classes: tuple[Any, ...]) -> float:
+def _scale(classes: labels.Classes) -> float:
     """The Brier score of two classes counts only one of them."""
     return 0.5 if len(classes) == 2 else 1.0
 
 
-def _resampled(plan: Plan, groups: Any, draws: int, size: int, key: Array) -> Iterator[_Round]:
+def _resampled(
+    plan: Plan, groups: np.ndarray | None, draws: int, size: int, key: Array
+) -> Iterator[_Round]:
     samples = sampling.with_replacement(plan.data.weights, groups, draws, key)
     for batch in in_batches(samples, size):
         training, testing = map(np.array, zip(*batch, strict=True))
@@ -181,7 +234,13 @@ def _resampled(plan: Plan, groups: Any, draws: int, size: int, key: Array) -> It
 
 
 def _stacked(
-    model: Model, X: Any, samples: list[Any], grid: Any, classes: Any, names: Any, key: Array
+    model: Model,
+    X: Matrix,
+    samples: list[tuple[Any, ...]],
+    grid: GridLike | None,
+    classes: Labels | None,
+    names: Names | None,
+    key: Array,
 ) -> _Round:
     """The training sets one below the other, and last the test points, which have no weight."""
     points, sizes = count_rows(X), [len(sample[1]) for sample in samples]
@@ -189,7 +248,7 @@ def _stacked(
         require_aligned(dict(zip(("X", "y", "sample_weight"), sample, strict=False)))
     names = names or frames.target_names(samples[0][1])
     ordered = (frames.in_order(s[1], names, "y", "other draws have") for s in samples)
-    targets = [np.asarray(labels.as_targets(own, "y")) for own in ordered]
+    targets = [np.asarray(labels.as_targets(target, "y")) for target in ordered]
     weights = [np.ones(len(s[1])) if len(s) == 2 else s[2] for s in samples] + [np.zeros(points)]
     y = np.concatenate([*targets, take_rows(targets[0], np.zeros(points, int))])
     y = frames.with_names(y, names)
@@ -202,9 +261,9 @@ def _stacked(
     )
 
 
-def _read(readout: Readout, scores: Array, offset: Any) -> np.ndarray:
+def _read(readout: Readout, scores: Array, offset: AnyArray) -> np.ndarray:
     """Values or probabilities (fits, candidates, points, outputs), in float64."""
-    flat: Any = np.asarray(scores).reshape(-1, *scores.shape[3:])
+    flat: AnyArray = np.asarray(scores).reshape(-1, *scores.shape[3:])
     if readout.classes is None:
         values = np.asarray(readout.values(flat), float) + offset
     elif readout.loss.inverse_link is None:
@@ -214,29 +273,27 @@ def _read(readout: Readout, scores: Array, offset: Any) -> np.ndarray:
     return values.reshape(*scores.shape[:3], -1)
 
 
-def _errors(own: _Round, grids: list[Grid], truth: np.ndarray) -> list[np.ndarray]:
+def _errors(draws: _Round, grids: list[Grid], truth: np.ndarray) -> list[np.ndarray]:
     """For each setting, (candidates, 4, points, outputs): the sums over the fits of 1, the error
     and its square, and of the failures."""
     # The first round's paths serve all.
-    axes = {k: grids[0][k][:1] if v is None else v for k, v in own.plan.axes.batched.items()}
-    plan = dataclasses.replace(own.plan, axes=dataclasses.replace(own.plan.axes, batched=axes))
-    tested = np.zeros(own.training.shape, float_dtype())
-    tested[:, own.rows] = 1
-    split, found = Split.resampled(as_float(own.training), tested), []
+    axes = {k: grids[0][k][:1] if v is None else v for k, v in draws.plan.axes.batched.items()}
+    plan = dataclasses.replace(draws.plan, axes=dataclasses.replace(draws.plan.axes, batched=axes))
+    tested = np.zeros(draws.training.shape, float_dtype())
+    tested[:, draws.rows] = 1
+    split, sums = Split.resampled(as_float(draws.training), tested), []
     for search, scoring, grid in zip(plan.searches(), plan.scorings, grids, strict=True):
         batch, data = search.solve(split, grid), search.data
         values = _read(scoring.readout, all_scores(batch, data, split), data.y_offset)
         failed = np.broadcast_to(np.asarray(batch.status)[..., None, None] > 0, values.shape)
-        counted = own.counted[:, None, :, None] & ~failed
+        counted = draws.counted[:, None, :, None] & ~failed
         errors = np.where(counted, values - truth, 0)
-        found.append(
-            np.stack([a.sum(axis=0) for a in (counted, errors, errors**2, failed)], axis=1)
-        )
-    return found
+        sums.append(np.stack([a.sum(axis=0) for a in (counted, errors, errors**2, failed)], axis=1))
+    return sums
 
 
 def _summarise(
-    plan: Plan, grids: list[Grid], sums: Any, noise: Any, weights: np.ndarray
+    plan: Plan, grids: list[Grid], sums: AnyArray, noise: AnyArray | None, weights: np.ndarray
 ) -> BiasVariance:
     zeros = np.zeros(len(sums[0]))
     ranking = Ranking.of(

@@ -1,6 +1,7 @@
 """Percentile intervals from resampled rows."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from jax import Array
 from jaxml._display.table import Tabular
 from jaxml._inputs import checks, frames, labels
 from jaxml._inputs.indexes import aligned
-from jaxml._runtime import loop
+from jaxml._runtime import AnyArray, loop
 from jaxml._runtime.placement import placed
 from jaxml._runtime.progress import shown, tracked
 from jaxml._runtime.pytree import frozen, static
@@ -20,13 +21,27 @@ from jaxml._selection.folding import Given
 from jaxml._selection.inner_folds import InnerFolds
 from jaxml._selection.plan import Plan
 from jaxml.evaluation._coefficients import term_names
+from jaxml.extend import Fit, Model
 from jaxml.extend._fit import final_fit
 from jaxml.metrics._metric import BUILT_IN, Metric
+from jaxml.typing import FoldsLike, GridLike, Labels, Matrix, MetricsLike, Vector
 
 
 @frozen
 class Interval:
-    """Of one statistic, which may be an array. `samples` has a leading axis of draws."""
+    """The percentile interval of one statistic, which may be an array.
+
+    Attributes:
+        mean: Over the draws.
+        standard_error: The standard deviation over the draws.
+        lower: The quantile (1 - level) / 2.
+        upper: The quantile (1 + level) / 2.
+        samples: The statistic in every draw, along a leading axis.
+
+    >>> interval = Interval.of(np.arange(5), level=0.5)
+    >>> print(interval.lower, interval.mean, interval.upper)
+    1.0 2.0 3.0
+    """
 
     mean: np.ndarray
     standard_error: np.ndarray
@@ -35,32 +50,46 @@ class Interval:
     samples: np.ndarray
 
     @classmethod
-    def of(cls, samples: Any, level: float) -> "Interval":
-        """A draw that holds a NaN is left out."""
-        samples = np.asarray(samples, float)
-        valid = samples[~np.isnan(samples).reshape(len(samples), -1).any(axis=1)]
-        valid = valid if len(valid) > 1 else np.full_like(samples, np.nan)
+    def of(cls, samples: Vector, level: float) -> "Interval":
+        """The interval that covers `level` of `samples`. A draw that holds a NaN is left out."""
+        draws = np.asarray(samples, float)
+        valid = draws[~np.isnan(draws).reshape(len(draws), -1).any(axis=1)]
+        valid = valid if len(valid) > 1 else np.full_like(draws, np.nan)
         ends = np.quantile(valid, [(1 - level) / 2, (1 + level) / 2], axis=0)
-        return cls(valid.mean(axis=0), valid.std(axis=0, ddof=1), ends[0], ends[1], samples)
+        return cls(valid.mean(axis=0), valid.std(axis=0, ddof=1), ends[0], ends[1], draws)
 
 
 @frozen
 class Bootstrap(Tabular):
-    """Each interval has `mean`, `standard_error`, `lower`, `upper` and `samples`.
+    """What `bootstrap` returns: an `Interval` for each metric and coefficient.
+
+    Each interval has `mean`, `standard_error`, `lower`, `upper` and `samples`.
 
     Attributes:
         metrics: An interval for every metric, by name. `score` is the first.
-        coef, intercept: For a linear model, shaped as in its fit. Else None.
+        coef: For a linear model, shaped as in its fit. Else None, and also if the draws chose
+            candidates with different numbers of columns.
+        intercept: Likewise.
+        names: Of the metrics, and then of the terms.
+        level: The share of the draws that each interval covers.
+
+    >>> import jax
+    >>> from jaxml import linear
+    >>> X, y = np.arange(12.0)[:, None], np.arange(12.0) + [0, 1] * 6
+    >>> study = bootstrap(linear.Ridge(0.1), X, y, key=jax.random.key(0), draws=20)
+    >>> study.names, study.coef.samples.shape
+    (('mean_squared_error', 'intercept', 'x0'), (20, 1))
     """
 
     metrics: dict[str, Interval]
     coef: Interval | None
     intercept: Interval | None
-    names: tuple[str, ...] = static()  # of the metrics, and then of the terms
+    names: tuple[str, ...] = static()
     level: float = static()
 
     @property
     def score(self) -> Interval:
+        """The first metric's interval."""
         return self.metrics[self.names[0]]
 
     def _columns(self) -> dict[str, Any]:
@@ -84,26 +113,52 @@ class Bootstrap(Tabular):
 @aligned
 @placed
 def bootstrap(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: Model | Callable[..., Array],
+    X: Matrix,
+    y: Vector,
     *,
     key: Array,
     draws: int = 1000,
     level: float = 0.95,
-    folds: Any = 5,
-    grid: Any = None,
-    metric: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
-    classes: Any = None,
+    folds: FoldsLike = 5,
+    grid: GridLike | None = None,
+    metric: MetricsLike | None = None,
+    sample_weight: Vector | None = None,
+    groups: Vector | None = None,
+    classes: Labels | None = None,
     progress: bool = False,
 ) -> Bootstrap:
     """Intervals from drawing rows, or whole groups, with replacement.
 
     `bootstrap(model, X, y)` tunes and fits on each draw, and scores on the rows that it left out.
-    Copies of a row share one of the tuning `folds`. `bootstrap(metric, y_true, prediction)` gives
-    the interval of a metric of fixed predictions, such as those for a test set.
+    `bootstrap(metric, y_true, prediction)` gives the interval of a metric of fixed predictions,
+    such as those for a test set.
+
+    Args:
+        model: Any model or pipeline that predicts, or else a metric.
+        X: The rows, in any form that the model takes. After a metric, the true values or labels.
+        y: A value or a label for each row. After a metric, the predictions.
+        key: Draws the rows, shuffles the folds, and seeds a model that draws random numbers.
+        draws: The number of resampled data sets.
+        level: The share of the draws that each interval covers.
+        folds: The folds that tune within a draw: a count or a scikit-learn splitter. Copies of a
+            row share one of them.
+        grid: Values to try for each hyper-parameter, as for `cross_validate`.
+        metric: One metric, or a list or dict of them; the first selects. By default the model's.
+        sample_weight: Weighs both the fits and the scores.
+        groups: A label for each row. Whole groups are then drawn.
+        classes: Every possible label. By default those in `y`.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        Percentile intervals for the metrics, and for a linear model's coefficients.
+
+    >>> import jax
+    >>> from jaxml import linear
+    >>> X, y = np.arange(12.0)[:, None], np.arange(12.0) + [0, 1] * 6
+    >>> study = bootstrap(linear.Ridge(0.1), X, y, key=jax.random.key(0), draws=20)
+    >>> print(study.coef.mean.round(1), study.coef.lower < study.coef.upper)
+    [0.9] [ True]
     """
     sampling.require_concrete()
     draws = checks.as_count(draws, "draws", 2)
@@ -119,29 +174,35 @@ def bootstrap(
     inner = InnerFolds.of(folds, plan.data, Given(X, y, groups), key)
     terms: list[str] = []
 
-    def keep(fit: Any) -> Any:
-        if hasattr(fit := final_fit(fit), "coef"):
-            terms.extend(() if terms else term_names(fit))
-            return np.asarray(fit.coef), np.asarray(fit.intercept)
+    def keep(fit: Fit) -> tuple[np.ndarray, np.ndarray] | None:
+        if hasattr(last := final_fit(fit), "coef"):
+            terms.extend(() if terms else term_names(last))
+            return np.asarray(last.coef), np.asarray(last.intercept)
         return None
 
     with shown(progress):
         samples = sampling.with_replacement(plan.data.weights, inner.members, draws, key)
         tuned = Tuning(plan, inner, keep=keep).run(samples, draws)
     names = tuple(name for name, _ in plan.scoring.metrics)
-    found = {name: Interval.of(own, level) for name, own in zip(names, tuned.scores.T, strict=True)}
+    scores = {name: Interval.of(tuned.scores[:, i], level) for i, name in enumerate(names)}
     # Candidates with different columns have no coefficients in common.
-    if not terms or len({own[0].shape for own in tuned.kept}) > 1:
-        return Bootstrap(found, None, None, names, level)
+    if not terms or len({coef.shape for coef, _ in tuned.kept}) > 1:
+        return Bootstrap(scores, None, None, names, level)
     coef, intercept = (
-        Interval.of(np.where(tuned.status, np.nan, own.T).T, level)
-        for own in loop.stack(tuned.kept)
+        Interval.of(np.where(tuned.status, np.nan, estimates.T).T, level)
+        for estimates in loop.stack(tuned.kept)
     )
-    return Bootstrap(found, coef, intercept, names + tuple(terms), level)
+    return Bootstrap(scores, coef, intercept, names + tuple(terms), level)
 
 
 def _of_predictions(
-    metric: Any, y: Any, prediction: Any, sample_weight: Any, groups: Any, draws: int, key: Array
+    metric: Callable[..., Array],
+    y: AnyArray,
+    prediction: AnyArray,
+    sample_weight: Vector | None,
+    groups: Vector | None,
+    draws: int,
+    key: Array,
 ) -> list[float]:
     weights = checks.as_weights(sample_weight, len(y))[0]
     if np.ndim(metric(y, prediction, sample_weight=weights)):

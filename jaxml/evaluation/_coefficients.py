@@ -11,7 +11,7 @@ from jaxml._inputs.indexes import aligned
 from jaxml._inputs.names import titles
 from jaxml._inputs.sparse_input import as_result, as_scipy
 from jaxml._pipeline import PipelineFit
-from jaxml._runtime import divide, readable
+from jaxml._runtime import AnyArray, divide, readable
 from jaxml._runtime.placement import placed
 from jaxml._runtime.pytree import frozen, static
 from jaxml._runtime.status import explain
@@ -19,9 +19,10 @@ from jaxml._selection import sampling
 from jaxml._selection.cross_validate import cross_validate
 from jaxml._selection.folding import Given, applied
 from jaxml.evaluation._standard_errors import Rows, standard_errors
-from jaxml.extend import Readout
+from jaxml.extend import Fit, Readout
 from jaxml.extend._fit import final_fit
 from jaxml.linear import Linear, LinearFit
+from jaxml.typing import FoldsLike, Matrix, Vector
 
 _DWARFS = 5.0  # How many times the next effect a suspect one is.
 _MOST_CELLS = 1 << 28
@@ -29,15 +30,29 @@ _MOST_CELLS = 1 << 28
 
 @frozen
 class CoefficientTable(Tabular):
-    """Each array is (1 + p,) or (1 + p, outputs), with the intercept first.
+    """What `coefficient_table` returns: a linear fit's coefficients and their uncertainty.
+
+    Each array is (1 + p,) or (1 + p, outputs), with the intercept first.
 
     Attributes:
         estimate: The coefficients. For an unpenalised softmax, each class less the first.
-        effect: The estimate for one standard deviation of its column.
-        standard_error, z, p_value: Of an unpenalised fit; else None. `z` is t for least squares.
-        effect_spread, sign_stability: Of a penalised fit; else None. The effect's standard
-            deviation over the folds, and the share of them in which it has the same sign.
+        effect: The estimate for one standard deviation of its column. NaN for the intercept.
+        standard_error: Of an unpenalised fit; else None, as are the next two.
+        z: The estimate over its standard error. It is t for least squares.
+        p_value: Two-sided, for a coefficient of zero.
+        effect_spread: Of a penalised fit; else None. The effect's standard deviation over the
+            folds.
+        sign_stability: Likewise, the share of the folds in which it has the same sign.
+        names: Of the terms, one for each entry of a flattened array.
+        statistic: "z" or "t".
         suspect: The term whose effect dwarfs all others, if one does.
+
+    >>> import jaxml
+    >>> from jaxml import linear
+    >>> X, y = np.arange(12.0)[:, None], np.arange(12.0) + [0, 1] * 6
+    >>> table = coefficient_table(jaxml.fit(linear.LeastSquares(), X, y), X, y)
+    >>> table.names, table.statistic
+    (('intercept', 'x0'), 't')
     """
 
     estimate: np.ndarray
@@ -74,14 +89,14 @@ def term_names(fit: Any, skip: int = 0) -> tuple[str, ...]:
 @aligned
 @placed
 def coefficient_table(
-    fit: Any,
-    X: Any,
-    y: Any,
+    fit: Fit,
+    X: Matrix,
+    y: Vector,
     *,
-    sample_weight: Any = None,
+    sample_weight: Vector | None = None,
     weights: str = "counts",
-    folds: Any = 5,
-    groups: Any = None,
+    folds: FoldsLike = 5,
+    groups: Vector | None = None,
     key: Array | None = None,
 ) -> CoefficientTable:
     """The coefficients of a linear fit with their uncertainty. Pass the data that it was fitted on.
@@ -92,8 +107,26 @@ def coefficient_table(
     A pipeline's earlier steps count as fixed.
 
     Args:
+        fit: Of a linear model, or of a pipeline that ends in one. It must have converged.
+        X: The rows that it was fitted on.
+        y: Their values or labels.
+        sample_weight: Their weights.
         weights: What `sample_weight` means: "counts" of rows; "precisions", the inverse variances
             of weighted least squares; or "sampling" weights, which get sandwich errors.
+        folds: For a penalised fit, a count or any other folds that `cross_validate` takes.
+        groups: A label for each row. Errors are then clustered by group, and folds keep groups
+            whole.
+        key: Shuffles the folds.
+
+    Returns:
+        A table with a row for the intercept and for each coefficient.
+
+    >>> import jaxml
+    >>> from jaxml import linear
+    >>> X, y = np.arange(12.0)[:, None], np.arange(12.0) + [0, 1] * 6
+    >>> table = coefficient_table(jaxml.fit(linear.LeastSquares(), X, y), X, y)
+    >>> print(table.estimate.round(2), table.standard_error.round(2))
+    [0.38 1.02] [0.29 0.05]
     """
     from scipy import stats
 
@@ -122,9 +155,9 @@ def coefficient_table(
     estimate, freedom = _stacked(fit), np.inf
     errors = ratio = p_value = spread = stability = None
     if all(a.any() for a in readable((fit.settings.strength, fit.settings.penalty_factor))):
-        options = {"sample_weight": sample_weight, "groups": groups, "key": key, "metric": "loss"}
-        folds = applied(folds, given)
-        cv = cross_validate(_model_of(fit), X, y, folds=folds, fold_fits=True, **options)
+        options: dict[str, Any] = {"sample_weight": sample_weight, "groups": groups, "key": key}
+        folds, model = applied(folds, given), _model_of(fit)
+        cv = cross_validate(model, X, y, folds=folds, metric="loss", fold_fits=True, **options)
         refits = np.concatenate(
             [np.asarray(cv.fold_fits.intercept)[:, None], cv.fold_fits.coef], axis=1
         )
@@ -148,12 +181,12 @@ def coefficient_table(
     )  # type: ignore[misc]
 
 
-def _stacked(fit: Any) -> np.ndarray:
+def _stacked(fit: LinearFit) -> np.ndarray:
     intercept, coef = readable((fit.intercept, fit.coef))
     return np.vstack([intercept.reshape(1, -1), coef.reshape(len(coef), -1)]).astype(float)
 
 
-def _deviations(X: Any, shares: np.ndarray) -> np.ndarray:
+def _deviations(X: AnyArray, shares: np.ndarray) -> np.ndarray:
     mean = shares @ X
     return np.sqrt(
         np.maximum(shares @ X**2 - mean**2, 0) if checks.is_sparse(X) else shares @ (X - mean) ** 2
@@ -181,8 +214,13 @@ def _model_of(fit: Any) -> Linear:
 
 
 def _classical(
-    fit: Any, X: Any, y: Any, sample_weight: Any, meaning: str, groups: Any
-) -> tuple[Any, ...]:
+    fit: LinearFit,
+    X: AnyArray,
+    y: AnyArray,
+    sample_weight: Vector | None,
+    meaning: str,
+    groups: Vector | None,
+) -> tuple[np.ndarray, np.ndarray, float]:
     n, p = X.shape
     if n * p * np.size(fit.intercept if fit.classes else 0) > _MOST_CELLS:
         raise ValueError(

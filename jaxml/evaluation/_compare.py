@@ -19,19 +19,32 @@ from jaxml._selection.folding import Given, as_folds
 from jaxml._selection.inner_folds import InnerFolds
 from jaxml._selection.plan import Plan
 from jaxml._selection.select import select
-from jaxml.extend import Model
+from jaxml.extend import Fit, Model
+from jaxml.typing import FoldsLike, GridLike, Labels, Matrix, MetricsLike, Vector
 
 
 @frozen
 class Comparison(Tabular):
-    """Attributes:
-    scores: (folds, models). A model that has a grid is tuned within each fold.
-    mean, standard_error: (models,), over the folds.
-    difference: Each model's mean less the best one's.
-    difference_error, p_value: Of the paired differences, with Nadeau and Bengio's correction for
-        overlapping training sets. The p-values are two-sided, and not adjusted for their number.
-    best_index, best: The winner's place and name.
-    fit: The winner, tuned and fitted on all rows.
+    """What `compare` returns: the scores of several models on the same folds.
+
+    Attributes:
+        scores: (folds, models). A model that has a grid is tuned within each fold.
+        mean: (models,), over the folds. NaN for a model that failed in any.
+        standard_error: (models,), of that mean.
+        difference: Each model's mean less the best one's.
+        difference_error: The standard error of the paired differences, with Nadeau and Bengio's
+            correction for overlapping training sets.
+        p_value: Of those differences: two-sided, and not adjusted for their number.
+        best_index: The winner's place.
+        fit: The winner, tuned and fitted on all rows.
+        names: Of the models.
+        metric: The name of the metric.
+
+    >>> from jaxml import linear
+    >>> X, y = np.arange(12.0)[:, None], np.arange(12.0) + [0, 1] * 6
+    >>> study = compare({"light": linear.Ridge(0.1), "heavy": linear.Ridge(10.0)}, X, y, folds=3)
+    >>> study.names, study.scores.shape
+    (('light', 'heavy'), (3, 2))
     """
 
     scores: np.ndarray
@@ -41,12 +54,13 @@ class Comparison(Tabular):
     difference_error: np.ndarray
     p_value: np.ndarray
     best_index: np.ndarray
-    fit: Any
+    fit: Fit
     names: tuple[str, ...] = static()
     metric: str = static()
 
     @property
     def best(self) -> str:
+        """The winner's name."""
         return self.names[int(self.best_index)]
 
     def _columns(self) -> dict[str, Any]:
@@ -61,26 +75,47 @@ class Comparison(Tabular):
 @placed
 def compare(
     models: Mapping[str, Model] | Sequence[Model],
-    X: Any,
-    y: Any,
+    X: Matrix,
+    y: Vector,
     *,
-    folds: Any = 5,
-    inner_folds: Any = 5,
-    grid: Mapping[str, Any] | None = None,
-    metric: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
+    folds: FoldsLike = 5,
+    inner_folds: FoldsLike = 5,
+    grid: Mapping[str, GridLike] | None = None,
+    metric: MetricsLike | None = None,
+    sample_weight: Vector | None = None,
+    groups: Vector | None = None,
     key: Array | None = None,
-    classes: Any = None,
+    classes: Labels | None = None,
     progress: bool = False,
 ) -> Comparison:
     """Score each model on the same folds, test the differences, and fit the winner.
 
-    Tuning is nested, so a model gains nothing from having more candidates.
+    Tuning is nested, so a model gains nothing from having more candidates. The test is the
+    corrected t-test of Nadeau and Bengio (2003), "Inference for the generalization error": the mean
+    of k paired differences of variance s² has the variance s² (1 / k + test rows / training rows).
 
     Args:
-        models: By name, or a list, whose names are "0", "1" and so on.
+        models: Two or more by name, or a list, whose names are "0", "1" and so on.
+        X: The rows, in a form that every model takes.
+        y: A value or a label for each row.
+        folds: A count, or any other folds that `cross_validate` takes.
+        inner_folds: The folds that tune within a training set: a count or a scikit-learn splitter.
         grid: From a model's name to its grid.
+        metric: What to compare; of several, the first. Required if the models' defaults differ.
+        sample_weight: Weighs both the fits and the scores.
+        groups: A label for each row. No group is on both sides of a split.
+        key: Shuffles the folds, and seeds a model that draws random numbers.
+        classes: Every possible label. By default those in `y`.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        The scores, each model's difference from the best, and the best one's fit.
+
+    >>> from jaxml import linear
+    >>> X, y = np.arange(12.0)[:, None], np.arange(12.0) + [0, 1] * 6
+    >>> study = compare({"light": linear.Ridge(0.1), "heavy": linear.Ridge(10.0)}, X, y, folds=3)
+    >>> print(study.best, study.mean.round(1))
+    light [ 0.4 12.1]
     """
     from scipy import stats
 

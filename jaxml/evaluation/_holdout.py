@@ -19,21 +19,36 @@ from jaxml._selection import sampling
 from jaxml._selection.scoring import as_scoring
 from jaxml.extend import Fit, Readout, Targets
 from jaxml.folds import Folds, from_indices
+from jaxml.typing import Matrix, MetricsLike, Vector
 
 _FRESH = 3  # Scores that a test set gives before it is stale.
 _MOST_CLASSES = 20  # More distinct integers than this are taken for a regression target.
 
 
 class Part(NamedTuple):
-    X: Any
-    y: Any
-    sample_weight: Any
-    groups: Any
-    rows: np.ndarray  # their numbers in the whole
+    """Some rows of the data, in the types that were passed.
+
+    Attributes:
+        X: Their features.
+        y: Their values or labels.
+        sample_weight: Their weights, or None.
+        groups: Their groups, or None.
+        rows: Their numbers in the whole.
+
+    >>> test = holdout(np.eye(10), np.array([0, 1] * 5)).test
+    >>> print(test.X.shape, test.y, test.rows)
+    (2, 10) [0 1] [8 9]
+    """
+
+    X: Matrix
+    y: Vector
+    sample_weight: Vector | None
+    groups: Vector | None
+    rows: np.ndarray
 
 
 @own_precision
-def _score(fit: Fit, test: Part, metric: Any) -> Array:
+def _score(fit: Fit, test: Part, metric: MetricsLike | None) -> Array:
     scores, readout = decision_function(fit, test.X), cast(Readout, fit.readout)
     weights = checks.as_weights(test.sample_weight, len(scores))[0]
     y = frames.in_order(test.y, readout.target_names, "y")
@@ -45,10 +60,23 @@ def _score(fit: Fit, test: Part, metric: Any) -> Array:
 
 @frozen
 class Holdout(Tabular):
-    """Attributes:
-    train, validation, test: Each has `X`, `y`, `sample_weight`, `groups` and `rows`.
-    development: The training rows and then the validation rows. `folds` is that split.
-    uses: How often `score` has used the test rows.
+    """What `holdout` returns: the parts, and a count of the uses of the test rows.
+
+    Each part has `X`, `y`, `sample_weight`, `groups` and `rows`.
+
+    Attributes:
+        train: The rows to fit on.
+        validation: The rows to choose on.
+        test: The rows for the final score.
+        development: The training rows and then the validation rows. `folds` is that split.
+        uses: How often `score` has used the test rows.
+
+    >>> holdout(np.eye(10), [0, 1] * 5)
+    part        rows
+    train          6
+    validation     2
+    test           2
+    Uses of the test rows: 0.
     """
 
     train: Part
@@ -59,7 +87,7 @@ class Holdout(Tabular):
 
     @property
     def folds(self) -> Folds:
-        """For `cross_validate` on `development`."""
+        """The split into training and validation rows, for `cross_validate` on `development`."""
         rows, size = np.arange(len(self.development.rows)), len(self.train.rows)
         return from_indices(rows[:size], rows[size:])
 
@@ -68,7 +96,7 @@ class Holdout(Tabular):
         """Whether the test rows have had so much say in choices that they flatter them."""
         return bool(self.uses >= _FRESH)
 
-    def score(self, fit: Fit, metric: Any = None) -> tuple[Array, "Holdout"]:
+    def score(self, fit: Fit, metric: MetricsLike | None = None) -> tuple[Array, "Holdout"]:
         """A fit's score on the test rows, and this split with that use counted. Keep the latter."""
         if self.stale:
             warn(self._notes()[0])
@@ -89,20 +117,31 @@ class Holdout(Tabular):
 @aligned
 @placed
 def holdout(
-    X: Any,
-    y: Any,
+    X: Matrix,
+    y: Vector,
     *,
     validation: float = 0.2,
     test: float = 0.2,
     stratify: bool | None = None,
-    sample_weight: Any = None,
-    groups: Any = None,
+    sample_weight: Vector | None = None,
+    groups: Vector | None = None,
     key: Array | None = None,
 ) -> Holdout:
-    """Set aside shares of the rows for validation and for testing. Groups stay whole.
+    """Set aside shares of the rows for validation and for testing.
 
-    They are the last rows unless there is a `key`. `stratify` keeps the proportions of y's classes.
-    By default it does for text, booleans and up to 20 distinct whole numbers.
+    Args:
+        X: The rows, in any form that a model takes.
+        y: A value or a label for each row.
+        validation: The share of the rows to choose on. It may be zero.
+        test: The share for the final score.
+        stratify: Whether to keep the proportions of y's classes. By default it does for text,
+            booleans and up to 20 distinct whole numbers.
+        sample_weight: Is divided with the rows. It has no say in the split.
+        groups: A label for each row. Groups stay whole.
+        key: Shuffles the rows. Without it, the last rows are set aside.
+
+    Returns:
+        The training, validation and test rows.
 
     >>> split = holdout(np.eye(10), [0, 1] * 5)
     >>> split.test.rows.tolist(), split.stale
@@ -130,8 +169,8 @@ def holdout(
     if not (len(rows[0]) and len(rows[2]) and (len(rows[1]) or not validation)):
         raise ValueError("There are too few rows or groups to give each part one.")
 
-    def part(own: np.ndarray) -> Part:
-        return Part._make([*(take_rows(a, own) for a in (X, y, sample_weight, groups)), own])
+    def part(taken: np.ndarray) -> Part:
+        return Part._make([*(take_rows(a, taken) for a in (X, y, sample_weight, groups)), taken])
 
     return Holdout(
         part(rows[0]), part(rows[1]), part(rows[2]), part(np.concatenate(rows[:2])), np.asarray(0)

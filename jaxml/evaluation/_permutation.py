@@ -11,7 +11,7 @@ from jaxml._display.table import Tabular
 from jaxml._inputs import checks
 from jaxml._inputs.indexes import aligned
 from jaxml._inputs.rows import take_rows
-from jaxml._runtime import blocks
+from jaxml._runtime import AnyArray, blocks
 from jaxml._runtime.placement import placed
 from jaxml._runtime.progress import collect, shown
 from jaxml._runtime.pytree import evolve, frozen, static
@@ -20,16 +20,28 @@ from jaxml._selection import sampling
 from jaxml._selection.folding import Given, as_folds, is_splitter
 from jaxml._selection.plan import Plan
 from jaxml._selection.select import Ranking, verdict
-from jaxml.extend import Model
+from jaxml.extend import Data, Model
 from jaxml.folds import Folds
+from jaxml.typing import FoldsLike, GridLike, Labels, Matrix, MetricsLike, Vector
 
 
 @frozen
 class PermutationTest(Tabular):
-    """Attributes:
-    score: The best candidate's mean score, on the real y.
-    null_scores: (permutations,) the same on each shuffled y.
-    p_value: (1 + null scores at least as good) / (1 + permutations).
+    """What `permutation_test` returns: a score, and those that chance gave.
+
+    Attributes:
+        score: The best candidate's mean score, on the real y.
+        null_scores: (permutations,) the same on each shuffled y.
+        p_value: (1 + null scores at least as good) / (1 + permutations).
+        metric: The name of the metric.
+
+    >>> import jax
+    >>> from jaxml import linear
+    >>> X, y = np.arange(12.0)[:, None], np.arange(12.0) + [0, 1] * 6
+    >>> key = jax.random.key(0)
+    >>> test = permutation_test(linear.Ridge(0.1), X, y, key=key, permutations=9, folds=3)
+    >>> print(test.null_scores.shape, test.score < test.null_scores.min())
+    (9,) True
     """
 
     score: np.ndarray
@@ -52,25 +64,49 @@ class PermutationTest(Tabular):
 @placed
 def permutation_test(
     model: Model,
-    X: Any,
-    y: Any,
+    X: Matrix,
+    y: Vector,
     *,
     key: Array,
     permutations: int = 1000,
     within_groups: bool = False,
-    folds: Any = 5,
-    grid: Any = None,
-    metric: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
-    classes: Any = None,
+    folds: FoldsLike = 5,
+    grid: GridLike | None = None,
+    metric: MetricsLike | None = None,
+    sample_weight: Vector | None = None,
+    groups: Vector | None = None,
+    classes: Labels | None = None,
     progress: bool = False,
 ) -> PermutationTest:
     """Cross-validate on y and on shuffles of it, with any tuning repeated for each.
 
-    Weights stay with their rows, and rows of weight zero are not shuffled. With `within_groups`, y
-    moves only inside each of `groups`. Otherwise, if every group has one value of y, whole groups
-    exchange theirs.
+    Args:
+        model: Any model or pipeline that predicts.
+        X: The rows, in any form that the model takes.
+        y: A value or a label for each row.
+        key: Shuffles y and the folds, and seeds a model that draws random numbers.
+        permutations: The number of shuffles. The least p-value is 1 / (1 + permutations).
+        within_groups: Whether y moves only inside each of `groups`. Otherwise, if every group has
+            one value of y, whole groups exchange theirs.
+        folds: A count, or any other folds that `cross_validate` takes.
+        grid: Values to try for each hyper-parameter, as for `cross_validate`.
+        metric: What to select by and test; of several, the first. By default the model's.
+        sample_weight: Weighs both the fits and the scores. Weights stay with their rows, and rows
+            of weight zero are not shuffled.
+        groups: A label for each row. No group is on both sides of a split.
+        classes: Every possible label. By default those in `y`.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        The real score, the shuffles' scores and the p-value.
+
+    >>> import jax
+    >>> from jaxml import linear
+    >>> X, y = np.arange(12.0)[:, None], np.arange(12.0) + [0, 1] * 6
+    >>> key = jax.random.key(0)
+    >>> test = permutation_test(linear.Ridge(0.1), X, y, key=key, permutations=9, folds=3)
+    >>> print(test.p_value)
+    0.1
     """
     sampling.require_concrete()
     plan = Plan.of(model, X, y, grid, metric, sample_weight, classes, key)
@@ -91,20 +127,20 @@ def permutation_test(
         order = (shuffle(1) if number else same)[0]
         shuffled = plan.with_data(lambda d: evolve(d, y=d.y[order]))
         # Folds that were balanced for the real labels alone would favour them.
-        own = given
+        balanced = given
         if number and data.classes and (np.isscalar(folds) or is_splitter(folds)):
             moved = take_rows(y, order) if is_splitter(folds) else None
-            own = as_folds(folds, shuffled.data, Given(X, moved, groups), key)
-        return _best(shuffled, own, number == 0)
+            balanced = as_folds(folds, shuffled.data, Given(X, moved, groups), key)
+        return _best(shuffled, balanced, number == 0)
 
     # Targets share one automatic path, which treats all draws alike only if it spans them all.
     together = data.y.ndim == 1 and all(search.separates_targets for search in plan.searches())
     with shown(progress):
         if together and (size > count or not plan.axes.spans):
-            found = collect(as_targets, range(0, count + 1, size))
+            batches = collect(as_targets, range(0, count + 1, size))
         else:
-            found = collect(alone, range(count + 1))
-    score, null = (scores := np.concatenate(found))[0], scores[1 : count + 1]
+            batches = collect(alone, range(count + 1))
+    score, null = (scores := np.concatenate(batches))[0], scores[1 : count + 1]
     if undefined := np.isnan(null).sum():
         warn(f"{undefined} of {count} shuffles have no score. They count as at least as good.")
     lead = (score - null) * (1 if plan.scoring.selector.greater_is_better else -1)
@@ -126,7 +162,9 @@ def _best(plan: Plan, folds: Folds, real: bool) -> np.ndarray:
     return -least if plan.scoring.selector.greater_is_better else least
 
 
-def _shuffler(data: Any, groups: Any, within: bool, key: Array) -> Callable[[int], np.ndarray]:
+def _shuffler(
+    data: Data, groups: AnyArray, within: bool, key: Array
+) -> Callable[[int], np.ndarray]:
     """From a count to that many orders (count, n): the row that each row takes its y from."""
     rng, rows = checks.generator(key), np.flatnonzero(data.weights)
     if within and groups is None:

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jaxml import losses
-from jaxml._runtime import kernel
+from jaxml._runtime import AnyArray, kernel
 from jaxml.linear import huber_delta
 from jaxml.linear._huber import is_automatic
 
@@ -110,7 +110,9 @@ def standard_errors(
     return estimate, errors, freedom if loss == losses.squared else np.inf
 
 
-def _derivatives(loss: Any, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _derivatives(
+    loss: losses.Loss, scores: np.ndarray, y: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Of each row's loss in its scores: (n, outputs) and (n, outputs, outputs)."""
     if loss == losses.squared:
         return scores - y[:, None], np.ones((len(y), 1, 1))
@@ -122,7 +124,7 @@ def _derivatives(loss: Any, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarr
 
 
 @kernel
-def _by_row(scores: Any, y: Any, loss: losses.Loss) -> tuple[jax.Array, ...]:
+def _by_row(scores: AnyArray, y: AnyArray, loss: losses.Loss) -> tuple[jax.Array, ...]:
     y = y if loss.task == "multiclass" else y.astype(scores.dtype)
     return tuple(
         jax.vmap(derivative(loss.example))(scores, y) for derivative in (jax.grad, jax.hessian)

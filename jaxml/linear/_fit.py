@@ -1,7 +1,5 @@
 """A fitted linear model."""
 
-from typing import Any
-
 from jax import Array
 
 from jaxml._inputs.features import as_design_like
@@ -13,6 +11,7 @@ from jaxml._runtime.status import Status
 from jaxml.extend import Fit
 from jaxml.linear._narrowing import is_unharmed
 from jaxml.penalties import Penalty
+from jaxml.typing import Matrix
 
 
 @frozen
@@ -32,7 +31,7 @@ class Settings:
 
 @frozen
 class LinearFit(Fit):
-    """scores = X @ coef + intercept.
+    """A fitted linear model, whose scores are X @ coef + intercept.
 
     Attributes:
         coef: (p,), or (p, targets) or (p, classes), in the units of X.
@@ -41,10 +40,16 @@ class LinearFit(Fit):
         iterations: The solver's steps; 0 for a direct solution.
         residual: The final optimality measure. For a direct solution, an estimate of the relative
             rounding error.
-        origin, level: A point among the data (a high and a low part) and the scores there.
-            Predictions start from it, so that a large offset in X costs no precision.
+        origin: A point among the data, as a high and a low part. Predictions start from it, so
+            that a large offset in X costs no precision.
+        level: The scores at `origin`.
         settings: The strength and the other options that it was fitted with.
         feature_names: The column names of X, if it had any.
+
+    >>> import jaxml
+    >>> fit = jaxml.fit(jaxml.linear.Ridge(1.0), [[0], [2]], [0, 4])
+    >>> print(fit.coef.round(2), fit.intercept.round(2), fit.status)
+    [1.] 1.0 converged
     """
 
     coef: Array
@@ -56,7 +61,7 @@ class LinearFit(Fit):
     level: Array
     settings: Settings
 
-    def scores(self, X: Any) -> Array:
+    def scores(self, X: Matrix) -> Array:
         if self.origin.ndim > 2:
             raise ValueError("This is a batch of fits. Use jax.vmap to predict with each.")
         scores = _scores(as_design_like(X, self.origin, self.feature_names), self.coef, self.level)

@@ -1,7 +1,5 @@
 """The delta that Huber's loss takes by default."""
 
-from typing import Any
-
 from jax import Array
 
 from jaxml import losses
@@ -9,19 +7,24 @@ from jaxml._inputs.indexes import aligned
 from jaxml._runtime import meshes, on_device
 from jaxml.linear import _huber
 from jaxml.linear._linear import Linear, objective_of
+from jaxml.typing import Matrix, Vector
 
 
 @aligned
 @meshes.any_axes
-def huber_delta(X: Any, y: Any, *, sample_weight: Any = None, intercept: bool = True) -> Array:
+def huber_delta(
+    X: Matrix, y: Vector, *, sample_weight: Vector | None = None, intercept: bool = True
+) -> Array:
     """The `delta` with which `Linear(losses.huber)` fits these rows.
 
     It is 1.345 robust standard deviations of the residuals of a lightly penalised Huber fit, where
     a robust standard deviation is 1.4826 times the median absolute deviation.
 
     Args:
-        X, y, sample_weight: As for `jaxml.fit`.
-        intercept: As for the model.
+        X: The rows (n, p).
+        y: A value for each row, or several targets.
+        sample_weight: A weight for each row, as for `jaxml.fit`.
+        intercept: Whether the model fits one.
 
     Returns:
         One number in the units of y, or one for each target.

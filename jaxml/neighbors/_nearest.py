@@ -1,16 +1,16 @@
 """The search, in either metric."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from jaxml._inputs import checks
 from jaxml._inputs.points import as_points, as_points_like, coordinates, root
 from jaxml._operators import distances
 from jaxml._runtime import AnyArray, divide, kernel, on_device, void
 from jaxml._runtime.placement import placed
+from jaxml.typing import Matrix
 
 
 def require_metric(metric: str) -> None:
@@ -44,10 +44,21 @@ def _in_units(squares: Array, gain: Array, *, metric: str) -> Array:
 
 
 @placed
-def nearest(queries: Any, X: Any, k: int, *, metric: str = "euclidean") -> tuple[Array, Array]:
-    """The distances (queries, k) to the `k` nearest rows of X, ascending, and those rows' numbers.
+def nearest(
+    queries: ArrayLike, X: Matrix, k: int, *, metric: str = "euclidean"
+) -> tuple[Array, Array]:
+    """Find the `k` rows of X that are nearest to each query, exactly.
 
-    `metric` is "euclidean" or "cosine". Equally distant rows may come in either order.
+    Args:
+        queries: The points to search from, with the columns of X.
+        X: The rows (n, p) to search among.
+        k: The number of neighbours, at most n.
+        metric: "euclidean", or "cosine" for one less the cosine of the angle. In that, a row of
+            zeros is at distance 1 from all.
+
+    Returns:
+        The distances (queries, k), ascending, and those rows' numbers. Equally distant rows may
+            come in either order.
 
     >>> distances, rows = nearest([[0.0, 0.0]], [[3, 4], [9, 9], [0, 1]], 2)
     >>> distances.tolist(), rows.tolist()
@@ -61,7 +72,7 @@ def nearest(queries: Any, X: Any, k: int, *, metric: str = "euclidean") -> tuple
         raise ValueError(
             f"queries must have shape (rows, {points.shape[1]}), not {np.shape(queries)}."
         )
-    found, rows = search(
+    gaps, rows = search(
         as_points_like(queries, points), coordinates(points), points.gain, k, metric
     )
-    return on_device((void(found, valid), rows))
+    return on_device((void(gaps, valid), rows))

@@ -10,10 +10,11 @@ import itertools
 import numbers
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from jaxml._inputs.missing import is_missing
 from jaxml._inputs.names import meaning
@@ -25,7 +26,7 @@ _FRACTION = r"\s*[-+]?\d*\.\d+\s*"
 _MOST_LEVELS = 20  # that are written as fractions, such as doses
 
 
-def are_categories(column: np.ndarray, declared: bool, name: Any) -> bool:
+def are_categories(column: np.ndarray, declared: bool, name: Hashable) -> bool:
     """Whether to code a column that the user said nothing of."""
     if declared or column.dtype.kind not in "OmM":
         return declared or column.dtype.kind in "UST"
@@ -43,7 +44,7 @@ def are_categories(column: np.ndarray, declared: bool, name: Any) -> bool:
     return len(amounts) < len(values)
 
 
-def require_no_measurements(categories: tuple[Any, ...], name: Any) -> None:
+def require_no_measurements(categories: tuple[Any, ...], name: Hashable) -> None:
     """One "?" in a file turns them into text, and an array without text is coded whole."""
     sample = categories[:: len(categories) // 100 + 1]
     fractions = sum(
@@ -53,18 +54,20 @@ def require_no_measurements(categories: tuple[Any, ...], name: Any) -> None:
         raise _mixed(name)
 
 
-def _mixed(name: Any) -> TypeError:
+def _mixed(name: Hashable) -> TypeError:
     return TypeError(
         f"The column {name!r} holds measurements. If it mixes them with text, convert it to "
         f'numbers, as pandas.to_numeric(column, errors="coerce") does. {_remedy(name)}'
     )
 
 
-def _remedy(name: Any) -> str:
+def _remedy(name: Hashable) -> str:
     return f"To code each value, name it in OneHot(columns=[{name!r}, ...])."
 
 
-def code(column: np.ndarray, known: Any, name: Any) -> tuple[tuple[Any, ...], np.ndarray]:
+def code(
+    column: np.ndarray, known: tuple[Any, ...] | None, name: Hashable
+) -> tuple[tuple[Any, ...], np.ndarray]:
     """The categories, unless they are `known`, and each row's place among them or -1."""
     if column.dtype.kind in "mM":
         column = _as_python(column)
@@ -122,12 +125,12 @@ def _is_whole(number: Any) -> bool:
     )
 
 
-def _rounded(number: Any, dtype: Any) -> float:
+def _rounded(number: Any, dtype: DTypeLike) -> float:
     with np.errstate(over="ignore"):
         return float(np.asarray(number, float).astype(dtype))
 
 
-def _matcher(known: tuple[Any, ...], dtype: np.dtype, name: Any) -> Callable[[Any], int]:
+def _matcher(known: tuple[Any, ...], dtype: np.dtype, name: Hashable) -> Callable[[Any], int]:
     """From a value that equals no category to the place of the one that it stands for, or -1."""
     exact, narrowed = defaultdict(list), defaultdict(list)
     narrow = dtype if dtype.kind == "f" and dtype.itemsize < 8 else np.float32
@@ -142,17 +145,17 @@ def _matcher(known: tuple[Any, ...], dtype: np.dtype, name: Any) -> Callable[[An
 
     def find(value: Any) -> int:
         number = meaning(value)
-        found = exact.get(number) or narrowed.get(number, [])
-        if not found and not _is_whole(number) and not _is_whole(_rounded(number, np.float32)):
-            found = exact.get(_rounded(number, np.float32), [])  # The fit's were the narrow ones.
+        matches = exact.get(number) or narrowed.get(number, [])
+        if not matches and not _is_whole(number) and not _is_whole(_rounded(number, np.float32)):
+            matches = exact.get(_rounded(number, np.float32), [])  # The fit's were the narrow ones.
         if isinstance(value, str):  # "01" is not "1".
-            found = [place for place in found if not isinstance(known[place], str)]
-        if len(found) > 1:
+            matches = [place for place in matches if not isinstance(known[place], str)]
+        if len(matches) > 1:
             raise ValueError(
                 f"The column {name!r} holds {value!r}, which could be any of the categories "
-                f"{[known[place] for place in found]}. Read it in the type that it was fitted in, "
-                "such as with dtype=str, or merge those categories."
+                f"{[known[place] for place in matches]}. Read it in the type that it was fitted "
+                "in, such as with dtype=str, or merge those categories."
             )
-        return found[0] if found else -1
+        return matches[0] if matches else -1
 
     return find

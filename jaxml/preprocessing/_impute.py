@@ -1,6 +1,6 @@
 """Filling in missing numbers."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
@@ -14,24 +14,42 @@ from jaxml._runtime.linalg import matmul
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml.extend import Fit, Step
 from jaxml.extend._model import Features
+from jaxml.typing import Matrix
 
 
 @frozen
 class ImputeFit(Fit):
-    """`fill` (p,) replaces what is missing. `placed` holds it about the data's origin."""
+    """The value that `Impute` puts in each column's gaps.
+
+    Attributes:
+        fill: (p,) replaces what is missing.
+        placed: `fill` about the data's origin.
+
+    >>> import jaxml
+    >>> print(jaxml.fit(Impute(), [[1.0], [None], [3.0]]).fill)
+    [2.]
+    """
 
     fill: Array
     placed: Dense
 
-    def transform(self, X: Any) -> Dense:
+    def transform(self, X: Matrix) -> Dense:
         return _filled(as_gappy(X, self.placed)[0], self.placed)
 
 
 @frozen
 class Impute(Step):
-    """Replaces NaN, None and null by the weighted "mean" or "median" of the column's training rows.
+    """Replaces NaN, None and null by a typical value of the column's training rows.
 
     A column that is missing from all of those becomes constant.
+
+    Args:
+        strategy: "mean" or "median". Both are weighted.
+
+    >>> import jaxml
+    >>> X = [[1.0], [None], [3.0]]
+    >>> jaxml.transform(jaxml.fit(Impute(), X), X).tolist()
+    [[1.0], [2.0], [3.0]]
     """
 
     strategy: str = static(default="mean")
@@ -50,7 +68,7 @@ class Impute(Step):
         return _as_fit(data.X, measure(data.X.values, data.weights))
 
 
-def _as_gappy(X: Any, weights: AnyArray | None) -> tuple[Dense, AnyArray]:
+def _as_gappy(X: Matrix, weights: AnyArray | None) -> tuple[Dense, AnyArray]:
     return as_gappy(X)
 
 

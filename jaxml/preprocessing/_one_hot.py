@@ -1,7 +1,7 @@
 """Categories as columns of zeros and ones."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml.extend import Fit, Step
 from jaxml.extend._model import Features
 from jaxml.preprocessing import _categories
+from jaxml.typing import Matrix
 
 _MANY_CATEGORIES = 2048  # A column with more is likely to hold ids, and its square to fill memory.
 
@@ -38,18 +39,28 @@ class Coded:
 
 @frozen
 class OneHotFit(Fit):
-    """`categories` maps each coded column to its values. `seen` marks, for all of these in turn,
-    those that the training rows have."""
+    """The categories that `OneHot` found.
+
+    Attributes:
+        seen: Marks, for all the values of `categories` in turn, those that the training rows have.
+        layout: One row of the coded table, which says how to read new ones.
+
+    >>> import jaxml
+    >>> fit = jaxml.fit(OneHot(), np.array([["red"], ["blue"], ["red"]]))
+    >>> print(fit.categories, fit.seen)
+    {0: ('blue', 'red')} [ True  True]
+    """
 
     seen: Array
-    layout: Coded  # of one row
+    layout: Coded
 
     @property
-    def categories(self) -> dict[Any, tuple[Any, ...]]:
+    def categories(self) -> dict[Hashable, tuple[Any, ...]]:
+        """From the name or place of each coded column to its values."""
         names = self.layout.names
-        return {names[place] if names else place: own for place, own in self.layout.categories}
+        return {names[place] if names else place: known for place, known in self.layout.categories}
 
-    def transform(self, X: Any) -> Dense:
+    def transform(self, X: Matrix | Coded) -> Dense:
         X = X if isinstance(X, Coded) else _read(X, None, self.layout)
         _require_room(X)
         return _expand(X, self.seen)
@@ -66,15 +77,20 @@ class OneHot(Step):
     Args:
         columns: Names or places. By default, those of a table that do not hold numbers, or all
             those of an array that hold text or, if none does, all. Dates are coded only if named.
+
+    >>> import jaxml
+    >>> fit = jaxml.fit(OneHot(), np.array([["red"], ["blue"], ["red"]]))
+    >>> jaxml.transform(fit, np.array([["red"], ["green"]])).tolist()
+    [[0.0, 1.0], [0.0, 0.0]]
     """
 
-    columns: Any = static(default=None)
+    columns: Hashable | Iterable[Hashable] = static(default=None)
     sees: ClassVar = "all rows"
 
     def __post_init__(self) -> None:
         if self.columns is not None:
-            single = isinstance(self.columns, str) or not isinstance(self.columns, Iterable)
-            columns = (self.columns,) if single else tuple(self.columns)
+            given = (self.columns,) if isinstance(self.columns, str) else self.columns
+            columns = tuple(given) if isinstance(given, Iterable) else (given,)
             if any(isinstance(column, bool | np.bool_) for column in columns):
                 raise TypeError("columns takes names or places, not a mask. Use np.flatnonzero.")
             vars(self).update(columns=columns)
@@ -91,7 +107,7 @@ class OneHot(Step):
 class _Reader:
     columns: Any
 
-    def __call__(self, X: Any, weights: AnyArray | None) -> tuple[Coded, AnyArray]:
+    def __call__(self, X: Matrix, weights: AnyArray | None) -> tuple[Coded, AnyArray]:
         return _read(X, self.columns, None), np.True_
 
 
@@ -127,7 +143,7 @@ def _read(X: Any, chosen: Any, like: Coded | None) -> Coded:
     return Coded(numbers, codes, tuple(known.items()), names)
 
 
-def _places(chosen: Any, names: Names | None, count: int) -> list[int]:
+def _places(chosen: Iterable[Hashable], names: Names | None, count: int) -> list[int]:
     """A whole number is a place only if no column has it as its name."""
     places: dict[Any, list[int]] = {}
     for place, name in enumerate(names or ()):
@@ -178,7 +194,7 @@ def _expand(X: Coded, seen: Array) -> Dense:
     indicators = X.codes[:, sources] == jnp.where(seen, codes, -2)[None]
     values = jnp.hstack([X.numbers.values, indicators.astype(X.numbers.gain.dtype)])
     shown = _titles(X)
-    added = [f"{shown[place]}={c}" for place, own in X.categories for c in own]
+    added = [f"{shown[place]}={c}" for place, known in X.categories for c in known]
     origin = jnp.pad(X.numbers.origin, [(0, 0), (0, len(seen))])
     names = (*(X.numbers.names or ()), *added)
     return Dense(values, None, jnp.ones_like(values[0]), origin, names)

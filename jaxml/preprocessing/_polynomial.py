@@ -16,6 +16,7 @@ from jaxml._runtime.primitives import rowwise
 from jaxml._runtime.pytree import frozen, static
 from jaxml.extend import Fit, Step
 from jaxml.extend._model import Features
+from jaxml.typing import Matrix
 
 _MOST_COLUMNS = 1_000_000
 _MOST_CELLS = 1 << 30
@@ -23,6 +24,19 @@ _MOST_CELLS = 1 << 30
 
 @frozen
 class PolynomialFit(Fit):
+    """The products that `Polynomial` forms. It learns only the columns of X.
+
+    Attributes:
+        degree: As in `Polynomial`.
+        interaction_only: As in `Polynomial`.
+        columns: The number of input columns.
+
+    >>> import jaxml
+    >>> fit = jaxml.fit(Polynomial(2), [[2.0, 3.0]])
+    >>> fit.terms
+    ((0,), (1,), (0, 0), (0, 1), (1, 1))
+    """
+
     degree: int = static()
     interaction_only: bool = static()
     columns: int = static()
@@ -32,7 +46,7 @@ class PolynomialFit(Fit):
         """For each output column, the input columns that it multiplies."""
         return _terms(self.columns, self.degree, self.interaction_only)
 
-    def transform(self, X: Any) -> AnyArray:
+    def transform(self, X: Matrix) -> AnyArray:
         """Concrete input is multiplied out in float64, for the next step to centre and narrow."""
         values = checks.as_wide(features.as_matrix(X, self.feature_names, self.columns), "X")
         checks.require_finite(values, "X", self.feature_names)
@@ -54,7 +68,7 @@ class PolynomialFit(Fit):
         return rowwise(expand, values, count)
 
 
-def _as_finite(X: Any, weights: AnyArray | None) -> tuple[AnyArray, AnyArray]:
+def _as_finite(X: Matrix, weights: AnyArray | None) -> tuple[AnyArray, AnyArray]:
     values = features.as_matrix(X)
     return values, checks.require_finite(values, "X", frames.column_names(X))
 
@@ -63,9 +77,9 @@ def _steps(terms: tuple[tuple[int, ...], ...], columns: int) -> list[np.ndarray]
     """For each degree above one: the term of the degree below and the column that make each."""
     steps, places = [], {term: term[0] for term in terms[:columns]}
     for _, group in itertools.groupby(terms[columns:], len):
-        own = list(group)
-        steps.append(np.array([(places[term[:-1]], term[-1]) for term in own]).T)
-        places = {term: place for place, term in enumerate(own)}
+        products = list(group)
+        steps.append(np.array([(places[term[:-1]], term[-1]) for term in products]).T)
+        places = {term: place for place, term in enumerate(products)}
     return steps
 
 
@@ -85,8 +99,17 @@ def _terms(p: int, degree: int, distinct: bool) -> tuple[tuple[int, ...], ...]:
 class Polynomial(Step):
     """Every product of up to `degree` columns, in scikit-learn's order, without the constant.
 
-    With `interaction_only`, no column multiplies itself. Powers of a column far from zero are
-    nearly collinear, so put `Standardize` first for degrees above three or so.
+    Powers of a column far from zero are nearly collinear, so put `Standardize` first for degrees
+    above three or so.
+
+    Args:
+        degree: The most factors in a product.
+        interaction_only: If true, no column multiplies itself.
+
+    >>> import jaxml
+    >>> fit = jaxml.fit(Polynomial(2), [[2.0, 3.0]])
+    >>> jaxml.transform(fit, [[2.0, 3.0]]).tolist()
+    [[2.0, 3.0, 4.0, 6.0, 9.0]]
     """
 
     degree: int = static(default=2)

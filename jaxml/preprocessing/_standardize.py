@@ -1,6 +1,6 @@
 """Centring and scaling."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +9,12 @@ from jax import Array
 from jaxml._inputs import checks
 from jaxml._inputs.data import Data
 from jaxml._inputs.features import as_dense_design, as_design_like
-from jaxml._operators.design import Dense
+from jaxml._operators.design import Dense, Design
 from jaxml._runtime import kernel
 from jaxml._runtime.pytree import evolve, frozen
 from jaxml.extend import Fit, Step
 from jaxml.extend._model import Features
+from jaxml.typing import Matrix
 
 
 @frozen
@@ -21,9 +22,16 @@ class StandardizeFit(Fit):
     """Transforms X to (X - mean) / scale.
 
     Attributes:
-        mean, variance: Weighted; the divisor is the sum of the weights.
+        mean: (p,), weighted.
+        variance: (p,), weighted; the divisor is the sum of the weights.
         scale: The standard deviation, or 1 for a constant column.
-        origin, centre: The mean in parts, which keeps the digits of a large offset.
+        origin: (2, p) a point among the data, as a high and a low part.
+        centre: (p,) the mean less `origin`. The parts keep the digits of a large offset.
+
+    >>> import jaxml
+    >>> fit = jaxml.fit(Standardize(), [[1.0], [5.0]])
+    >>> print(fit.mean, fit.scale)
+    [3.] [2.]
     """
 
     mean: Array
@@ -32,14 +40,20 @@ class StandardizeFit(Fit):
     origin: Array
     centre: Array
 
-    def transform(self, X: Any) -> Dense:
+    def transform(self, X: Matrix) -> Design:
         checks.require_dense(X, "X")
         return _standardized(as_design_like(X, self.origin, self.feature_names), self)
 
 
 @frozen
 class Standardize(Step):
-    """Gives each column mean 0 and variance 1 on the training rows. A constant becomes 0."""
+    """Gives each column mean 0 and variance 1 on the training rows. A constant becomes 0.
+
+    >>> import jaxml
+    >>> fit = jaxml.fit(Standardize(), [[1.0], [5.0]])
+    >>> jaxml.transform(fit, [[1.0], [7.0]]).tolist()
+    [[-1.0], [2.0]]
+    """
 
     sees: ClassVar = "all rows"
 
@@ -67,6 +81,6 @@ def _measure(X: Dense, weights: Array, valid: Array) -> StandardizeFit:
 
 
 @kernel
-def _standardized(X: Any, fit: StandardizeFit) -> Dense:
+def _standardized(X: Design, fit: StandardizeFit) -> Design:
     values = (X.columns() - fit.centre[None]) / fit.scale[None]
     return evolve(X, **vars(Dense.of(values)) | {"names": fit.feature_names})

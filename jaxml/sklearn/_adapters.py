@@ -1,12 +1,13 @@
 """Any jaxml model as a scikit-learn estimator."""
 
 import contextlib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import jax
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_random_state, get_tags
+from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -16,35 +17,29 @@ from jaxml._calls import decision_function, fit, predict, predict_proba
 from jaxml._inputs import checks, frames
 from jaxml._inputs.indexes import aligned
 from jaxml._inputs.missing import unmasked
+from jaxml._operators.design import Names
 from jaxml._pipeline import Pipeline
+from jaxml._runtime import AnyArray
 from jaxml._selection.cross_validate import cross_validate
 from jaxml._selection.folding import Given, applied
-from jaxml.extend import Model
+from jaxml.extend import Fit, Model
 from jaxml.preprocessing import Impute, OneHot
+from jaxml.typing import FoldsLike, GridLike, Matrix, MetricsLike, Vector
 
 
 class _Adapter(BaseEstimator):
-    """Args:
-        model: A jaxml model. Its fields can be set as `model__strength`.
-        grid, metric: As for `cross_validate`, which runs if there is a grid or no strength.
-        cv: Its `folds`.
-        random_state: Gives the key. With None there is no key, and folds are not shuffled.
+    """What `Regressor` and `Classifier` share."""
 
-    Attributes:
-        fit_: The jaxml fit, held in NumPy arrays.
-        study_: The cross-validation, or None.
-    """
-
-    _names: Any = None  # of the columns that it was fitted on
+    _names: Names | None = None  # of the columns that it was fitted on
 
     def __init__(
         self,
-        model: Any = None,
+        model: Model | None = None,
         *,
-        grid: Any = None,
-        cv: Any = 5,
-        metric: Any = None,
-        random_state: Any = None,
+        grid: GridLike | None = None,
+        cv: FoldsLike = 5,
+        metric: MetricsLike | None = None,
+        random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.model = model
         self.grid = grid
@@ -57,13 +52,14 @@ class _Adapter(BaseEstimator):
         default = linear.Logistic if isinstance(self, ClassifierMixin) else linear.Ridge
         return default() if self.model is None else self.model
 
-    def set_params(self, **params: Any) -> Any:
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, and the model's fields as `model__strength`. Returns self."""
         inner = {name[7:]: params.pop(name) for name in list(params) if name.startswith("model__")}
         super().set_params(**params)
         self.model = self._model.replace(**inner) if inner else self.model
         return self
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags, model = super().__sklearn_tags__(), self._model
         first = model.steps[0] if isinstance(model, Pipeline) else model
         tags.input_tags.sparse = first.takes_sparse
@@ -71,7 +67,7 @@ class _Adapter(BaseEstimator):
         tags.input_tags.string = isinstance(first, OneHot)
         return tags
 
-    def _checked(self, X: Any, y: Any = "no_validation", **options: Any) -> Any:
+    def _checked(self, X: Matrix, y: Vector | str = "no_validation", **options: Any) -> Any:
         takes = get_tags(self).input_tags
         options |= {"accept_sparse": takes.sparse and "csr", "skip_check_array": takes.string}
         return validate_data(
@@ -83,7 +79,7 @@ class _Adapter(BaseEstimator):
             **options,
         )
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, given: Given) -> Any:
+    def _fit(self, X: Matrix, y: Vector, sample_weight: Vector | None, given: Given) -> Self:
         if sample_weight is not None and not np.any(
             sample_weight := checks.as_wide(sample_weight, "sample_weight")
         ):
@@ -97,7 +93,7 @@ class _Adapter(BaseEstimator):
                 key = jax.random.key(check_random_state(self.random_state).randint(2**31))
             # scikit-learn's metrics take the columns of probabilities to be sorted.
             classes = getattr(_last_step(model), "classes", None)
-            options = {"sample_weight": sample_weight, "key": key}
+            options: dict[str, Any] = {"sample_weight": sample_weight, "key": key}
             options["classes"] = classes and sorted(classes)
             if self.grid is None and not model.axes({}):
                 self.fit_ = jax.device_get(fit(model, X, y, **options))
@@ -108,10 +104,10 @@ class _Adapter(BaseEstimator):
             self.fit_ = self.study_.fit
         return self
 
-    def _precision(self) -> Any:
+    def _precision(self) -> contextlib.AbstractContextManager[object]:
         return jax.enable_x64() if self._wide else contextlib.nullcontext()
 
-    def _apply(self, function: Any, X: Any) -> np.ndarray:
+    def _apply(self, function: Callable[[Fit, Matrix], AnyArray], X: Matrix) -> np.ndarray:
         check_is_fitted(self, "fit_")
         if not hasattr(self, "feature_names_in_"):  # scikit-learn checks only names that are text.
             X = frames.in_order(X, self._names)
@@ -121,26 +117,51 @@ class _Adapter(BaseEstimator):
 
 
 class Regressor(RegressorMixin, _Adapter):
-    """By default a ridge regression that tunes itself. It uses float64 unless X is float32."""
+    """A jaxml model as a scikit-learn regressor. It computes in float64 unless X is float32.
+
+    Args:
+        model: A jaxml model; by default a ridge regression that tunes itself. Its fields can be set
+            as `model__strength`.
+        grid: As for `cross_validate`, which runs if there is a grid or no strength.
+        cv: Its `folds`.
+        metric: Its `metric`.
+        random_state: Gives the key. With None there is no key, and folds are not shuffled.
+
+    Attributes:
+        fit_: The jaxml fit, held in NumPy arrays.
+        study_: The cross-validation, or None.
+
+    >>> regressor = Regressor(linear.Ridge(1.0)).fit([[0], [2]], [0, 4])
+    >>> print(regressor.predict([[3]]).round(2))
+    [4.]
+    """
 
     score = aligned(RegressorMixin.score)
 
     @aligned
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Regressor":
+    def fit(
+        self,
+        X: Matrix,
+        y: Vector,
+        sample_weight: Vector | None = None,
+        groups: Vector | None = None,
+    ) -> "Regressor":
+        """Tune if there is a choice, fit on all rows, and return self. `groups` is for `cv`."""
         given = Given(X, y, groups)
         X, y = self._checked(X, y, multi_output=True, y_numeric=True, ensure_min_samples=2)
         return self._fit(X, y, sample_weight, given)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
+        """The predicted values: (n,) or (n, targets)."""
         return self._apply(predict, X)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
 
-def _last_step(model: Model) -> Any:
+def _last_step(model: Model) -> Model:
     return model.steps[-1] if isinstance(model, Pipeline) else model
 
 
@@ -150,13 +171,37 @@ def _has_probabilities(adapter: "Classifier") -> bool:
 
 
 class Classifier(ClassifierMixin, _Adapter):
-    """By default a logistic regression that tunes itself. It computes in float64 unless X is
-    float32."""
+    """A jaxml model as a scikit-learn classifier. It computes in float64 unless X is float32.
+
+    Args:
+        model: A jaxml model; by default a logistic regression that tunes itself. Its fields can be
+            set as `model__strength`.
+        grid: As for `cross_validate`, which runs if there is a grid or no strength.
+        cv: Its `folds`.
+        metric: Its `metric`.
+        random_state: Gives the key. With None there is no key, and folds are not shuffled.
+
+    Attributes:
+        fit_: The jaxml fit, held in NumPy arrays.
+        study_: The cross-validation, or None.
+        classes_: The labels, sorted.
+
+    >>> classifier = Classifier(linear.Logistic(1.0)).fit([[0], [2]], ["no", "yes"])
+    >>> print(classifier.predict([[3]]))
+    ['yes']
+    """
 
     score = aligned(ClassifierMixin.score)
 
     @aligned
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Classifier":
+    def fit(
+        self,
+        X: Matrix,
+        y: Vector,
+        sample_weight: Vector | None = None,
+        groups: Vector | None = None,
+    ) -> "Classifier":
+        """Tune if there is a choice, fit on all rows, and return self. `groups` is for `cv`."""
         given = Given(X, y, groups)
         X, y = self._checked(X, y, ensure_min_samples=2)
         check_classification_targets(y)
@@ -166,12 +211,15 @@ class Classifier(ClassifierMixin, _Adapter):
         self.classes_ = np.array(self.fit_.classes, np.asarray(y).dtype)
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
+        """The predicted labels, (n,)."""
         return self._apply(predict, X).astype(self.classes_.dtype)
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Matrix) -> np.ndarray:
+        """Raw scores: (n,) for two classes, and (n, classes) for more."""
         return self._apply(decision_function, X)
 
     @available_if(_has_probabilities)
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Matrix) -> np.ndarray:
+        """Probabilities (n, classes), in the order of `classes_`, if the loss gives them."""
         return self._apply(predict_proba, X)

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,12 +12,27 @@ from jaxml._runtime.status import warn
 from jaxml.text._limits import as_bounds, as_limit, within_limits
 from jaxml.text._tokens import Rules, Tokens, numbering
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 _BATCH = 1 << 19  # Tokens that are read at once.
+_LookUp = Callable[[list[str]], Iterable[int]]
 
 
 class Vocabulary(list[str]):
-    """The terms in column order. It remembers how they were counted, so that `count` reads new
-    documents in the same way."""
+    """The terms in column order, as a list.
+
+    It remembers how they were counted, so that `count` reads new documents in the same way.
+
+    Attributes:
+        rules: The options that `count` had, from `ngrams` to `tokenizer`.
+
+    >>> vocabulary = count(["free prize"], ngrams=(1, 2))[1]
+    >>> vocabulary
+    ['free', 'free prize', 'prize']
+    >>> count(["A free prize draw"], vocabulary=vocabulary)[0].toarray().tolist()
+    [[1, 1, 1]]
+    """
 
     rules = Rules()
 
@@ -35,8 +50,8 @@ def count(
     min_df: int | float = 1,
     max_df: int | float = 1.0,
     max_terms: int | None = None,
-) -> tuple[Any, Vocabulary]:
-    """A SciPy CSR array of counts (documents, terms), and the terms, sorted.
+) -> tuple["csr_array", Vocabulary]:
+    """Count the words, or the n-grams of words or characters, in each document.
 
     A word is a lower-cased run of two or more letters, digits, marks or underscores, in composed
     form (NFC). For a script that puts no spaces between words, pass `characters` or `tokenizer`.
@@ -52,9 +67,14 @@ def count(
         lowercase: True by default.
         stop_words: Tokens to drop before n-grams are formed.
         tokenizer: From a document, already lower-cased and composed, to its tokens.
-        min_df, max_df, max_terms: Keep the terms that are in this many documents (a float is a
-            share), and then only the most frequent. These look at every document, so to
-            cross-validate set them on `TfIdf`, which applies them in each fold.
+        min_df: Keep the terms that are in at least this many documents. A float is a share. This
+            and the next two look at every document, so to cross-validate set them on `TfIdf`,
+            which applies them in each fold.
+        max_df: Keep those that are in at most this many, or this share.
+        max_terms: Then keep only so many, the most frequent.
+
+    Returns:
+        A SciPy CSR array of counts (documents, terms), and the terms, sorted unless given.
 
     >>> counts, vocabulary = count(["Free prize, free!", "See you"])
     >>> vocabulary, counts.toarray().tolist()
@@ -99,7 +119,7 @@ def _as_rules(defaults: Rules, given: dict[str, Any]) -> Rules:
     return rules
 
 
-def _as_terms(vocabulary: Any) -> Vocabulary:
+def _as_terms(vocabulary: Iterable[str]) -> Vocabulary:
     if isinstance(vocabulary, Mapping):  # From terms to columns, as scikit-learn keeps it.
         if set(vocabulary.values()) != set(range(len(vocabulary))):
             raise ValueError(
@@ -127,8 +147,8 @@ def _columns(terms: Vocabulary, rules: Rules) -> dict[str, int]:
             f"vocabulary has several terms that are read as {twice!r}. Keep one, or pass "
             "lowercase=False if they differ in case."
         )
-    own = _tally(spelt, rules, lambda new: map(columns.get, new, itertools.repeat(-1)), terms)
-    if lost := [terms[place] for place in np.flatnonzero(own.diagonal() == 0)]:
+    counts = _tally(spelt, rules, lambda new: map(columns.get, new, itertools.repeat(-1)), terms)
+    if lost := [terms[place] for place in np.flatnonzero(counts.diagonal() == 0)]:
         warn(
             f"{len(lost)} terms of vocabulary, such as {lost[:3]}, can never be counted with these "
             "options. Check ngrams and stop_words, or pass a tokenizer."
@@ -136,7 +156,7 @@ def _columns(terms: Vocabulary, rules: Rules) -> dict[str, int]:
     return columns
 
 
-def _strings(values: Any, name: str) -> Iterator[str]:
+def _strings(values: Iterable[str], name: str) -> Iterator[str]:
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise TypeError(
             f"{name} must be an iterable of strings, not one {type(values).__name__}. Put a single "
@@ -151,22 +171,22 @@ def _strings(values: Any, name: str) -> Iterator[str]:
         yield value
 
 
-def _tally(documents: Any, rules: Rules, look_up: Any, columns: Sized) -> Any:
+def _tally(documents: Iterable[str], rules: Rules, look_up: _LookUp, columns: Sized) -> "csr_array":
     """The counts, with terms numbered by `look_up`, which gives -1 for one to leave out."""
     import scipy.sparse
 
     tokens, parts = Tokens(rules), []
     waiting = so_far = np.zeros(0, np.int64)
     for cells in _cells(_strings(documents, "documents"), tokens, rules, look_up):
-        found, times = np.unique(np.append(waiting, cells[cells >= 0]), return_counts=True)
-        times[np.searchsorted(found, waiting)] += so_far - 1
+        filled, times = np.unique(np.append(waiting, cells[cells >= 0]), return_counts=True)
+        times[np.searchsorted(filled, waiting)] += so_far - 1
         # The counts of the document that is being read wait for the rest of it.
-        done = np.searchsorted(found, tokens.documents << 32)
-        (found, waiting), (times, so_far) = np.split(found, [done]), np.split(times, [done])
-        rows = found >> 32
+        done = np.searchsorted(filled, tokens.documents << 32)
+        (filled, waiting), (times, so_far) = np.split(filled, [done]), np.split(times, [done])
+        rows = filled >> 32
         firsts = np.flatnonzero(np.diff(rows, prepend=-1))
         lengths = np.diff(firsts, append=len(rows))
-        parts.append((times.astype(np.int32), found.astype(np.int32), rows[firsts], lengths))
+        parts.append((times.astype(np.int32), filled.astype(np.int32), rows[firsts], lengths))
     if not tokens.documents:
         raise ValueError("documents is empty. A generator can be read only once.")
     times, indices, rows, lengths = map(np.concatenate, zip(*parts, strict=True))
@@ -177,7 +197,9 @@ def _tally(documents: Any, rules: Rules, look_up: Any, columns: Sized) -> Any:
     return scipy.sparse.csr_array((values, indices, pointers), (tokens.documents, len(columns)))
 
 
-def _cells(documents: Any, tokens: Tokens, rules: Rules, look_up: Any) -> Iterator[np.ndarray]:
+def _cells(
+    documents: Iterable[str], tokens: Tokens, rules: Rules, look_up: _LookUp
+) -> Iterator[np.ndarray]:
     """For each batch, `document << 32 | column` for every occurrence of a term."""
 
     def numbers(terms: list[str]) -> np.ndarray:
@@ -218,7 +240,9 @@ def _ngrams(
             yield size, starts, kinds, terms
 
 
-def _select(counts: Any, terms: list[str], limits: tuple[Any, ...]) -> tuple[Any, Vocabulary]:
+def _select(
+    counts: "csr_array", terms: list[str], limits: tuple[float, float, int | None]
+) -> tuple["csr_array", Vocabulary]:
     """The columns within the limits, sorted by term."""
     order = np.array(sorted(range(len(terms)), key=terms.__getitem__), int)
     if limits != (1, 1, None) or isinstance(limits[0], float) or isinstance(limits[1], int):

@@ -1,7 +1,5 @@
 """Limits on how rare or how common a term may be."""
 
-from typing import Any
-
 import numpy as np
 
 from jaxml._inputs import checks
@@ -9,7 +7,7 @@ from jaxml._runtime import AnyArray, xp
 from jaxml._runtime.primitives import inverse_order
 
 
-def as_limit(value: Any, name: str) -> int | float:
+def as_limit(value: int | float, name: str) -> int | float:
     """An integer counts documents, and a float is a share of them."""
     if not isinstance(value, float | np.floating):
         return checks.as_count(value, name, 0)

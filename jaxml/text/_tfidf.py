@@ -16,18 +16,28 @@ from jaxml._runtime.pytree import frozen, static
 from jaxml.extend import Fit, Step
 from jaxml.extend._model import Features
 from jaxml.text._limits import as_bounds, as_limit, within_limits
+from jaxml.typing import Matrix
 
 
-def _as_counts(X: Any, columns: int | None = None) -> tuple[Sparse, AnyArray]:
+def _as_counts(X: Matrix, columns: int | None = None) -> tuple[Sparse, AnyArray]:
     X = X if checks.is_sparse(X) else from_dense(features.as_matrix(X))
     return as_stored(X, columns, signed=False)
 
 
 @frozen
 class TfIdfFit(Fit):
-    """Attributes:
-    idf: (terms,), and zero for a term that is not `kept`.
-    kept: (terms,) those that the training rows have, within the limits.
+    """The weight of each term, for `jaxml.transform`.
+
+    Attributes:
+        idf: (terms,), and zero for a term that is not `kept`.
+        kept: (terms,) those that the training rows have, within the limits.
+        scheme: As in `TfIdf`.
+        sublinear: As in `TfIdf`.
+
+    >>> import jaxml
+    >>> fit = jaxml.fit(TfIdf(), [[1, 1, 0], [2, 0, 0]])
+    >>> print(fit.idf.round(2), fit.kept)
+    [1.   1.41 0.  ] [ True  True False]
     """
 
     idf: Array
@@ -35,7 +45,7 @@ class TfIdfFit(Fit):
     scheme: str = static()
     sublinear: bool = static()
 
-    def transform(self, X: Any) -> Sparse:
+    def transform(self, X: Matrix) -> Sparse:
         return _weigh(self, *_as_counts(X, self.idf.shape[-1]))
 
 
@@ -51,7 +61,15 @@ class TfIdf(Step):
             the term))), with each row then scaled to unit length. "textbook" is count / document
             length * log(documents / documents with the term).
         sublinear: Whether to take 1 + log(count) for the count.
-        min_df, max_df, max_terms: As in `count`, on the training rows alone.
+        min_df: Keep the terms that are in at least this many training rows. A float is a share.
+        max_df: Keep those that are in at most this many, or this share.
+        max_terms: Then keep only so many, the most frequent in the training rows.
+
+    >>> import jaxml
+    >>> counts = [[1, 1, 0], [2, 0, 0]]
+    >>> print(jaxml.transform(jaxml.fit(TfIdf(), counts), counts).toarray().round(2))
+    [[0.58 0.81 0.  ]
+     [1.   0.   0.  ]]
     """
 
     scheme: str = static(default="smooth")
@@ -141,6 +159,6 @@ def weighed_by_fold(step: TfIdf, X: Sparse, weights: Array) -> tuple[TfIdfFit, B
 
 @kernel
 def _measure_each(step: _Rule, X: Sparse, weights: Array) -> tuple[TfIdfFit, ByFold]:
-    fits = jax.vmap(lambda own: _measure(step, X, own))(weights)
+    fits = jax.vmap(lambda training: _measure(step, X, training))(weights)
     X, by_row = jax.vmap(lambda fit: _factors(fit, X), out_axes=(None, 1))(fits)
     return fits, ByFold(X, by_row, fits.idf.T, X.gain, X.origin)

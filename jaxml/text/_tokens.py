@@ -76,7 +76,7 @@ class Tokens:
     def read(self, documents: Iterable[str], size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The document and the number of every token, in order, about `size` tokens at a time. A
         long document goes into several batches."""
-        found: list[int] = []
+        ids: list[int] = []
         owners: list[int] = []
         lengths: list[int] = []
         for document in documents:
@@ -84,21 +84,21 @@ class Tokens:
             for start in range(0, len(whole), size):
                 runs = whole if len(whole) <= size else whole[start : start + size]
                 # itemgetter looks up many keys soonest, but for one it gives no tuple.
-                found += itemgetter(*runs)(self._runs) if len(runs) > 1 else [self._runs[runs[0]]]
+                ids += itemgetter(*runs)(self._runs) if len(runs) > 1 else [self._runs[runs[0]]]
                 owners.append(self.documents)
                 lengths.append(len(runs))
-                if len(found) >= size:
-                    yield self._batch(found, owners, lengths)
-                    found, owners, lengths = [], [], []
+                if len(ids) >= size:
+                    yield self._batch(ids, owners, lengths)
+                    ids, owners, lengths = [], [], []
             self.documents += 1
-        yield self._batch(found, owners, lengths)
+        yield self._batch(ids, owners, lengths)
 
     def _batch(
-        self, found: list[int], owners: list[int], lengths: list[int]
+        self, ids: list[int], owners: list[int], lengths: list[int]
     ) -> tuple[np.ndarray, np.ndarray]:
         new = _since(self._runs, len(self._verdicts))
         self._verdicts = np.append(self._verdicts, self._judge(new))
-        tokens = self._verdicts[np.fromiter(found, np.int64, len(found))]
+        tokens = self._verdicts[np.fromiter(ids, np.int64, len(ids))]
         rows = np.repeat(np.array(owners, np.int64), np.array(lengths, np.int64))
         return rows[tokens >= 0], tokens[tokens >= 0]
 
@@ -120,6 +120,6 @@ class Tokens:
         shortest = 0 if self._verbatim else 2
         tokens = runs if self._verbatim else [r if r.isascii() else _trimmed(r) for r in runs]
         numbers, stops = self._numbers, self._stops
-        found = [-1 if len(t) < shortest or t in stops else numbers[t] for t in tokens]
+        verdicts = [-1 if len(t) < shortest or t in stops else numbers[t] for t in tokens]
         self.names += _since(numbers, len(self.names))
-        return np.array(found, np.int64)
+        return np.array(verdicts, np.int64)
