@@ -10,7 +10,9 @@ plugins:
             show_source: false
             show_bases: false
             merge_init_into_class: true
-            docstring_options: {warnings: false}
+markdown_extensions:
+  - pymdownx.superfences
+  - pymdownx.snippets: {check_paths: true}
 nav:
   - index.md
   - cross-validation.md

@@ -40,6 +40,16 @@ def test_tuning_each_penalty_wins_where_most_features_are_noise():
     assert errors["one penalty each"][1] < errors["grid search"][1]
 
 
+@pytest.mark.lenient
+@pytest.mark.parametrize("name", ["own_step.py", "own_fast_model.py", "own_penalty.py"])
+def test_a_recipe_needs_nothing_private(name):
+    assert not re.search(r"[. ]_[a-z]", (ROOT / "examples" / name).read_text())
+    assert f"examples/{name}" in (ROOT / "docs" / "architecture.md").read_text()
+    cv = run(name)["cv"]
+    best = cv.mean[cv.best_index]
+    assert cv.converged.all() and (best > 0.88 if cv.metric == "accuracy" else best < 0.08)
+
+
 @pytest.mark.parametrize("page", [name for name, blocks in CODE.items() if blocks])
 @pytest.mark.lenient
 def test_the_code_in_the_docs(page, capsys, data_path, monkeypatch, tmp_path):

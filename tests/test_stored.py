@@ -2,6 +2,8 @@
 
 import gzip
 import pickle
+import pickletools
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import stored_cases
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxml
+from jaxml._inputs import pickles
 
 FOLDER = Path(__file__).resolve().parent / "stored" / "0.3.0"
 PICKLES, EXPECTED = (
@@ -114,3 +117,21 @@ def test_a_pickled_adapter_predicts_as_it_did(name):
 def test_a_fit_pickled_under_x64_keeps_its_digits(x64):
     fit = pickle.loads(PICKLES["x64"]["ridge"])
     assert_outputs(stored_cases.outputs(fit, stored_cases.X + 1e9), EXPECTED["x64"], 1e-12)
+
+
+@pytest.mark.parametrize("kind", PICKLES)
+def test_a_new_pickle_names_public_paths_only_and_opens_whole(kind):
+    for name, stored in PICKLES[kind].items():
+        again = pickle.dumps(pickle.loads(stored))
+        words = {word for _, word, _ in pickletools.genops(again) if isinstance(word, str)}
+        assert not [word for word in words if re.match(r"jaxml\b.*\._", word)], name
+        if kind != "x64":
+            assert_whole(pickle.loads(again), kind, name)
+
+
+def test_a_pickle_of_a_later_format_is_refused(monkeypatch):
+    monkeypatch.setattr(pickles, "VERSION", 3)
+    stored = pickle.dumps(jaxml.linear.Ridge())
+    monkeypatch.undo()
+    with pytest.raises(pickle.UnpicklingError, match=r"format 3.*up to 2"):
+        pickle.loads(stored)

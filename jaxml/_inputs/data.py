@@ -72,7 +72,9 @@ class Data:
         """A fit's scores, as they compare with `y`."""
         if self.classes is not None or not possibly(self.y_offset != 0):
             return scores
-        return scores - xp.expand_dims(self.y_offset, range(np.ndim(scores) - self.y_offset.ndim))
+        return scores - xp.expand_dims(
+            self.y_offset, tuple(range(np.ndim(scores) - self.y_offset.ndim))
+        )
 
     def status(self, codes: AnyArray) -> AnyArray:
         """Status codes that also tell of invalid input."""

@@ -42,6 +42,6 @@ def _origin(values: AnyArray) -> AnyArray:
     known = source[(source == source).argmax(axis=0), np.arange(values.shape[1])]
     sample = sample_rows(xp.where(sample == sample, sample, known[None]), None)
     offset = typical_offset(sample)
-    if surely((abs(sample - offset).max(axis=0) < np.finfo(float_dtype()).tiny).any()):
+    if surely((abs(sample - offset[None]).max(axis=0) < np.finfo(float_dtype()).tiny).any()):
         require_range(np.fmax(np.fmax.reduce(values) - offset, offset - np.fmin.reduce(values)))
     return as_origin(offset)

@@ -27,8 +27,12 @@ class _Reference:
 
 
 def _public(value: Any) -> Any:
-    is_named = isinstance(value, type | types.FunctionType) and value in PATHS
-    return _Reference(PATHS[value]) if is_named else value
+    if isinstance(value, type | types.FunctionType) and value in PATHS:
+        return _Reference(PATHS[value])
+    for module in (jax.numpy, jax.nn) if callable(value) else ():  # Some of theirs do not pickle.
+        if getattr(module, name := getattr(value, "__name__", ""), None) is value:
+            return _Reference(f"{module.__name__}.{name}")
+    return value
 
 
 def reduce(instance: Any) -> tuple[Any, ...]:

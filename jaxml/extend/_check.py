@@ -222,7 +222,7 @@ class _Trial:
                 self.study(self.rows, model=model, sample_weight=weights, metric="loss")
 
         # A stage that only some values need may compile once.
-        if all(_compiles(partial(run, step)) for step in range(1, 5)):
+        if self.model.traceable and all(_compiles(partial(run, step)) for step in range(1, 5)):
             raise AssertionError("Each of four calls with new values compiled again.")
 
     def check_names(self) -> None:
