@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import jax
+import pandas as pd
 import pytest
 from hypothesis import settings
 
@@ -10,6 +11,7 @@ jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_disable_most_optimizations", not os.environ.get("JAXML_OPTIMISED"))
 settings.register_profile("jaxml", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("jaxml")
+pytest.register_assert_rewrite("closure_cases", "linear_cases")
 
 
 @pytest.fixture(scope="session")
@@ -24,6 +26,11 @@ def data_path():
         return path
 
     return find
+
+
+@pytest.fixture(scope="module")
+def sms(data_path):
+    return pd.read_csv(data_path("SMSSpamCollection"), sep="\t", names=["label", "text"], quoting=3)
 
 
 @pytest.fixture(autouse=True)

@@ -1,3 +1,5 @@
+"""Losses and their derivatives, against scikit-learn and their formulas."""
+
 import jax
 import jax.numpy as jnp
 import numpy as np

@@ -1,3 +1,5 @@
+"""A step from one function."""
+
 import jax
 import jax.numpy as jnp
 import numpy as np
