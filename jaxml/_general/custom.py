@@ -1,6 +1,6 @@
 """A model from a plain pair of functions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from jax import Array
@@ -11,6 +11,7 @@ from jaxml._general.supervised import Supervised, TrainedFit, with_key
 from jaxml._inputs import labels
 from jaxml._inputs.data import Data
 from jaxml._runtime.pytree import frozen, static, static_if
+from jaxml.typing import Labels
 
 
 @frozen
@@ -23,30 +24,31 @@ class Custom(Supervised):
             weight zero. Classes arrive as 0, 1, ...
         predict: `predict(params, X)` gives raw scores, shaped as for `Trained`.
         loss: Says what the scores mean: the task, the link and the default metric.
-        hyper, classes: As for `Trained`.
+        hyper: Named values, which a grid can set or add to, as for `Trained`.
+        classes: Every possible label. Required when y is traced and not boolean.
         learn: `fit`, under the name by which the model keeps it.
 
     >>> import jax.numpy as jnp
     >>> import jaxml
     >>> mean = Custom(lambda X, y, w: w @ y / w.sum(), lambda m, X: jnp.full(len(X), m))
-    >>> print(jaxml.predict(jaxml.fit(mean, [[0], [1]], [2, 4]), [[7]]))
+    >>> print(jaxml.predict(jaxml.fit(mean, [[0], [1]], [2, 4]), [[7]]).round(2))
     [3.]
     """
 
     learn: Callable[..., Any] = static()
-    predict: Callable[..., Any] = static()
-    loss: Any = static_if(losses.has_no_options)
-    hyper: Any
-    classes: Any = static()
+    predict: Callable[..., Array] = static()
+    loss: losses.Loss = static_if(losses.has_no_options)
+    hyper: Hyper
+    classes: labels.Classes | None = static()
 
     def __init__(
         self,
         fit: Callable[..., Any] | None = None,
-        predict: Callable[..., Any] | None = None,
-        loss: Any = losses.squared,
+        predict: Callable[..., Array] | None = None,
+        loss: Callable[..., Array] = losses.squared,
         *,
-        hyper: Any = None,
-        classes: Any = None,
+        hyper: Mapping[str, Any] | Hyper | None = None,
+        classes: Labels | None = None,
         learn: Callable[..., Any] | None = None,
     ) -> None:
         if not callable(fit or learn) or not callable(predict):

@@ -4,18 +4,18 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from jaxml._runtime import as_float
+from jaxml._runtime import AnyArray, as_float
 from jaxml._runtime.pytree import frozen, static
 from jaxml.extend._search import is_continuous
 
 
 @frozen
 class Hyper:
-    continuous: dict[str, Any]
+    continuous: dict[str, AnyArray]
     discrete: tuple[tuple[str, Any], ...] = static()
 
     @classmethod
-    def of(cls, values: Any) -> "Hyper":
+    def of(cls, values: "Mapping[str, Any] | Hyper | None") -> "Hyper":
         if isinstance(values, Hyper):
             return values
         if not isinstance(values, Mapping | None):
@@ -25,9 +25,9 @@ class Hyper:
     def updated(self, changes: Mapping[str, Any]) -> "Hyper":
         values = self.continuous | dict(self.discrete) | dict(changes)
         continuous = {name: as_float(v).copy() for name, v in values.items() if is_continuous(v)}
-        rest = {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
+        rest = ((name, values[name]) for name in sorted(values.keys() - continuous.keys()))
         return Hyper(
-            continuous, tuple(sorted((k, v) for k, v in rest.items() if k not in continuous))
+            continuous, tuple((k, tuple(v) if isinstance(v, list) else v) for k, v in rest)
         )
 
 

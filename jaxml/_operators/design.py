@@ -2,20 +2,21 @@
 
 import abc
 from collections.abc import Callable, Hashable
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._runtime import blocks, gather, inlined
+from jaxml._runtime import AnyArray, blocks, gather, inlined
 from jaxml._runtime.arrays import is_symbolic
 from jaxml._runtime.linalg import einsum, matmul
 from jaxml._runtime.pytree import evolve, frozen, static
 
 Names = tuple[Hashable, ...]
 State = TypeVar("State")
+Merge = str | tuple[str, ...]
 _GATHERED_CELLS = 1 << 22
 
 
@@ -23,7 +24,7 @@ _GATHERED_CELLS = 1 << 22
 class Block:
     """Consecutive rows of a design. Problems are rows of W and R: XLA copies X to form X.T @ R."""
 
-    values: Any  # (b, p)
+    values: AnyArray  # (b, p), or None for an operator that is multiplied whole
     start: Array
     fresh: Array  # (b,) False on the rows that the last block shares with the one before it
 
@@ -93,7 +94,7 @@ class Design(abc.ABC):
 
     @abc.abstractmethod
     def reduce(
-        self, step: Callable[[State, Block], State], state: State, width: int, merge: Any = "sum"
+        self, step: Callable[[State, Block], State], state: State, width: int, merge: Merge = "sum"
     ) -> State:
         """Fold `step` over row blocks, from zeros. `width` is its temporaries' size for each row.
 
@@ -114,7 +115,7 @@ class Design(abc.ABC):
 
     def frame(self) -> "Dense":
         """The origin and gain, without any rows."""
-        values: Any = np.zeros((0, self.shape[1]), self.gain.dtype)
+        values: AnyArray = np.zeros((0, self.shape[1]), self.gain.dtype)
         return Dense(values, None, self.gain, self.origin, self.names)
 
     def reduce_dense(self, step: Callable[[State, Block], State], state: State, size: int) -> State:
@@ -122,7 +123,7 @@ class Design(abc.ABC):
         n = self.shape[0]
 
         @jax.checkpoint  # A derivative recomputes each block rather than storing them all.
-        def visit(number: Any, state: State) -> State:
+        def visit(number: int | Array, state: State) -> State:
             start = jnp.minimum(number * size, n - size)
             fresh = start + jnp.arange(size) >= number * size
             return step(state, Block(self._slice(start, size), start, fresh))
@@ -179,7 +180,7 @@ class Dense(Design):
         return self._widen(self.values[:, index], index)
 
     def reduce(
-        self, step: Callable[[State, Block], State], state: State, width: int, merge: Any = "sum"
+        self, step: Callable[[State, Block], State], state: State, width: int, merge: Merge = "sum"
     ) -> State:
         n, p = self.shape
         whole = self._is_ready and blocks.at_once(n, width)  # One block needs no copy.
@@ -190,10 +191,10 @@ class Dense(Design):
 
     def moments(self, weights: Array, centre: Array) -> tuple[Array, Array]:
         def add(totals: Array, block: Block) -> Array:
-            def one_fold(own: Array, centre: Array) -> Array:
+            def one_fold(shares: Array, centre: Array) -> Array:
                 # The clip keeps a row of weight zero from overflowing.
                 offsets = jnp.clip(block.values - centre[None], -1e18, 1e18)
-                return jnp.stack([matmul(own, offsets), matmul(own, offsets**2)])
+                return jnp.stack([matmul(shares, offsets), matmul(shares, offsets**2)])
 
             return totals + jax.vmap(one_fold, out_axes=1)(block.weights(weights), centre)
 

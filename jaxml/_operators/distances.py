@@ -7,7 +7,6 @@ still decide an answer, the differences are taken one by one.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +17,7 @@ from jaxml._runtime import AnyArray, blocks, either, gather, kernel, loop, reada
 from jaxml._runtime.arrays import is_symbolic
 from jaxml._runtime.linalg import einsum
 
+_Neighbours = tuple[AnyArray, AnyArray]  # squared distances and rows, each (queries, k)
 UNROLLED = 32  # Columns in one fused loop.
 _EXPORTED = 64  # Queries in a block, where their count is symbolic.
 _SPARE = 2  # Groups that are searched beyond the k that must be.
@@ -25,10 +25,9 @@ _SPARE = 2  # Groups that are searched beyond the k that must be.
 
 def by_differences(A: Array, B: Array) -> Array:
     """(a, b) for points as columns, (p, a) and (p, b)."""
-
     size = blocks.even(len(A), UNROLLED)
 
-    def add(number: Any, total: Array) -> Array:
+    def add(number: int | Array, total: Array) -> Array:
         start = jnp.minimum(number * size, len(A) - size)
         a, b = (lax.dynamic_slice_in_dim(M, start, size) for M in (A, B))
         gaps = [a[j][:, None] - b[j][None] for j in range(size)]
@@ -37,18 +36,17 @@ def by_differences(A: Array, B: Array) -> Array:
         return sum((gap**2 for gap in gaps), total)
 
     zeros = jnp.zeros((A.shape[1], B.shape[1]), A.dtype)
-    return (
-        add(0, zeros)
-        if size == len(A)
-        else lax.fori_loop(0, blocks.count(len(A), size), add, zeros)
-    )
+    if size == len(A):
+        return add(0, zeros)
+    return lax.fori_loop(0, blocks.count(len(A), size), add, zeros)
 
 
 def squared(A: Array, B: Array, exact: bool, lengths: tuple[Array, Array]) -> Array:
     """(a, b) for points as rows. `lengths` are squared norms, infinite to rule out a row of A."""
+    of_A, of_B = lengths
     if exact:
-        return jnp.where(jnp.isinf(lengths[0])[:, None], jnp.inf, by_differences(A.T, B.T))
-    return einsum("ap,bp->ab", -2 * A, B) + lengths[0][:, None] + lengths[1][None]
+        return jnp.where(jnp.isinf(of_A)[:, None], jnp.inf, by_differences(A.T, B.T))
+    return einsum("ap,bp->ab", -2 * A, B) + of_A[:, None] + of_B[None]
 
 
 def rounding(lengths: Array, p: int) -> Array:
@@ -79,9 +77,7 @@ def nearly_least(values: Array) -> tuple[Array, Array]:
     return smallest, lax.bitcast_convert_type(smallest, jnp.int32) & mask
 
 
-def nearest(
-    queries: Array, X: Array, k: int, allowed: AnyArray | None = None
-) -> tuple[AnyArray, AnyArray]:
+def nearest(queries: Array, X: Array, k: int, allowed: AnyArray | None = None) -> _Neighbours:
     """The squared distances (queries, k) to the nearest `allowed` rows, ascending, and the rows."""
     if is_symbolic(queries.shape[0]):
         return _for_any_count(partial(nearest, X=X, k=k, allowed=allowed), queries)
@@ -91,12 +87,12 @@ def nearest(
     return readable(_measure(queries, X, rows, size=size)), rows
 
 
-def _for_any_count(search: Callable[[Array], Any], queries: Array) -> Any:
+def _for_any_count(search: Callable[[Array], _Neighbours], queries: Array) -> _Neighbours:
     """The search sizes its blocks by the count of queries, so give it a fixed count at a time."""
     count = queries.shape[0]
     places = jnp.arange((count + _EXPORTED - 1) // _EXPORTED * _EXPORTED).reshape(-1, _EXPORTED)
-    found = lax.map(lambda own: search(gather(queries, own)), places)
-    return jax.tree.map(lambda a: gather(a.reshape(-1, a.shape[2]), jnp.arange(count)), found)
+    blocked = lax.map(lambda block: search(gather(queries, block)), places)
+    return jax.tree.map(lambda a: gather(a.reshape(-1, a.shape[2]), jnp.arange(count)), blocked)
 
 
 def _suits_tree(queries: Array, X: Array) -> bool:
@@ -109,26 +105,26 @@ def _by_tree(queries: Array, X: Array, k: int, allowed: AnyArray | None) -> np.n
 
     rows = np.arange(len(X)) if allowed is None else np.flatnonzero(allowed)
     tree = KDTree(np.asarray(X)[rows], 24, compact_nodes=False, balanced_tree=False)
-    found = tree.query(np.asarray(queries), k, workers=threads.cores())[1]
-    return rows.astype(np.int32)[found.reshape(-1, k)]
+    places = tree.query(np.asarray(queries), k, workers=threads.cores())[1]
+    return rows.astype(np.int32)[places.reshape(-1, k)]
 
 
 def _by_products(queries: Array, X: Array, k: int, allowed: AnyArray | None) -> AnyArray:
     n, p = X.shape
     # The minima of a block of queries, and their candidates' coordinates, must fit in memory.
-    each = max(n // _group(n, k), (k + _SPARE) * _group(n, k) * p)
+    per_query = max(n // _group(n, k), (k + _SPARE) * _group(n, k) * p)
     cells, most = blocks.tuned((1 << 22, max(256, (1 << 20) // n)), (1 << 28, 1 << 16))
-    size = blocks.even(len(queries), min(max(cells // each, 16), most))
-    fixed = lax.stop_gradient((queries, X))
-    points, lengths = _in_blocks(fixed[1], allowed, k=k, queries=size)
+    size = blocks.even(len(queries), min(max(cells // per_query, 16), most))
+    queries, X = lax.stop_gradient((queries, X))
+    points, lengths = _in_blocks(X, allowed, k=k, queries=size)
 
     def one_block(start: AnyArray) -> AnyArray:
-        search = partial(_search, fixed[0], start, points, lengths, k=k, size=size)
-        found, doubtful = search(exact=False)
-        return loop.when(doubtful, lambda _: search(exact=True)[0], found)
+        search = partial(_search, queries, start, points, lengths, k=k, size=size)
+        rows, doubtful = search(exact=False)
+        return loop.when(doubtful, lambda _: search(exact=True)[0], rows)
 
-    found = loop.each(one_block, np.arange(0, len(queries), size), apart=True)
-    return loop.unchunk(found, len(queries))
+    rows = loop.each(one_block, np.arange(0, len(queries), size), apart=True)
+    return loop.unchunk(rows, len(queries))
 
 
 def _group(n: int, k: int) -> int:
@@ -154,13 +150,12 @@ def _search(
 ) -> tuple[Array, Array]:
     """The rows for `size` queries, and whether rounding may have hidden a nearer one."""
     queries, p = gather(queries, start + jnp.arange(size)), queries.shape[1]
-    own, group = jnp.sum(queries**2, axis=1), _group(lengths.size, k)
+    norms, group = jnp.sum(queries**2, axis=1), _group(lengths.size, k)
     group = group if points.shape[1] % group == 0 else 1
 
     def minima(block: tuple[Array, Array]) -> Array:
-        return (
-            squared(block[0], queries, exact, (block[1], own)).reshape(-1, group, size).min(axis=1)
-        )
+        A, lengths = block
+        return squared(A, queries, exact, (lengths, norms)).reshape(-1, group, size).min(axis=1)
 
     levels = [lax.map(minima, (points, lengths)).reshape(-1, size)]
     kept = min(k + _SPARE, len(levels[0]))
@@ -171,9 +166,8 @@ def _search(
         levels.append(levels[-1].reshape(-1, 16, size).min(axis=1))
 
     def members(groups: Array, width: int) -> Array:
-        return (
-            groups[..., None] * width + jnp.arange(width, dtype=groups.dtype)[None, None]
-        ).reshape(size, -1)
+        offsets = jnp.arange(width, dtype=groups.dtype)[None, None]
+        return (groups[..., None] * width + offsets).reshape(size, -1)
 
     floor, chosen = lax.top_k(-levels[-1].T, kept)
     for level in levels[-2::-1]:
@@ -187,17 +181,15 @@ def _search(
     values, places = lax.top_k(-values, k)
     # A slice of top_k's result would make XLA sort instead.
     last, floor = -values.min(axis=1), -floor.min(axis=1)
-    sure = (
-        (floor - rounding(own + last, p) >= last * (1 - 1e-4))
-        | (last == 0)
-        | (kept == len(levels[0]))
-    )
+    clear = floor - rounding(norms + last, p) >= last * (1 - 1e-4)
+    sure = clear | (last == 0) | (kept == len(levels[0]))
     return jnp.take_along_axis(rows, places, 1, mode="clip"), ~sure.all()
 
 
 @kernel
 def _measure(queries: Array, X: Array, rows: AnyArray, *, size: int) -> Array:
     def one(pair: tuple[Array, Array]) -> Array:
-        return jnp.sum((gather(X, pair[1]) - pair[0][None]) ** 2, axis=1)
+        query, neighbours = pair
+        return jnp.sum((gather(X, neighbours) - query[None]) ** 2, axis=1)
 
     return lax.cummax(lax.map(one, (queries, rows), batch_size=size), axis=1)

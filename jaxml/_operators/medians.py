@@ -18,22 +18,23 @@ def medians(values: Array, weights: Array) -> Array:
         return jnp.where(number < 0, number ^ bits.max, number)
 
     def median(column: Array) -> Array:
-        own = jnp.where(jnp.isnan(column), 0, weights)
+        counted = jnp.where(jnp.isnan(column), 0, weights)
         ranks = flipped(lax.bitcast_convert_type(lax.stop_gradient(column), bits.dtype))
-        half, slack = own.sum() / 2, jnp.finfo(own.dtype).eps * own.sum()
+        half, slack = counted.sum() / 2, jnp.finfo(counted.dtype).eps * counted.sum()
 
         def up_to(rank: Array) -> Array:
-            return matmul(own, (ranks <= rank).astype(own.dtype))
+            return matmul(counted, (ranks <= rank).astype(counted.dtype))
 
         def narrow(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
-            middle = (ends[0] >> 1) + (ends[1] >> 1) + (ends[0] & ends[1] & 1)
+            low, high = ends
+            middle = (low >> 1) + (high >> 1) + (low & high & 1)
             enough = up_to(middle) >= half - slack
-            return jnp.where(enough, ends[0], middle + 1), jnp.where(enough, middle, ends[1])
+            return jnp.where(enough, low, middle + 1), jnp.where(enough, middle, high)
 
         ends = jnp.array(bits.min, bits.dtype), jnp.array(bits.max, bits.dtype)
-        rank = lax.fori_loop(0, bits.bits, narrow, ends)[1]
+        _, rank = lax.fori_loop(0, bits.bits, narrow, ends)
         lower, upper = (
-            column.min(initial=jnp.inf, where=(own > 0) & side)
+            column.min(initial=jnp.inf, where=(counted > 0) & side)
             for side in (ranks >= rank, ranks > rank)
         )
         middle = jnp.where(up_to(rank) < half + slack, lower / 2 + upper / 2, lower)

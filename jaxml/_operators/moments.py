@@ -5,7 +5,8 @@ Nothing is subtracted from a total, so a held-out outlier cannot reach a fold th
 """
 
 import math
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxml._operators.design import Design
+from jaxml._operators.sharded import Sharded
 from jaxml._operators.split import Split
 from jaxml._runtime import (
     AnyArray,
@@ -50,27 +52,24 @@ def fold_moments(X: Design, y: Array | None, weights: Array, split: Split, form:
     if split.copies is not None and weights.ndim == 1:
         weights = split.training_weights(weights)
     if X.sparse and form == "diagonal":
-        return readable(
-            _of_sparse(X, weights if weights.ndim == 2 else split.training_weights(weights))
-        )
+        weights = weights if weights.ndim == 2 else split.training_weights(weights)
+        return readable(_of_sparse(X, weights))
     if weights.ndim == 2 and X.sharded:
         whole = Split.whole(X.shape[0])
-        each = loop.each(lambda own: fold_moments(X, y, own, whole, form), weights)
-        return loop.take(each, (slice(None), 0))
+        by_fit = loop.each(lambda w: fold_moments(X, y, w, whole, form), weights)
+        return loop.take(by_fit, (slice(None), 0))
     if weights.ndim == 2:
         return readable(_apart(X, y, weights, form=form))
 
     y, weights, placed = on_device((y, weights, split))
     ends, owners = (split.bounds[:-1], split.bounds[1:]), np.arange(split.count + 2, dtype=np.int32)
-    measure = _measure_shards if X.sharded else _measure
+    measure: Callable[..., Moments] = _measure_shards if X.sharded else _measure
     apart = math.prod(X.shape) >= _LARGE and (form == "diagonal" or X.shape[1] <= 2048)
     if apart and split.count == 0 and not X.sharded:  # A part for each core.
         cuts = np.linspace(0, X.shape[0], threads.cores() + 1).astype(np.int32)
         ends, owners = (cuts[:-1], cuts[1:]), np.zeros(len(cuts) - 1, np.int32)
     parts = loop.each(
-        lambda part: measure(X, y, weights, placed, *part, form=form),
-        ends,
-        apart=apart,
+        lambda part: measure(X, y, weights, placed, *part, form=form), ends, apart=apart
     )
     if X.sharded:  # What each device has of a part is a part of its own.
         owners = np.repeat(owners, parts.total.shape[1])
@@ -101,9 +100,8 @@ _compiled_merge = kernel(_merge)
 
 @kernel
 def _apart(X: Design, y: Array | None, weights: Array, *, form: Form) -> Moments:
-    n = X.shape[0]
-    whole = Split.whole(n)
-    return loop.over(lambda own: _measure(X, y, own, whole, *whole.bounds[:2], form=form), weights)
+    whole = Split.whole(X.shape[0])
+    return loop.over(lambda w: _measure(X, y, w, whole, *whole.bounds[:2], form=form), weights)
 
 
 @kernel
@@ -116,20 +114,26 @@ def _of_sparse(X: Design, weights: Array) -> Moments:
 
 @kernel
 def _measure_shards(
-    X: Any, y: Array | None, weights: Array, split: Split, start: Array, end: Array, *, form: Form
+    X: Sharded,
+    y: Array | None,
+    weights: Array,
+    split: Split,
+    start: Array,
+    end: Array,
+    *,
+    form: Form,
 ) -> Moments:
     """`_measure` on each device. A part's rows are in order, so each device has one run of them."""
     places = jnp.arange(X.shape[0], dtype=start.dtype)
 
-    def measure(own: Design, first: Array) -> Moments:
+    def measure(shard: Design, first: Array) -> Moments:
         def before(row: Array) -> Array:
-            return start + jnp.sum(
-                (places >= start) & (places < end) & (split.order < row), dtype=start.dtype
-            )
+            earlier = (places >= start) & (places < end) & (split.order < row)
+            return start + jnp.sum(earlier, dtype=start.dtype)
 
-        run = before(first), before(first + own.shape[0])
-        found = _measure(own, y, weights, split, *run, first, form=form)
-        return jax.tree.map(lambda leaf: lax.all_gather(leaf, X.axes), found)
+        run = before(first), before(first + shard.shape[0])
+        moments = _measure(shard, y, weights, split, *run, first, form=form)
+        return jax.tree.map(lambda leaf: lax.all_gather(leaf, X.axes), moments)
 
     return X.locally(measure)
 
@@ -142,7 +146,7 @@ def _measure(
     split: Split,
     start: Array,
     end: Array,
-    first: Any = 0,
+    first: int | Array = 0,
     *,
     form: Form,
 ) -> Moments:
@@ -153,14 +157,15 @@ def _measure(
     length = blocks.rows(min(split.capacity, X.shape[0]), q if form == "diagonal" else min(q, 512))
 
     def absorb(state: tuple[Array, Moments]) -> tuple[Array, Moments]:
-        (rows, real), moments = split.between(state[0], end, length), state[1]
+        place, moments = state
+        rows, real = split.between(place, end, length)
         points = X.rows(rows - first)
         points = points if y is None else jnp.hstack([points, gather(y, rows)])
-        own = jnp.where(real, gather(weights, rows), 0)
-        before = jnp.where(moments.total > 0, moments.mean, gather(points, own.argmax()))
-        total, mean, deviations = centre(moments.total, before, points, own)
+        w = jnp.where(real, gather(weights, rows), 0)
+        before = jnp.where(moments.total > 0, moments.mean, gather(points, w.argmax()))
+        total, mean, deviations = centre(moments.total, before, points, w)
         moved = jnp.sqrt(moments.total) * (mean - before)
-        squares = moments.squares + moved**2 + matmul(jnp.ones_like(own), deviations**2)
+        squares = moments.squares + moved**2 + matmul(jnp.ones_like(w), deviations**2)
         matrix = moments.matrix
         if form == "gram":
             # A few spare rows cost less than a copy of the block without y.
@@ -168,7 +173,7 @@ def _measure(
             matrix += einsum("bi,bj->ij", left, deviations)[:p] + jnp.outer(moved[:p], moved)
         elif form == "root":
             matrix = triangle(jnp.vstack([matrix, moved, deviations]))[..., :p, :]
-        return state[0] + length, Moments(total, mean, squares, matrix)
+        return place + length, Moments(total, mean, squares, matrix)
 
     shapes = (), (q,), (q,), (p * (form != "diagonal"), q)
     empty = Moments(*(jnp.zeros(shape, weights.dtype) for shape in shapes))

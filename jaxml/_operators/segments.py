@@ -5,12 +5,14 @@ transpose would be a scatter of every entry, so a matrix is stored in both orien
 rules below keep `grad` and `vmap` on the fast kernel.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
@@ -18,6 +20,9 @@ from jaxml._runtime import AnyArray, blocks, float_dtype, gather, loop, on_devic
 from jaxml._runtime.arrays import aligned_empty, is_symbolic
 from jaxml._runtime.pytree import evolve, frozen
 from jaxml._runtime.stages import compiled
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array, sparray
 
 _WIDTHS = (2, 4, 8, 16)
 _OVERHEAD = 6  # Adding a segment to its row costs about as much as this many entries.
@@ -37,7 +42,7 @@ class Segments:
     def size(self) -> int:
         return self.pointers.shape[-1] - 1
 
-    def as_scipy(self, columns: int, rows: np.ndarray | None = None) -> Any:
+    def as_scipy(self, columns: int, rows: np.ndarray | None = None) -> "csr_array":
         """Concrete rows, by default all, as a CSR array."""
         import scipy.sparse
 
@@ -56,7 +61,7 @@ class Segments:
         return evolve(self, values=self.values * factors)
 
 
-def orientations(matrix: Any, coarse: bool = False) -> tuple[Segments, Segments]:
+def orientations(matrix: "sparray", coarse: bool = False) -> tuple[Segments, Segments]:
     """By row and by column, from a SciPy matrix in JAX's precision. Padding lets near sizes share
     compiled code, and `coarse` padding lets more do so."""
     by_row, by_column = (
@@ -119,7 +124,7 @@ def _compute(W: Array, *arrays: Array) -> Array:
     most = blocks.tuned(_CELLS, 32 * _CELLS) // W.shape[1]
     size = count if is_symbolic(count) else blocks.even(count, most)
 
-    def add(number: Any, totals: Array) -> Array:
+    def add(number: int | Array, totals: Array) -> Array:
         start = jnp.minimum(number * size, count - size)
         values, indices, owners = (lax.dynamic_slice_in_dim(a, start, size) for a in arrays[:3])
         owners = jnp.where(start + jnp.arange(size) >= number * size, owners, matrix.size)
@@ -134,11 +139,11 @@ def _compute(W: Array, *arrays: Array) -> Array:
     return lax.fori_loop(0, blocks.count(count, size), add, totals)[:, :k]
 
 
-def _shape(W: Any, *arrays: Any) -> Any:
-    return jax.core.ShapedArray((arrays[3].shape[0] - 1, W.shape[1]), W.dtype)
+def _shape(W: ShapedArray, *arrays: ShapedArray) -> ShapedArray:
+    return ShapedArray((Segments(*arrays[:4]).size, W.shape[1]), W.dtype)
 
 
-def _jvp(primals: Any, tangents: Any) -> tuple[Array, Any]:
+def _jvp(primals: Sequence[Array], tangents: Sequence[AnyArray]) -> tuple[Array, Array | ad.Zero]:
     """The product is linear in W and in the values. The transposed copy does not enter it, but must
     stay the transpose: a second derivative multiplies by it."""
     (W, *arrays), (d_W, d_values), d_transposed = primals, tangents[:2], tangents[5]
@@ -151,24 +156,26 @@ def _jvp(primals: Any, tangents: Any) -> tuple[Array, Any]:
     return result, sum(terms[1:], terms[0]) if terms else ad.Zero(jax.typeof(result))
 
 
-def _transpose(cotangent: Any, W: Any, *arrays: Any) -> list[Any]:
+def _transpose(cotangent: Array, W: Array, *arrays: Array) -> list[Array | None]:
     cotangent = ad.instantiate_zeros(cotangent)
     if ad.is_undefined_primal(W):
         return [_product.bind(cotangent, *arrays[4:], *arrays[:4]), *[None] * 8]
     _, indices, owners, _ = arrays[:4]
 
     def add(total: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
-        outer = pair[0].at[owners].get(mode="fill", fill_value=0)
-        return total + outer[:, None] * gather(pair[1], indices), None
+        by_owner, by_index = pair
+        outer = by_owner.at[owners].get(mode="fill", fill_value=0)
+        return total + outer[:, None] * gather(by_index, indices), None
 
     total = lax.scan(add, jnp.zeros(indices.shape, W.dtype), (cotangent.T, W.T))[0]
     return [None, total, *[None] * 7]
 
 
-def _batch(arguments: Any, axes: Any) -> tuple[Array, int]:
-    if all(axis is None for axis in axes[1:]):  # One matrix: the batch is only more columns of W.
-        W = jnp.moveaxis(arguments[0], axes[0], 1)
-        products = _product.bind(W.reshape(len(W), -1), *arguments[1:])
+def _batch(arguments: Sequence[Array], axes: Sequence[int | None]) -> tuple[Array, int]:
+    (W, *arrays), (axis, *matrix_axes) = arguments, axes
+    if axis is not None and set(matrix_axes) == {None}:  # The batch is only more columns of W.
+        W = jnp.moveaxis(W, axis, 1)
+        products = _product.bind(W.reshape(len(W), -1), *arrays)
         return products.reshape(-1, *W.shape[1:]), 1
     return loop.map_batched(_product.bind, arguments, axes), 0
 

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import AbstractMesh, PartitionSpec
 
-from jaxml._operators.design import Block, Dense, Design, State
+from jaxml._operators.design import Block, Dense, Design, Merge, State
 from jaxml._runtime import gather, meshes
 from jaxml._runtime.pytree import evolve, frozen, static
 
@@ -22,11 +22,10 @@ Result = TypeVar("Result")
 
 def dense(values: Array, *rest: Any) -> Dense:
     """`Dense(values, ...)`, or `Sharded` if the rows are."""
-    placement = meshes.row_axes(values)
-    plain = Dense(values, *rest)
-    return (
-        plain if placement is None else Sharded(**vars(plain), mesh=placement[0], axes=placement[1])
-    )
+    if (placement := meshes.row_axes(values)) is None:
+        return Dense(values, *rest)
+    mesh, axes = placement
+    return Sharded(values, *rest, mesh=mesh, axes=axes)
 
 
 @frozen
@@ -39,14 +38,16 @@ class Sharded(Dense):
     def devices(self) -> int:
         return math.prod(self.mesh.shape[axis] for axis in self.axes)
 
-    def locally(self, function: Callable[[Dense, Array], Result], divided: Any = False) -> Result:
-        """`function(own rows, the number of the first)` on each device. Its results must be the
+    def locally(
+        self, function: Callable[[Dense, Array], Result], divided: bool | tuple[bool, ...] = False
+    ) -> Result:
+        """`function(its rows, the number of the first)` on each device. Its results must be the
         same on all, except those that are `divided`, which are joined along their first axis."""
         by_row = PartitionSpec(self.axes)
 
         def run(values: Array) -> Result:
-            own = Dense(values, self.shift, self.gain, self.origin)
-            return function(own, lax.axis_index(self.axes) * len(values))
+            shard = Dense(values, self.shift, self.gain, self.origin)
+            return function(shard, lax.axis_index(self.axes) * len(values))
 
         specs = jax.tree.map(lambda flag: by_row if flag else PartitionSpec(), divided)
         return jax.shard_map(
@@ -56,8 +57,8 @@ class Sharded(Dense):
     def _pick(self, rows: Callable[[Array], Array], index: Array, first: Array) -> Array:
         """`rows(index)` for a function of this device's row numbers."""
         first = first.astype(index.dtype)
-        own = (index >= first) & (index < first + self.shape[0] // self.devices)
-        return lax.psum(jnp.where(own[:, None], rows(jnp.maximum(index - first, 0)), 0), self.axes)
+        held = (index >= first) & (index < first + self.shape[0] // self.devices)
+        return lax.psum(jnp.where(held[:, None], rows(jnp.maximum(index - first, 0)), 0), self.axes)
 
     def rows(self, index: Array) -> Array:
         return self.locally(lambda X, first: self._pick(X.rows, index, first))
@@ -76,27 +77,27 @@ class Sharded(Dense):
         return evolve(self, **vars(Dense.about(self, origin)))
 
     def reduce(
-        self, step: Callable[[State, Block], State], state: State, width: int, merge: Any = "sum"
+        self, step: Callable[[State, Block], State], state: State, width: int, merge: Merge = "sum"
     ) -> State:
-        return self._merged(lambda X, own: X.reduce(own, state, width), step, merge)
+        return self._merged(lambda X, visit: X.reduce(visit, state, width), step, merge)
 
     def reduce_dense(self, step: Callable[[State, Block], State], state: State, size: int) -> State:
         return self._merged(
-            lambda X, own: X.reduce_dense(own, state, min(size, X.shape[0])), step, "sum"
+            lambda X, visit: X.reduce_dense(visit, state, min(size, X.shape[0])), step, "sum"
         )
 
     def _merged(
-        self, reduce: Callable[..., State], step: Callable[[State, Block], State], merge: Any
+        self, reduce: Callable[..., State], step: Callable[[State, Block], State], merge: Merge
     ) -> State:
         def run(X: Dense, first: Array) -> State:
-            def join(how: str, part: Any) -> Any:
+            def join(how: str, part: Array) -> Array:
                 if how == "rows":
                     return lax.dynamic_slice_in_dim(part, first, X.shape[0])
                 return (lax.psum if how == "sum" else lax.pmax)(part, self.axes)
 
-            found = reduce(
+            local = reduce(
                 X, lambda state, block: step(state, evolve(block, start=block.start + first))
             )
-            return jax.tree.map(join, merge, found)
+            return jax.tree.map(join, merge, local)
 
         return self.locally(run, jax.tree.map(lambda how: how == "rows", merge))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml._operators.design import Block, Dense, Design, State
+from jaxml._operators.design import Block, Dense, Design, Merge, State
 from jaxml._operators.segments import Segments, orientations, product
 from jaxml._runtime import AnyArray, as_float, blocks, either, gather, loop, readable, xp
 from jaxml._runtime.linalg import einsum, matmul
@@ -50,7 +50,7 @@ class Operator(Design):
         return self.forward(chosen.astype(self.gain.dtype))
 
     def reduce(
-        self, step: Callable[[State, Block], State], state: State, width: int, merge: Any = "sum"
+        self, step: Callable[[State, Block], State], state: State, width: int, merge: Merge = "sum"
     ) -> State:
         return step(state, _AllRows(None, jnp.int32(0), jnp.ones(self.shape[0], bool), self))
 
@@ -114,8 +114,8 @@ class Sparse(Operator):
         matrix, p = self.by_row, self.shape[1]
         most = blocks.count(p, matrix.values.shape[1])
         places = gather(matrix.pointers, index)[:, None] + jnp.arange(most, dtype=jnp.int32)[None]
-        own = places < gather(matrix.pointers, index + 1)[:, None]
-        values = jnp.where(own[..., None], gather(matrix.values, places), 0)
+        in_row = places < gather(matrix.pointers, index + 1)[:, None]
+        values = jnp.where(in_row[..., None], gather(matrix.values, places), 0)
         cells = jnp.arange(len(index))[:, None, None], gather(matrix.indices, places)
         return jnp.zeros((len(index), p), values.dtype).at[cells].add(values)
 
@@ -162,11 +162,8 @@ class ByFold(Operator):
 
     def rows(self, index: Array) -> Array:
         """Of a single fold."""
-        return (
-            self.X.rows(index)
-            * gather(self.by_row, index)
-            * self.by_column.reshape(1, len(self.gain))
-        )
+        by_column = self.by_column.reshape(1, len(self.gain))
+        return self.X.rows(index) * gather(self.by_row, index) * by_column
 
     def moments(self, weights: Array, centre: Array) -> tuple[Array, Array]:
         squares = evolve(
@@ -197,14 +194,14 @@ class Joined(Operator):
         return self.parts[0].shape[0], len(self.gain)
 
     def beside(self, array: AnyArray, axis: int) -> zip:
-        """Each part with its own piece of an array that has an axis of columns."""
+        """Each part with its piece of an array that has an axis of columns."""
         ends = np.cumsum([part.shape[1] for part in self.parts])
         return zip(self.parts, xp.split(readable(array), ends[:-1], axis), strict=True)
 
     def forward(self, W: Array) -> Array:
         products = [
-            matmul(X.columns(), own) if isinstance(X, Dense) else X.forward(own)
-            for X, own in self.beside(W, 0)
+            matmul(X.columns(), piece) if isinstance(X, Dense) else X.forward(piece)
+            for X, piece in self.beside(W, 0)
         ]
         return sum(products[1:], products[0])
 
@@ -221,7 +218,7 @@ class Joined(Operator):
 
     def moments(self, weights: Array, centre: Array) -> tuple[Array, Array]:
         centres = self.beside(jnp.broadcast_to(centre, (len(weights), self.shape[1])), 1)
-        means, variances = zip(*(X.moments(weights, own) for X, own in centres), strict=True)
+        means, variances = zip(*(X.moments(weights, piece) for X, piece in centres), strict=True)
         return jnp.hstack(means), jnp.hstack(variances)
 
 

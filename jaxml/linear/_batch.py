@@ -45,11 +45,8 @@ class _Scorer:
         slopes, levels = self.solutions.slopes, gather(self.solutions.level, fit)
         if isinstance(slopes, Factors):
             factors = loop.take(slopes, fit)
-            rotated, gains, projections = (
-                factors.rotated(self.X, rows),
-                factors.gains,
-                factors.projections.T,
-            )
+            rotated = factors.rotated(self.X, rows)
+            gains, projections = factors.gains, factors.projections.T
 
         def scores(choices: Array) -> Array:
             if not isinstance(slopes, Factors):
@@ -76,13 +73,10 @@ class _Scorer:
         (_, count, _, rank), shape = slopes.gains.shape, (len(rows), data.y.shape[1])
         if (count - 3) * math.prod(shape) < rank * sum(shape):
             return None
-        factors, targets = (
-            loop.take(slopes, fit),
-            gather(data.y, rows) - self.solutions.level[fit, :1],
-        )
-        return factors.squared_errors(
-            factors.rotated(self.X, rows), targets, weights / weights.sum()
-        )
+        factors = loop.take(slopes, fit)
+        targets = gather(data.y, rows) - self.solutions.level[fit, :1]
+        shares = weights / weights.sum()
+        return factors.squared_errors(factors.rotated(self.X, rows), targets, shares)
 
 
 @frozen
@@ -101,16 +95,8 @@ class LinearBatch:
         return _Scorer(data.X, self.solutions, self.flat)
 
     def extract(self, data: Data, fit: int, choice: AnyArray) -> LinearFit:
-        solutions, settings, choice, origin, gain, y_offset = readable(
-            (
-                self.solutions,
-                self.settings,
-                choice,
-                self.frame.origin,
-                self.frame.gain,
-                data.y_offset,
-            )
-        )
+        arrays = self.solutions, self.settings, choice, self.frame.origin, self.frame.gain
+        (solutions, settings, choice, origin, gain), y_offset = readable((arrays, data.y_offset))
         level = _chosen(solutions.level[fit], choice) + y_offset
         if isinstance(solutions.slopes, Factors):
             slopes, at_centre = readable(_multiply_out(self.solutions.slopes, fit, choice))

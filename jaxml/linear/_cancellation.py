@@ -1,7 +1,6 @@
 """Optima whose coefficients cancel so far that, rounded like X, they no longer give its scores."""
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,13 +21,13 @@ _MOST_LOST = 3e-5  # of the objective, or of y's spread in each score
 
 
 def is_spoilt(
-    objective: Objective, data: Data, split: Split, strengths: Strengths, found: Solutions
+    objective: Objective, data: Data, split: Split, strengths: Strengths, solutions: Solutions
 ) -> AnyArray:
     """(fits, candidates)."""
     folds = prepare(objective, data, split, with_gram=False)[0]
-    given = objective, data, folds, strengths, found
-    suspect = readable(_by_target(*given, measure=False))
-    return readable(loop.when(suspect.any(), lambda _: _by_target(*given, measure=True), suspect))
+    inputs = objective, data, folds, strengths, solutions
+    suspect = readable(_by_target(*inputs, measure=False))
+    return readable(loop.when(suspect.any(), lambda _: _by_target(*inputs, measure=True), suspect))
 
 
 @kernel
@@ -37,7 +36,7 @@ def _by_target(
     data: Data,
     folds: Folded,
     strengths: Strengths,
-    found: Solutions,
+    solutions: Solutions,
     *,
     measure: bool,
 ) -> Array:
@@ -46,9 +45,9 @@ def _by_target(
     rounding = objective.limits.noise / 4
 
     def one_target(number: Array) -> Array:
-        u, y = _unknowns(found, folds, number, objective.outputs), targets[number]
+        u, y = _unknowns(solutions, folds, number, objective.outputs), targets[number]
         error = rounding * jnp.sqrt(jnp.sum(u[..., :-1] ** 2, axis=(2, 3)))
-        unit: Any = 1
+        unit: float | Array = 1
         if loss.task == "regression" and loss.inverse_link is None:
             centred = y[None] - float(objective.intercept) * matmul(folds.weights, y)[:, None]
             squares = jnp.where(folds.weights > 0, folds.weights * centred**2, 0)
@@ -57,11 +56,11 @@ def _by_target(
         if not measure:
             return moved
         problem = Problem.of(objective, data.X, y, folds)
-        own = loop.take(strengths, np.s_[:, jnp.minimum(number, strengths.l1.shape[1] - 1)])
+        path = loop.take(strengths, np.s_[:, jnp.minimum(number, strengths.l1.shape[1] - 1)])
         value, growth = lax.map(partial(_sensitivity, problem), u.swapaxes(0, 1))
         # A penalty of the user's is left out, which errs on the safe side.
         smooth = evolve(problem, has_l1=problem.has_l1 and problem.norm is None)
-        value = jnp.abs(value.T) + smooth.penalty(own).change(0 * u, u)
+        value = jnp.abs(value.T) + smooth.penalty(path).change(0 * u, u)
         return moved & ~(rounding**2 * growth.T <= _MOST_LOST * value)
 
     return lax.map(one_target, jnp.arange(len(targets))).any(axis=0)
@@ -85,9 +84,9 @@ def _sensitivity(problem: Problem, u: Array) -> tuple[Array, Array]:
     return jnp.where(weights > 0, weights * loss, 0).sum(axis=1), growth.sum(axis=1) / 2
 
 
-def _unknowns(found: Solutions, folds: Folded, target: Array, outputs: int) -> Array:
+def _unknowns(solutions: Solutions, folds: Folded, target: Array, outputs: int) -> Array:
     """One target's solutions in solver coordinates."""
-    slopes, level = found.slopes, lax.dynamic_slice_in_dim(found.level, target, outputs, 2)
+    slopes, level = solutions.slopes, lax.dynamic_slice_in_dim(solutions.level, target, outputs, 2)
     if isinstance(slopes, Factors):
         gains = slopes.gains[:, :, jnp.minimum(target, slopes.gains.shape[2] - 1)]
         weights = gains * slopes.projections[:, None, target]

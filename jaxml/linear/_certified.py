@@ -46,17 +46,17 @@ def solve(objective: Objective, data: Data, split: Split, strengths: Strengths) 
     return float64.again(needed, first, _solve_finally, objective, data, split, strengths)
 
 
-def scores(attempt: Attempt, objective: Objective, data: Data, *rest: Any) -> Array:
+def scores(attempt: Attempt, objective: Objective, data: Data, *rest: object) -> Array:
     """`attempt(objective, data, *rest)` gives scores, and whether rounding may have spoilt them.
     Those are worked out again."""
-    operands: Any = Partial(attempt), objective, data, *rest
+    operands: tuple[Any, ...] = Partial(attempt), objective, data, *rest
     if float_dtype() == np.float64:
         return _scores_finally(*operands)
     first, doubtful = attempt(_provisional(objective), data, *rest)
     return float64.again(doubtful & data.valid, first, _scores_finally, *operands)
 
 
-def _scores_finally(attempt: Attempt, *operands: Any) -> Array:
+def _scores_finally(attempt: Attempt, *operands: object) -> Array:
     return attempt(*operands)[0]
 
 
@@ -72,12 +72,12 @@ def _solve_finally(
     closer = (limits.noise > 100 * epsilon()) & (objective.solver is None)
     aim = evolve(limits, tol=as_float(xp.where(closer, limits.tol / 100, limits.tol)))
     solved = evolve(data, X=_dense(data.X)) if _is_better_dense(data.X) else data
-    found = solvers.solve(evolve(objective, limits=aim), solved, split, strengths)
+    last = solvers.solve(evolve(objective, limits=aim), solved, split, strengths)
 
-    status, residual = readable((found.status, found.residual))
+    status, residual = readable((last.status, last.residual))
     status = xp.where((status == Code.NOT_CONVERGED.value) & (residual <= limits.tol), 0, status)
-    spoilt = (status == 0) & is_spoilt(objective, solved, split, strengths, found)
-    return evolve(found, status=xp.where(spoilt, Code.ILL_CONDITIONED.value, status).astype("i4"))
+    spoilt = (status == 0) & is_spoilt(objective, solved, split, strengths, last)
+    return evolve(last, status=xp.where(spoilt, Code.ILL_CONDITIONED.value, status).astype("i4"))
 
 
 def _is_better_dense(X: Design) -> bool:

@@ -8,19 +8,19 @@ from jaxml.linear._solutions import Solutions
 ABSENT_GAP = 20.0
 
 
-def place_classes(objective: Objective, found: Solutions, lacking: AnyArray) -> Solutions:
+def place_classes(objective: Objective, solutions: Solutions, lacking: AnyArray) -> Solutions:
     """Score the classes that a fold lacks `ABSENT_GAP` below the mean of the rest."""
-    lacking, slopes, level = xp.asarray(lacking)[:, None], found.slopes, found.level
+    lacking, slopes, level = xp.asarray(lacking)[:, None], solutions.slopes, solutions.level
     if objective.outputs == 1:
         level = xp.where(
             lacking[..., :1], ABSENT_GAP, xp.where(lacking[..., 1:], -ABSENT_GAP, level)
         )
-        return evolve(found, level=level)
+        return evolve(solutions, level=level)
     if not possibly(lacking):
-        return found
+        return solutions
     level = xp.where(lacking, mean_of_present(level, lacking[:, 0]) - ABSENT_GAP, level)
     slopes = xp.where(lacking[..., None], mean_of_present(slopes, lacking[:, 0]), slopes)
-    return evolve(found, slopes=slopes, level=level)
+    return evolve(solutions, slopes=slopes, level=level)
 
 
 def mean_of_present(values: AnyArray, lacking: AnyArray) -> AnyArray:

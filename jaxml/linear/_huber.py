@@ -3,8 +3,6 @@
 Each fold and target has its own, from its training rows alone, and is solved in turn.
 """
 
-from typing import Any
-
 import numpy as np
 from jax import Array, lax
 
@@ -36,12 +34,13 @@ def solve(
 
     def one_target(number: AnyArray) -> Solutions:
         column = xp.minimum(number, strengths.l1.shape[1] - 1)
-        own = loop.take(strengths, np.s_[:, column, None])
+        y, path = loop.take(targets, number), loop.take(strengths, np.s_[:, column, None])
 
         def one_fold(fold: tuple[AnyArray, AnyArray]) -> Solutions:
-            X, y = data.X.of_fold(fold[0]), loop.take(targets, number)
-            rows = evolve(data, X=X, y=y, weights=fold[1])
-            return loop.take(solver(_fixed(solver, objective, rows), rows, whole, own), 0)
+            fit, weights = fold
+            rows = evolve(data, X=data.X.of_fold(fit), y=y, weights=weights)
+            fixed = _with_delta(objective, _delta(solver, objective, rows))
+            return loop.take(solver(fixed, rows, whole, path), 0)
 
         folds = np.arange(split.count + 1), split.training_weights(data.weights)
         return loop.each(one_fold, folds)
@@ -59,14 +58,7 @@ def settled(objective: Objective, data: Data) -> Objective:
 def deltas(objective: Objective, data: Data) -> AnyArray:
     """(targets,) on all rows."""
     targets = readable(data.y).reshape(len(data.y), -1).T
-    return loop.each(
-        lambda y: _delta(_certified.solve, objective, evolve(data, y=y)),
-        targets,
-    )
-
-
-def _fixed(solver: Solve, objective: Objective, data: Data) -> Objective:
-    return _with_delta(objective, _delta(solver, objective, data))
+    return loop.each(lambda y: _delta(_certified.solve, objective, evolve(data, y=y)), targets)
 
 
 def _with_delta(objective: Objective, delta: AnyArray) -> Objective:
@@ -93,9 +85,9 @@ def _delta(solver: Solve, objective: Objective, data: Data) -> AnyArray:
     first = readable(_scale(data.y, data.weights))
     first = xp.where(first > 0, first, 1)
 
-    def refit(delta: AnyArray, _: Any) -> tuple[AnyArray, None]:
-        found = solver(_with_delta(pilot, delta), data, whole, Strengths(0 * strength, strength))
-        scale = readable(_scale(_residuals(data.X, data.y, found), data.weights))
+    def refit(delta: AnyArray, _: AnyArray) -> tuple[AnyArray, None]:
+        fit = solver(_with_delta(pilot, delta), data, whole, Strengths(0 * strength, strength))
+        scale = readable(_scale(_residuals(data.X, data.y, fit), data.weights))
         # An exact fit leaves only rounding.
         return xp.fmax(scale, 1e-5 * first), None
 
@@ -103,8 +95,8 @@ def _delta(solver: Solve, objective: Objective, data: Data) -> AnyArray:
 
 
 @kernel
-def _residuals(X: Design, y: Array, found: Solutions) -> Array:
-    return y - X.times(found.slopes[0, 0])[0] - found.level[0, 0, 0]
+def _residuals(X: Design, y: Array, solutions: Solutions) -> Array:
+    return y - X.times(solutions.slopes[0, 0])[0] - solutions.level[0, 0, 0]
 
 
 @kernel

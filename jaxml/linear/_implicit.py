@@ -7,7 +7,6 @@ solver found the optimum. The rule is itself differentiable, which gives higher 
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +16,7 @@ from jax import Array, lax
 from jaxml import losses
 from jaxml._inputs.data import Data
 from jaxml._operators.split import Split
-from jaxml._runtime import divide, kernel
+from jaxml._runtime import kernel
 from jaxml._runtime.linalg import einsum
 from jaxml._runtime.pytree import evolve
 from jaxml.linear import _certified
@@ -25,13 +24,15 @@ from jaxml.linear._classes import mean_of_present
 from jaxml.linear._numerics.conjugate_gradients import solve_symmetric
 from jaxml.linear._objective import Objective, Strengths, penalty_units
 from jaxml.linear._problem import Folded, Problem, prepare
-from jaxml.linear._solutions import Solutions, unscale
+from jaxml.linear._solutions import Solutions, rescale, unscale
 from jaxml.linear.solvers import proximal
 from jaxml.linear.solvers.protocol import has_gram
 from jaxml.linear.solvers.quasi_newton import precondition
 
+_Inputs = tuple[Objective, Data, Split, Strengths]
 
-def solve_unfactored(objective: Objective, *rest: Any) -> Solutions:
+
+def solve_unfactored(objective: Objective, *rest: Data | Split | Strengths) -> Solutions:
     return solve(evolve(objective, factored=False), *rest)
 
 
@@ -41,23 +42,21 @@ def solve(objective: Objective, data: Data, split: Split, strengths: Strengths) 
 
 
 @solve.defjvp
-def _solve_jvp(primals: Any, tangents: Any) -> tuple[Solutions, Solutions]:
-    found = jax.tree.map(jnp.asarray, solve(*primals))
-    slopes, level = _tangent(found, primals, tangents)
-    counts = np.zeros(found.status.shape, jax.dtypes.float0)
-    return found, Solutions(slopes, level, counts, jnp.zeros_like(found.residual), counts)
+def _solve_jvp(primals: _Inputs, tangents: _Inputs) -> tuple[Solutions, Solutions]:
+    solutions = jax.tree.map(jnp.asarray, solve(*primals))
+    slopes, level = _tangent(solutions, primals, tangents)
+    counts = np.zeros(solutions.status.shape, jax.dtypes.float0)
+    return solutions, Solutions(slopes, level, counts, jnp.zeros_like(solutions.residual), counts)
 
 
 @kernel
-def _tangent(found: Solutions, primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _tangent(solutions: Solutions, primals: _Inputs, tangents: _Inputs) -> tuple[Array, Array]:
     objective, data, split, _ = primals
     n, p = data.X.shape
     # The solver's coordinates only condition the system, so they count as constants.
     fixed = lax.stop_gradient((objective, data, split))
     folds, gram = prepare(*fixed, with_gram=has_gram(data.X))
-    slopes = divide(found.slopes, folds.scale.inverse[:, None, None])
-    level = found.level + einsum("fckp,fp->fck", found.slopes, folds.scale.centre)
-    u = jnp.concatenate([slopes, level[..., None]], axis=-1)
+    u = rescale(solutions.slopes, solutions.level, folds.scale)
     targets = data.y.reshape(n, -1).shape[1]
 
     def one_target(target: Array, u: Array) -> Array:
@@ -77,13 +76,14 @@ def _tangent(found: Solutions, primals: Any, tangents: Any) -> tuple[Array, Arra
         # The offset is zero, but its derivative is not.
         offset, drift = jax.jvp(mean, primals, tangents)
         turn = moved[..., :-1] * folds.scale.inverse[:, None, None]
-        for slopes, shift in ((found.slopes, drift), (turn, offset - lax.stop_gradient(offset))):
+        terms = (solutions.slopes, drift), (turn, offset - lax.stop_gradient(offset))
+        for slopes, shift in terms:
             level -= einsum("fckp,fp->fck", mean_of_present(slopes, folds.lacking), shift)
     return unscale(moved[..., :-1], level, folds.scale)
 
 
 def _pose(
-    folds: Folded, target: Array, objective: Objective, data: Data, split: Split, all_: Strengths
+    folds: Folded, target: Array, objective: Objective, data: Data, split: Split, path: Strengths
 ) -> tuple[Problem, Strengths]:
     """The problem as a differentiable function of the user's inputs."""
     weights = objective.training_weights(data, split)
@@ -92,14 +92,14 @@ def _pose(
     l1, l2 = penalty_units(objective, variance, data.X.gain, folds.scale.inverse)
     folds = evolve(folds, weights=weights, scale=evolve(folds.scale, l1=l1, l2=l2))
     y = data.y.reshape(len(data.y), -1)[:, target]
-    strengths = jax.tree.map(lambda s: s[:, jnp.minimum(target, s.shape[1] - 1)], all_)
+    strengths = jax.tree.map(lambda s: s[:, jnp.minimum(target, s.shape[1] - 1)], path)
     return Problem.of(objective, data.X, y, folds), strengths
 
 
 def _move(
     pose: Callable[..., tuple[Problem, Strengths]],
-    primals: Any,
-    tangents: Any,
+    primals: _Inputs,
+    tangents: _Inputs,
     u: Array,
     gram: Array | None,
 ) -> Array:

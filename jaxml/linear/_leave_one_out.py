@@ -6,7 +6,6 @@ Row i's held-out residual is its residual over 1 - leverage_i. Without row i the
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,17 +21,12 @@ from jaxml._runtime.linalg import einsum, matmul, root_noise
 from jaxml._runtime.pytree import evolve
 from jaxml.linear import _certified, _implicit, solvers
 from jaxml.linear._numerics.spectrum import from_gram, from_root, gains_at
-from jaxml.linear._objective import (
-    Objective,
-    Scaling,
-    Strengths,
-    normal_equations,
-    scaling,
-    uncentred,
-)
+from jaxml.linear._objective import Objective, Scaling, Strengths, normal_equations, scaling
 from jaxml.linear._problem import pad
 from jaxml.linear.solvers import ridge, row_space
 from jaxml.linear.solvers.row_space import RowSpace
+
+_Inputs = tuple[Objective, Data, Array]
 
 
 def exact(objective: Objective, data: Data, strengths: Array) -> Array:
@@ -46,24 +40,24 @@ def _exact(objective: Objective, data: Data, strengths: Array) -> Array:
     return _certified.scores(_attempt, objective, data, strengths)
 
 
-def _attempt(objective: Objective, data: Data, strengths: Array) -> tuple[Array, AnyArray]:
+def _attempt(objective: Objective, data: Data, strengths: Array) -> tuple[AnyArray, AnyArray]:
     """The scores, and whether rounding may have spoilt those from the Gram matrix."""
     (n, p), weights, limits = data.X.shape, readable(data.weights), objective.limits
     y, even = data.y.reshape(n, -1), surely((weights == 0) | (weights == weights.max()))
     if n <= 2 * p and not limits.final:  # Leverages are near one.
-        return np.zeros((len(strengths), *y.shape), y.dtype), np.True_  # type: ignore[return-value]
+        return np.zeros((len(strengths), *y.shape), y.dtype), np.True_
     if isinstance(solvers.choose(objective, data.X), RowSpace):
         objective, data = row_space.reduced(objective, data)
     moments = fold_moments(data.X, y, weights, Split.whole(n), "gram")
     scale = scaling(objective, moments, data.X.gain)
-    level = moments.mean - uncentred(objective, moments)
+    level = moments.mean - objective.uncentred(moments)
     shared = data.X, y, weights / weights.sum(), loop.take(scale, 0), strengths
-    options: Any = {"intercept": objective.intercept, "even": bool(even)}
-    careful = partial(_by_projection, *shared, objective.limits.noise, **options)
+    intercept, even = objective.intercept, bool(even)
+    careful = partial(_by_projection, *shared, limits.noise, intercept=intercept, even=even)
     if n <= 2 * p:
         return careful(), np.False_
     gram, products = loop.take(normal_equations(objective, moments, scale), 0)
-    scores, error = _by_gram(*shared, gram, products, level[0, p:], **options)
+    scores, error = _by_gram(*shared, gram, products, level[0, p:], intercept=intercept, even=even)
     doubtful = ~(readable(error) <= 100 * limits.tol)
     return loop.when(doubtful, lambda _: careful(), scores) if limits.final else scores, doubtful
 
@@ -72,7 +66,7 @@ _differentiable = jax.custom_jvp(_exact)
 
 
 @_differentiable.defjvp
-def _by_refits(primals: Any, tangents: Any) -> Any:
+def _by_refits(primals: _Inputs, tangents: _Inputs) -> tuple[Array, Array]:
     """A decomposition has no derivative where its values repeat, so this does refit."""
 
     def refits(objective: Objective, data: Data, strengths: Array) -> Array:
@@ -80,8 +74,8 @@ def _by_refits(primals: Any, tangents: Any) -> Any:
 
         def without(row: Array) -> Array:
             rest = evolve(data, weights=jnp.where(rows == row, 0, data.weights))
-            found = _implicit.solve(objective, rest, Split.whole(len(rows)), penalty)
-            return einsum("ctp,p->ct", found.slopes[0], data.X.rows(row[None])[0]) + found.level[0]
+            fit = _implicit.solve(objective, rest, Split.whole(len(rows)), penalty)
+            return einsum("ctp,p->ct", fit.slopes[0], data.X.rows(row[None])[0]) + fit.level[0]
 
         return lax.map(without, rows).swapaxes(0, 1)
 
@@ -129,14 +123,15 @@ def _by_gram(
     projections = einsum("it,ir->tr", products, spectrum.basis)
 
     def visit(state: tuple[Array, Array], block: Block) -> tuple[Array, Array]:
-        own, targets = block.take(weights), block.take(y.T).T[None]
+        all_scores, least_gap = state
+        shares, targets = block.take(weights), block.take(y.T).T[None]
         U = matmul(block.values - scale.centre[None], basis)
-        fitted, spread = _filtered(U, projections, gains, strengths, own, even)
-        own = own[None, :, None]
-        gap = 1 - jnp.where(own > 0, own * (spread + float(intercept)), 0)
+        fitted, spread = _filtered(U, projections, gains, strengths, shares, even)
+        shares = shares[None, :, None]
+        gap = 1 - jnp.where(shares > 0, shares * (spread + float(intercept)), 0)
         scores = targets - (targets - level[None, None] - fitted) / gap
-        placed = lax.dynamic_update_slice_in_dim(state[0], scores, block.start, 1)
-        return placed, jnp.minimum(state[1], gap.min())
+        placed = lax.dynamic_update_slice_in_dim(all_scores, scores, block.start, 1)
+        return placed, jnp.minimum(least_gap, gap.min())
 
     start = jnp.zeros((len(strengths), *y.shape), y.dtype), jnp.ones((), y.dtype)
     scores, gap = X.reduce_dense(visit, start, blocks.rows(len(y), max(len(gram), 256, y.shape[1])))
@@ -170,9 +165,8 @@ def _by_projection(
     # where rounding enters squared.
     left, gap = targets - einsum("nr,tr->nt", U, projections), 1 - jnp.sum(U**2, axis=1)
     high = lax.top_k(-gap, min(n, 2 * p + 2))[1]
-    outside = (high[:, None] == jnp.arange(n, dtype=high.dtype)[None]).astype(U.dtype) - einsum(
-        "mr,nr->mn", U[high], U
-    )
+    identity = (high[:, None] == jnp.arange(n, dtype=high.dtype)[None]).astype(U.dtype)
+    outside = identity - einsum("mr,nr->mn", U[high], U)
     outside -= einsum("mr,nr->mn", matmul(outside, U), U)
     lengths = jnp.sum(outside**2, axis=1)
     real = lengths > jnp.maximum(30 * rounding, noise) ** 2

@@ -23,12 +23,13 @@ from jaxml.linear import _huber
 from jaxml.linear._fit import Settings
 from jaxml.linear._numerics.limits import Limits
 from jaxml.linear._objective import Objective
-from jaxml.linear._options import BATCHED, checked_options, penalty_factors
+from jaxml.linear._options import BATCHED, ClassWeight, SolverLike, checked_options, penalty_factors
 from jaxml.linear._path import strength_paths
 from jaxml.linear._search import LinearSearch
 from jaxml.linear.solvers.proximal import CurrentPenalty
 from jaxml.optimize import _optax
 from jaxml.penalties import L1, Penalty
+from jaxml.typing import Matrix, Scalar, Vector
 
 
 @frozen
@@ -61,21 +62,27 @@ class Linear(Model):
         max_iter: The most iterations for one fit.
         solver: `optimize.gradient_descent` or an optax optimiser, for a model with no L1 term. The
             default solver reaches the same optimum much sooner.
+
+    >>> import jaxml
+    >>> counts = Linear(losses.poisson, strength=0.0)
+    >>> fit = jaxml.fit(counts, [[0], [1], [2]], [1, 2, 4])
+    >>> print(np.exp(fit.coef).round(2))  # The count doubles with each unit of x.
+    [2.]
     """
 
     loss: Any = static_if(losses.has_no_options)
-    strength: Any = None
-    l1_ratio: Any = None
+    strength: Scalar | None = None
+    l1_ratio: Scalar | None = None
     _: dataclasses.KW_ONLY
     penalty: Penalty | None = static_if(is_none, default=None)
-    penalty_factor: Any = None
+    penalty_factor: Vector | Mapping[Any, float] | None = None
     standardize: bool | None = static(default=None)
     intercept: bool = static(default=True)
-    class_weight: Any = static(default=None)
+    class_weight: ClassWeight | None = static(default=None)
     classes: Any = static(default=None)
     tol: float | None = static(default=None)
     max_iter: int = static(default=10_000)
-    solver: Any = static(default=None)
+    solver: SolverLike | None = static(default=None)
     # These choose the solver, so they must outlive the tracing of the values that they describe.
     has_l1: bool = static(default=False, init=False, repr=False)
     unpenalised: int | None = static(default=0, init=False, repr=False)
@@ -145,7 +152,7 @@ class Linear(Model):
         return evolve(super().replace(**values), **kept)
 
 
-def _as_uncentred(X: Any, weights: AnyArray | None) -> tuple[Design, AnyArray]:
+def _as_uncentred(X: Matrix, weights: AnyArray | None) -> tuple[Design, AnyArray]:
     return features.as_design(X, weights, centre=False)
 
 
@@ -164,14 +171,14 @@ class _Targets(Targets):
 def objective_of(model: Linear, data: Data) -> Objective:
     """With the user's loss, penalty and optimiser as they are now."""
     classes, (n, p) = data.classes or (), data.X.shape
-    outputs, solver, penalty = len(classes) if len(classes) > 2 else 1, model.solver, model.penalty
+    outputs, penalty = len(classes) if len(classes) > 2 else 1, model.penalty
     factors, unpenalised = penalty_factors(model, data.X)
-    if solver is not None and model.has_l1:
+    if model.solver is not None and model.has_l1:
         raise ValueError("An L1 penalty has no gradient at zero. Leave solver unset.")
-    if _optax.is_optimizer(solver):
-        solver = _optax.Current.of(
-            solver, jax.ShapeDtypeStruct((1, 1, outputs, p + 1), float_dtype())
-        )
+    solver: _optax.Current | str | None = model.solver if isinstance(model.solver, str) else None
+    if _optax.is_optimizer(model.solver):
+        unknowns = jax.ShapeDtypeStruct((1, 1, outputs, p + 1), float_dtype())
+        solver = _optax.Current.of(model.solver, unknowns)
     class_weight = None
     if isinstance(model.class_weight, tuple):
         given = dict(model.class_weight)

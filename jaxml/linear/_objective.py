@@ -8,12 +8,13 @@ from jax import Array
 from jaxml._inputs.data import Data
 from jaxml._operators.moments import Moments
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, divide, xp
+from jaxml._runtime import AnyArray, divide, loop, xp
 from jaxml._runtime.linalg import add_diagonal
 from jaxml._runtime.primitives import totals
 from jaxml._runtime.pytree import frozen, static
 from jaxml.linear._numerics.limits import Limits
 from jaxml.losses import Loss
+from jaxml.optimize._optax import Current
 
 _HUGE = 1e30  # A penalty this large holds a coefficient at zero, and products with it stay finite.
 
@@ -30,7 +31,7 @@ class Objective:
     standardize: bool = static()
     balanced: bool = static()
     unpenalised: int | None = static()  # how many penalty factors are zero, if that is known
-    solver: Any = static()
+    solver: Current | str | None = static()  # the user's optimiser, or "gradient_descent"
     factored: bool = static()  # ridge slopes may stay as `Factors`, which have no derivative
     penalty: Any = None  # the user's, as a `CurrentPenalty`, in place of the L1 term
     common_scale: bool = static(default=False)  # the columns share a unit: scale all alike
@@ -38,7 +39,7 @@ class Objective:
     def row_weights(self, data: Data, split: Split) -> Array:
         """(n,), or (fits, n) where the class weights differ between folds."""
         if not self.balanced:
-            by_class = 1 if self.class_weight is None else self.class_weight[data.y]
+            by_class = 1 if self.class_weight is None else loop.take(self.class_weight, data.y)
             return data.weights * by_class
         weights = split.training_weights(data.weights)
         return divide(weights, totals(data.y, weights, len(data.classes or ()))[:, data.y])
@@ -48,6 +49,10 @@ class Objective:
         weights = self.row_weights(data, split)
         weights = weights if weights.ndim == 2 else split.training_weights(weights)
         return divide(weights, weights.sum(axis=1, keepdims=True))
+
+    def uncentred(self, moments: Moments) -> AnyArray:
+        """The part of the mean that no intercept absorbs."""
+        return xp.zeros_like(moments.mean) if self.intercept else moments.mean
 
 
 def effective_rows(shares: AnyArray) -> AnyArray:
@@ -87,7 +92,7 @@ def weigh(strength: AnyArray, unit: AnyArray) -> AnyArray:
 
 def scaling(objective: Objective, moments: Moments, gain: AnyArray) -> Scaling:
     """`gain` is the design's."""
-    p, rest = len(gain), uncentred(objective, moments)
+    p, rest = len(gain), objective.uncentred(moments)
     variance = divide(moments.squares[:, :p], moments.total[:, None])
     about_centre = variance + rest[:, :p] ** 2
     scale = about_centre.max(axis=1, keepdims=True) if objective.common_scale else about_centre
@@ -109,11 +114,6 @@ def penalty_units(
     unit = xp.minimum(spread * inverse, _HUGE**0.5)
     l1 = xp.where(inverse == 0, 1, objective.penalty_factor[None] * unit)
     return l1, xp.where(inverse == 0, 1, weigh(l1, unit))
-
-
-def uncentred(objective: Objective, moments: Moments) -> AnyArray:
-    """The part of the mean that no intercept absorbs."""
-    return xp.zeros_like(moments.mean) if objective.intercept else moments.mean
 
 
 def normal_equations(

@@ -14,7 +14,7 @@ from jaxml._runtime.pytree import evolve
 from jaxml.linear import _certified, solvers
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._problem import Problem, pad, prepare
-from jaxml.linear._solutions import Solutions
+from jaxml.linear._solutions import Solutions, rescale
 from jaxml.linear.solvers import row_space
 from jaxml.linear.solvers.newton import MOST_UNKNOWNS
 from jaxml.linear.solvers.row_space import RowSpace
@@ -22,21 +22,21 @@ from jaxml.linear.solvers.row_space import RowSpace
 _LARGEST_ERROR = 1e-2
 
 
-def approximate(objective: Objective, data: Data, strengths: Strengths, found: Solutions) -> Array:
+def approximate(objective: Objective, data: Data, strengths: Strengths, fit: Solutions) -> Array:
     """(candidates, n, outputs). The columns' scales and the non-zero set are those of all rows."""
-    return _certified.scores(_attempt, objective, data, strengths, found)
+    return _certified.scores(_attempt, objective, data, strengths, fit)
 
 
 def _attempt(
-    objective: Objective, data: Data, strengths: Strengths, found: Solutions
+    objective: Objective, data: Data, strengths: Strengths, solutions: Solutions
 ) -> tuple[Array, AnyArray]:
     """The scores, and whether rounding may have spoilt some candidate's steps."""
     split, chosen = Split.whole(len(data.y)), solvers.choose(objective, data.X)
     if isinstance(chosen, RowSpace):
         objective, data = row_space.reduced(objective, data)
-        found = solvers.solve(objective, data, split, strengths)
-        failed, level = readable((found.status, found.level))
-        found = evolve(found, level=xp.where(failed[..., None] > 0, np.nan, level))
+        solutions = solvers.solve(objective, data, split, strengths)
+        failed, level = readable((solutions.status, solutions.level))
+        solutions = evolve(solutions, level=xp.where(failed[..., None] > 0, np.nan, level))
     n, p = data.X.shape
     size = min(p, 2 * n) if objective.has_l1 else p
     if objective.outputs * size > 2 * MOST_UNKNOWNS or data.y.ndim == 2:
@@ -44,26 +44,20 @@ def _attempt(
             f"approximate=True takes one target and at most {2 * MOST_UNKNOWNS:,} coefficients, or "
             "that many rows of dense X. Use a count of folds."
         )
-    problem = Problem.of(
-        objective, data.X, data.y, prepare(objective, data, split, with_gram=False)[0]
-    )
-    noise = objective.limits.noise
-    scores, errors = _step_all(
-        problem, found.slopes[0], found.level[0], strengths, noise, size=size
-    )
+    folds, _ = prepare(objective, data, split, with_gram=False)
+    problem = Problem.of(objective, data.X, data.y, folds)
+    scores, errors = _step_all(problem, solutions, strengths, objective.limits.noise, size=size)
     return scores, ~(readable(errors) <= _LARGEST_ERROR).all()
 
 
 @kernel
 def _step_all(
-    problem: Problem, slopes: Array, level: Array, strengths: Strengths, noise: Array, *, size: int
+    problem: Problem, solutions: Solutions, strengths: Strengths, noise: Array, *, size: int
 ) -> tuple[Array, Array]:
-    scale = loop.take(problem.folds.scale, 0)
-    level += einsum("ckp,p->ck", slopes, scale.centre)
-    u = jnp.concatenate([divide(slopes, scale.inverse[None, None]), level[..., None]], axis=-1)
+    u = rescale(solutions.slopes[:1], solutions.level[:1], problem.folds.scale)[0]
 
-    def one_candidate(items: tuple[Array, Strengths]) -> tuple[Array, Array]:
-        u, strength = items
+    def one_candidate(candidate: tuple[Array, Strengths]) -> tuple[Array, Array]:
+        u, strength = candidate
         if size == problem.X.shape[1]:
             return _step(problem, u, strength, noise)
         heights, columns = lax.top_k(jnp.abs(u[:, :-1]).max(axis=0), size + 1)
@@ -90,8 +84,8 @@ def _step(problem: Problem, u: Array, strength: Strengths, noise: Array) -> tupl
     pull, scorer = matmul(root, (l2 * u + l1 * jnp.sign(u)).ravel()), problem.scorer(u[None, None])
 
     def visit(state: tuple[Array, Array], block: Block) -> tuple[Array, Array]:
-        scores = scorer(block)[0, 0]
-        y = block.take(problem.y)
+        all_scores, least_gap = state
+        scores, y = scorer(block)[0, 0], block.take(problem.y)
         weights = block.take(problem.folds.weights)[0]
         slope = problem.by_row(jax.grad(problem.loss.example), scores, y)
         second = problem.by_row(jax.hessian(problem.loss.example), scores, y)
@@ -100,13 +94,12 @@ def _step(problem: Problem, u: Array, strength: Strengths, noise: Array) -> tupl
         reach = weights[:, None, None] * einsum("bkm,blm->bkl", Z, Z)
         push = einsum("bkl,lb->bk", reach, slope) + weights[:, None] * matmul(Z, pull)
         system = jnp.eye(outputs, dtype=u.dtype)[None] - einsum("bkl,lmb->bkm", reach, second)
-        step = (
-            push / system[..., 0]
-            if outputs == 1
-            else jnp.linalg.solve(system, push[..., None])[..., 0]
-        )
-        placed = lax.dynamic_update_slice_in_dim(state[0], scores.T + step, block.start, 0)
-        return placed, jnp.minimum(state[1], jnp.diagonal(system, axis1=1, axis2=2).min())
+        if outputs == 1:
+            step = push / system[..., 0]
+        else:
+            step = jnp.linalg.solve(system, push[..., None])[..., 0]
+        placed = lax.dynamic_update_slice_in_dim(all_scores, scores.T + step, block.start, 0)
+        return placed, jnp.minimum(least_gap, jnp.diagonal(system, axis1=1, axis2=2).min())
 
     n = len(problem.y)
     start = jnp.zeros((n, outputs), u.dtype), jnp.ones((), u.dtype)

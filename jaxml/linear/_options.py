@@ -1,6 +1,6 @@
 """The checks on a linear model's options."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import jax
@@ -13,10 +13,12 @@ from jaxml._operators.design import Design
 from jaxml._runtime import AnyArray, possibly
 from jaxml._runtime.known import known_or
 from jaxml.optimize import gradient_descent
-from jaxml.optimize._optax import is_optimizer
+from jaxml.optimize._optax import Optimizer, is_optimizer
 from jaxml.penalties import Penalty
 
 BATCHED = "strength", "l1_ratio"
+ClassWeight = str | Mapping[Any, float] | tuple[tuple[Hashable, float], ...]
+SolverLike = Optimizer | Callable[..., object] | str
 
 
 def checked_options(model: Any) -> dict[str, Any]:
@@ -82,7 +84,7 @@ def _zeros(factors: AnyArray) -> int | None:
     return None if count is None else int(count)
 
 
-def _as_solver(solver: Any) -> Any:
+def _as_solver(solver: SolverLike | None) -> SolverLike | None:
     if solver is gradient_descent or (isinstance(solver, str) and solver == "gradient_descent"):
         return "gradient_descent"
     if not (is_optimizer(solver) or solver is None):
@@ -90,7 +92,7 @@ def _as_solver(solver: Any) -> Any:
     return solver
 
 
-def _as_class_weight(value: Any) -> Any:
+def _as_class_weight(value: Any) -> ClassWeight | None:
     """A form that can be hashed."""
     if value is None or (isinstance(value, str) and value == "balanced"):
         return value

@@ -28,10 +28,6 @@ class _Scales(NamedTuple):
     rows: Array  # their effective number
 
 
-def path_length(objective: Objective) -> int:
-    return 50 if objective.has_l1 else 30
-
-
 def _geometric(high: AnyArray, low: AnyArray, length: int) -> AnyArray:
     steps = np.linspace(0, 1, length, dtype=high.dtype)[None]
     return high[:, None] * (low / high)[:, None] ** steps
@@ -69,9 +65,8 @@ def strength_paths(objective: Objective, data: Data, l1_ratio: AnyArray) -> AnyA
     # The n columns in the largest units are enough to fit every row, which leaves the rest no part.
     l2 = readable(folds.scale.l2)[0]
     leading = l2 <= (xp.partition(l2, n)[n] if p > n else np.inf)
-    scales, ratio = readable(
-        (_scales(problem, null, leading), lax.stop_gradient(as_float(l1_ratio)))
-    )
+    ratio = lax.stop_gradient(as_float(l1_ratio))
+    scales, ratio = readable((_scales(problem, null, leading), ratio))
     largest, trace, entry, least_trace, rows = scales
     # An L2 penalty shrinks everything well above the Hessian's trace. Its optimum is near
     # trace / rows when signal and noise are equally strong.
@@ -83,7 +78,7 @@ def strength_paths(objective: Objective, data: Data, l1_ratio: AnyArray) -> AnyA
     low = xp.where(ratio > 0, mixed, low_l2 * 1e-3)
     usable = (low > 0) & (high < np.inf)  # Constant X or y leaves nothing to tune.
     high, low = xp.where(usable, high, 1), xp.where(usable, low, 1e-4)
-    return _geometric(high, low, path_length(objective))
+    return _geometric(high, low, 50 if objective.has_l1 else 30)
 
 
 @kernel
@@ -93,26 +88,25 @@ def _scales(problem: Problem, null: Solutions | None, leading: Array) -> _Scales
     variances = jnp.where(scale.inverse > 0, divide(1, scale.l2), 0)
 
     def one_target(number: Array) -> tuple[Array, ...]:
-        own = evolve(problem, y=targets[number])
-        start = null_model(own)
+        single = evolve(problem, y=targets[number])
+        start = null_model(single)
         point = start.point
         if null is not None:
-            outputs = number + jnp.arange(own.unknowns[0])
+            outputs = number + jnp.arange(single.unknowns[0])
             slopes, level = null.slopes[0, 0, outputs], null.level[0, 0, outputs]
             level += (slopes * scale.centre[None]).sum(axis=1)
-            point = own.evaluate(jnp.c_[divide(slopes, scale.inverse[None]), level][None, None])
-        pull = jnp.abs(point.gradient[0, 0, :, :-1]).max(axis=0)
+            point = single.evaluate(jnp.c_[divide(slopes, scale.inverse[None]), level][None, None])
+        gradient = point.gradient[0, 0, :, :-1]
+        pull = jnp.abs(gradient).max(axis=0)
         entries, curvature = divide(pull, scale.l1), start.curvature[0, 0]
         # A constant target is correlated with nothing but rounding.
-        varies = ((own.y != own.y[weights[0].argmax()]) & (weights[0] > 0)).any()
+        varies = ((single.y != single.y[weights[0].argmax()]) & (weights[0] > 0)).any()
         strong = (pull >= _STRONG * pull.max()) & (entries > 0) & (variances > 0) & leading & varies
-        least = [jnp.where(strong, each, jnp.inf).min() for each in (entries, variances)]
+        entry, variance = (jnp.where(strong, a, jnp.inf).min() for a in (entries, variances))
         largest = entries.max()
         if problem.norm is not None:
-            largest = problem.norm.max_strength(
-                divide(point.gradient[0, 0, :, :-1], scale.l1[None]).T
-            )
-        return largest, curvature, least[0], curvature * least[1]
+            largest = problem.norm.max_strength(divide(gradient, scale.l1[None]).T)
+        return largest, curvature, entry, curvature * variance
 
     largest, curvature, entry, least = lax.map(one_target, jnp.arange(len(targets)))
     return _Scales(

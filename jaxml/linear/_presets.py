@@ -1,10 +1,15 @@
-"""The linear models that have names. Each takes the keyword options of `Linear`."""
+"""The linear models that have names. They take keyword options of `Linear`."""
 
 from typing import Any
 
 from jaxml import losses
 from jaxml.linear._linear import Linear
 from jaxml.typing import Scalar
+
+
+def _refuse_penalty(preset: str, options: dict[str, Any]) -> None:
+    if "penalty" in options:
+        raise TypeError(f"{preset} takes no penalty=. Give it to Lasso or ElasticNet.")
 
 
 def LeastSquares(**options: Any) -> Linear:
@@ -17,7 +22,7 @@ def LeastSquares(**options: Any) -> Linear:
     Args:
         **options: Those of `Linear`: `standardize` (whether that smallest solution is measured in
             standard deviations), `intercept` (whether to fit one), `tol` and `max_iter` (when to
-            stop), and `solver` (gradient descent or an optax optimiser). `l1_ratio`, `penalty` and
+            stop), and `solver` (gradient descent or an optax optimiser). `l1_ratio` and
             `penalty_factor` shape the penalty if a grid sets a strength.
 
     Returns:
@@ -27,6 +32,7 @@ def LeastSquares(**options: Any) -> Linear:
     >>> print(jaxml.fit(LeastSquares(), [[0], [2]], [0, 4]).coef.round(2))
     [2.]
     """
+    _refuse_penalty("LeastSquares", options)
     return Linear(losses.squared, 0.0, **options)
 
 
@@ -39,11 +45,10 @@ def Ridge(strength: Scalar | None = None, **options: Any) -> Linear:
 
     Args:
         strength: Of the penalty. Leave it out for `cross_validate` to tune.
-        **options: Those of `Linear`: `l1_ratio` (the share of an L1 term), `penalty` (one in place
-            of the L1 term), `penalty_factor` (one for each column), `standardize` (whether s is the
-            columns' standard deviations, or 1), `intercept` (whether to fit one), `tol` and
-            `max_iter` (when to stop), and `solver` (gradient descent or an optax optimiser, if
-            there is no L1 term).
+        **options: Those of `Linear`: `l1_ratio` (the share of an L1 term), `penalty_factor` (one
+            for each column), `standardize` (whether s is the columns' standard deviations, or 1),
+            `intercept` (whether to fit one), `tol` and `max_iter` (when to stop), and `solver`
+            (gradient descent or an optax optimiser, if there is no L1 term).
 
     Returns:
         The `Linear` model.
@@ -52,6 +57,7 @@ def Ridge(strength: Scalar | None = None, **options: Any) -> Linear:
     >>> print(jaxml.fit(Ridge(1.0), [[0], [2]], [0, 4]).coef.round(2))
     [1.]
     """
+    _refuse_penalty("Ridge", options)
     return Linear(losses.squared, strength, **options)
 
 

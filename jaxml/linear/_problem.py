@@ -5,7 +5,7 @@ Unknowns are u (folds, candidates, outputs, p + 1), with the intercept last.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from jax import Array, lax
 
 from jaxml._inputs.data import Data
 from jaxml._operators.design import Block, Design
-from jaxml._operators.moments import fold_moments
+from jaxml._operators.moments import Form, fold_moments
 from jaxml._operators.split import Split
 from jaxml._runtime import AnyArray, blocks, kernel, loop, on_device, readable, xp
 from jaxml._runtime.linalg import add_diagonal, einsum
@@ -24,6 +24,7 @@ from jaxml.linear._numerics.lbfgs import PenaltyTerms, Point, Progress
 from jaxml.linear._objective import Objective, Scaling, Strengths, normal_equations, scaling, weigh
 from jaxml.losses import Loss
 
+Result = TypeVar("Result")
 ABSENT = -1e4  # The score of a class that a fold's training rows lack, while solving.
 
 
@@ -84,7 +85,7 @@ class Problem:
         l1 = at(strengths.l1, self.folds.scale.l1) if self.has_l1 else None
         return PenaltyTerms(l1, at(strengths.l2, self.folds.scale.l2), strengths.l2[None, :])
 
-    def by_row(self, function: Callable[[Array, Array], Any], scores: Array, y: Array) -> Any:
+    def by_row(self, function: Callable[[Array, Array], Result], scores: Array, y: Array) -> Result:
         """`function` of each example, for scores (..., outputs, rows). Rows stay the last axis."""
         mapped = jax.vmap(function, in_axes=(1, 0), out_axes=-1)
         for _ in range(scores.ndim - 2):
@@ -151,9 +152,8 @@ class Problem:
 
     def held(self) -> Array:
         """(folds, p + 1): 1 for the coordinates that no score depends on."""
-        return pad(self.folds.scale.inverse == 0, not self.intercept).astype(
-            self.folds.weights.dtype
-        )
+        dead = pad(self.folds.scale.inverse == 0, not self.intercept)
+        return dead.astype(self.folds.weights.dtype)
 
 
 evaluate = kernel(Problem.evaluate)
@@ -164,22 +164,21 @@ def prepare(
     objective: Objective, data: Data, split: Split, *, with_gram: bool
 ) -> tuple[Folded, Array | None]:
     """The folds, and if asked their Gram matrices (folds, p + 1, p + 1)."""
-    form: Any = "gram" if with_gram else "diagonal"
+    form: Form = "gram" if with_gram else "diagonal"
     moments = fold_moments(data.X, None, objective.row_weights(data, split), split, form)
     scale = scaling(objective, moments, data.X.gain)
     weights = objective.training_weights(data, split)
     lacking = xp.zeros((len(weights), 1), bool)
     if data.classes is not None:
-        lacking = totals(data.y, weights, len(data.classes or ())) == 0
+        lacking = totals(data.y, weights, len(data.classes)) == 0
         # With one class left there is nothing to solve.
         weights = xp.where((~lacking).sum(axis=1, keepdims=True) > 1, weights, 0)
     gram = None
     if with_gram:
         gram = xp.pad(normal_equations(objective, moments, scale)[0], [(0, 0), (0, 1), (0, 1)])
         gram = add_diagonal(gram, pad(xp.zeros_like(scale.l2), 1))
-    return on_device(
-        (Folded(weights, scale, lacking, np.arange(len(weights), dtype=np.int32)), gram)
-    )
+    folds = Folded(weights, scale, lacking, np.arange(len(weights), dtype=np.int32))
+    return on_device((folds, gram))
 
 
 @loop.staged
@@ -194,7 +193,7 @@ def null_model(problem: Problem) -> Progress:
     else:
         values = y[None] == np.arange(outputs, dtype=y.dtype)[:, None] if outputs > 1 else y[None]
         mean = einsum("fn,kn->fk", folds.weights, values.astype(folds.weights.dtype))
-        level = xp.nan_to_num(xp.asarray(link(mean)), nan=0, posinf=30, neginf=-30)
+        level = xp.nan_to_num(link(mean), nan=0, posinf=30, neginf=-30)
     level = xp.where(folds.absent | ~folds.weights.any(axis=1, keepdims=True), 0, level)
     u = xp.where(np.arange(size)[None, None, None] == size - 1, level[:, None, :, None], 0)
     point = readable(evaluate(problem, u))
@@ -224,6 +223,10 @@ def _best_constant(problem: Problem, weights: Array) -> Array:
         close |= ~slopes.any()
         return jnp.where(close, level, following), low, high, close, steps + 1
 
+    def going(state: tuple[Array, ...]) -> Array:
+        *_, close, steps = state
+        return ~close & (steps < 60)
+
     zero = jnp.zeros((), weights.dtype)
     start: tuple[Array, ...] = zero, zero - jnp.inf, zero + jnp.inf, jnp.array(False), jnp.int32(0)
-    return lax.while_loop(lambda s: ~s[3] & (s[4] < 60), bisect, start)[0][None]
+    return lax.while_loop(going, bisect, start)[0][None]

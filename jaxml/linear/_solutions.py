@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml._runtime import AnyArray, readable, surely, xp
+from jaxml._runtime import AnyArray, divide, readable, surely, xp
 from jaxml._runtime.linalg import einsum
 from jaxml._runtime.pytree import evolve, frozen
 from jaxml._runtime.status import Code
@@ -21,10 +21,10 @@ class Solutions:
     iterations: AnyArray
 
 
-def join_targets(each: Solutions) -> Solutions:
+def join_targets(stacked: Solutions) -> Solutions:
     """From solutions that lead with an axis of targets."""
-    slopes, level = (xp.concatenate(list(part), axis=2) for part in (each.slopes, each.level))
-    worst = (array.max(axis=0) for array in (each.status, each.residual, each.iterations))
+    slopes, level = (xp.concatenate(list(part), axis=2) for part in (stacked.slopes, stacked.level))
+    worst = (array.max(axis=0) for array in (stacked.status, stacked.residual, stacked.iterations))
     return Solutions(slopes, level, *worst)
 
 
@@ -38,6 +38,12 @@ def unscale(u: AnyArray, level: AnyArray, scale: Scaling) -> tuple[AnyArray, Any
     u, level, scale = readable((u, level, scale))
     slopes = u * scale.inverse[:, None, None]
     return slopes, level - einsum("fckp,fp->fck", slopes, scale.centre)
+
+
+def rescale(slopes: AnyArray, level: AnyArray, scale: Scaling) -> AnyArray:
+    """The inverse of `unscale`, with the level as the last entry of u."""
+    level = level + einsum("fckp,fp->fck", slopes, scale.centre)
+    return jnp.concatenate([divide(slopes, scale.inverse[:, None, None]), level[..., None]], -1)
 
 
 def invalidate(solutions: Solutions, valid: AnyArray) -> Solutions:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import operator
+from collections.abc import Sequence
 from typing import Any, ClassVar, cast
 
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from jaxml._inputs.gaps import as_gappy
 from jaxml._inputs.names import are_places
 from jaxml._inputs.rows import count_rows
 from jaxml._inputs.sparse_input import as_stored
-from jaxml._operators.design import Dense
+from jaxml._operators.design import Dense, Design
 from jaxml._operators.sparse import Joined
 from jaxml._runtime import AnyArray, inlined
 from jaxml._runtime.pytree import evolve, frozen
@@ -22,46 +23,56 @@ from jaxml.extend import Fit, Step, Targets
 from jaxml.extend._fit import transformed
 from jaxml.extend._fitting import fitted
 from jaxml.extend._model import Features, UnknownParameter
+from jaxml.typing import Matrix
 
 
-def _parts(X: Any, count: int) -> tuple[Any, ...]:
+def _parts(X: Matrix, count: int) -> tuple[Matrix, ...]:
     if not isinstance(X, tuple) or len(X) != count:
         raise TypeError(f"This Join has {count} steps, so X must be a tuple of {count} matrices.")
     return X
 
 
-def _rows(parts: Any) -> int:
+def _require_same_rows(parts: Sequence[Matrix]) -> None:
     rows = [count_rows(part) for part in parts]
     if len(set(rows)) > 1:
         raise ValueError(f"The parts of X must have the same rows, but they have {rows}.")
-    return rows[0]
 
 
 @frozen
 class JoinFit(Fit):
-    """A fit for each part. Index it as you would `parts`."""
+    """A fitted `Join`. Index it as you would `parts`.
 
-    parts: tuple[Any, ...]
+    Attributes:
+        parts: The fit of each step, in order.
 
-    def __getitem__(self, index: int) -> Any:
+    >>> import jaxml
+    >>> from jaxml.preprocessing import Standardize
+    >>> fit = jaxml.fit(Join(Standardize(), Standardize()), ([[0], [2]], [[10], [30]]))
+    >>> print(jaxml.transform(fit[1], [[40]]).round(2))
+    [[2.]]
+    """
+
+    parts: tuple[Fit, ...]
+
+    def __getitem__(self, index: int) -> Fit:
         return self.parts[index]
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Matrix) -> Joined | Dense:
         pairs = zip(self.parts, _parts(X, len(self.parts)), strict=True)
         parts = [transformed(fit, part) for fit, part in pairs]
-        _rows(parts)
+        _require_same_rows(parts)
         joined = Joined.of(
             [as_stored(p)[0] if checks.is_sparse(p) else as_gappy(p)[0] for p in parts]
         )
         if any(part.sparse for part in joined.parts):
             return joined
-        own = [part.names or () for part in joined.parts]
-        names = None if any(map(are_places, own)) else sum(own, ())
+        part_names = [part.names or () for part in joined.parts]
+        names = None if any(map(are_places, part_names)) else sum(part_names, ())
         return Dense(_side_by_side(joined.parts), None, joined.gain, joined.origin, names)
 
 
 @inlined
-def _side_by_side(parts: Any) -> Array:
+def _side_by_side(parts: Sequence[Design]) -> Array:
     return jnp.hstack([part.columns() for part in parts])
 
 
@@ -71,9 +82,18 @@ class Join(Step):
     side by side. They are sparse if any is. A grid key goes to every step that takes it.
 
     For words and a few numbers, use `Join(text.TfIdf(), Standardize())` on `(counts, numbers)`.
+
+    Args:
+        *steps: One for each matrix of X, in order.
+
+    >>> import jaxml
+    >>> from jaxml.preprocessing import Standardize
+    >>> fit = jaxml.fit(Join(Standardize(), Standardize()), ([[0], [2]], [[10], [30]]))
+    >>> print(jaxml.transform(fit, ([[2]], [[40]])).round(2))
+    [[1. 2.]]
     """
 
-    steps: tuple[Any, ...]
+    steps: tuple[Step, ...]
     sees: ClassVar = "all rows"
 
     def __init__(self, *steps: Step) -> None:
@@ -100,9 +120,8 @@ class Join(Step):
     def fit(self, data: Data, key: Array | None) -> JoinFit:
         names = dict(cast(Any, data.names) or ())
         parts = [evolve(data, X=part, names=names.get(i)) for i, part in enumerate(data.X)]
-        return JoinFit(
-            tuple(fitted(s, part, key) for s, part in zip(self.steps, parts, strict=True))
-        )
+        pairs = zip(self.steps, parts, strict=True)
+        return JoinFit(tuple(fitted(step, part, key) for step, part in pairs))
 
     @property
     def parameters(self) -> set[str]:
@@ -119,8 +138,8 @@ class Join(Step):
 class _Readers:
     readers: tuple[Features, ...]
 
-    def __call__(self, X: Any, weights: AnyArray | None) -> tuple[Any, AnyArray]:
+    def __call__(self, X: Matrix, weights: AnyArray | None) -> tuple[tuple[Matrix, ...], AnyArray]:
         pairs = zip(self.readers, _parts(X, len(self.readers)), strict=True)
         parts, valid = zip(*(read(part, weights) for read, part in pairs), strict=True)
-        _rows(parts)
+        _require_same_rows(parts)
         return parts, functools.reduce(operator.and_, valid)

@@ -91,12 +91,12 @@ def finish(problem: Quadratic, estimate: Estimate, limits: Limits) -> Estimate:
     gradient, noise = evidence.gradient, (limits.blur / 2 + epsilon()) * evidence.spread
     slack = jnp.where(estimate.residual > limits.tol, noise, jnp.inf)
 
-    def one(items: tuple[Array, ...]) -> tuple[Array, Array]:
-        u, gradient, l1, l2, slack, spent = items
+    def one_candidate(candidate: tuple[Array, ...]) -> tuple[Array, Array]:
+        u, gradient, l1, l2, slack, spent = candidate
         hessian = add_diagonal(problem.gram, l2)
         return active_set(hessian, gradient + l2 * u, l1, u, slack, 1.0, limits.max_iter - spent)
 
-    items = estimate.u, gradient, problem.l1, problem.l2, slack, estimate.iterations
-    u, steps = lax.map(one, items)
+    candidates = estimate.u, gradient, problem.l1, problem.l2, slack, estimate.iterations
+    u, steps = lax.map(one_candidate, candidates)
     residual = jnp.where(steps > 0, problem.measure(u, limits)[1], estimate.residual)
     return Estimate(u, residual, estimate.iterations + steps)

@@ -5,6 +5,7 @@ is one matrix product.
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -23,7 +24,11 @@ _STEPS_PER_INVERSE = 50
 _MOST_STEPS = 400  # Past this the problem is ill conditioned, and the active-set method is quicker.
 
 
-_State = tuple[Estimate, Array, Array, Array]  # With the loss's gradient, the dual and the count.
+class _State(NamedTuple):
+    estimate: Estimate
+    gradient: Array  # of the loss
+    dual: Array
+    steps: Array
 
 
 def _coupling(problem: Quadratic, null_gradient: AnyArray) -> AnyArray:
@@ -42,29 +47,25 @@ def _admm(problem: Quadratic, typical: Array, limits: Limits) -> Estimate:
     most = jnp.minimum(limits.max_iter, _MOST_STEPS)
 
     def going(state: _State) -> Array:
-        return jnp.any(state[0].residual > limits.tol) & (state[3] < most)
+        return jnp.any(state.estimate.residual > limits.tol) & (state.steps < most)
 
     def with_new_inverse(state: _State) -> _State:
         # A coordinate that is settled at zero wants a stiff coupling, and an active one a loose.
-        open_ = (state[0].residual > limits.tol)[..., None]
-        active = jnp.sum(open_ & (state[0].u != 0), axis=-2, dtype=typical.dtype)
+        open_ = (state.estimate.residual > limits.tol)[..., None]
+        active = jnp.sum(open_ & (state.estimate.u != 0), axis=-2, dtype=typical.dtype)
         share = active / jnp.maximum(jnp.sum(open_, axis=-2, dtype=typical.dtype), 1)
         rho = typical * jnp.where(active.any(), 3 * jnp.exp(-2.7 * share), 1)
         root = inverse_root(add_diagonal(problem.gram, rho))
         advance = partial(_advance, problem, limits, most, matmul(root.mT, root), rho[..., None, :])
-        stop = state[3] + _STEPS_PER_INVERSE
-        return lax.while_loop(lambda state: going(state) & (state[3] < stop), advance, state)
+        stop = state.steps + _STEPS_PER_INVERSE
+        return lax.while_loop(lambda state: going(state) & (state.steps < stop), advance, state)
 
     start, gradient = problem.anchor, problem.gradient
     dual = jnp.clip(-gradient, -problem.l1, problem.l1) + problem.l2 * start
     unknown = jnp.where(jnp.isnan(problem.error), problem.error, jnp.inf)
-    state = (
-        Estimate(start, unknown, jnp.zeros(unknown.shape, jnp.int32)),
-        gradient,
-        dual,
-        jnp.int32(0),
-    )
-    return lax.while_loop(going, with_new_inverse, state)[0]
+    estimate = Estimate(start, unknown, jnp.zeros(unknown.shape, jnp.int32))
+    state = _State(estimate, gradient, dual, jnp.int32(0))
+    return lax.while_loop(going, with_new_inverse, state).estimate
 
 
 def _advance(
@@ -89,7 +90,7 @@ def _advance(
     u = jnp.where(open_[..., None], proximal(mixed), before.u)
     gradient, residual = problem.measure(u, limits)
     iterations = jnp.where(open_, steps + count, before.iterations)
-    return Estimate(u, residual, iterations), gradient, mixed - rho * u, steps + count
+    return _State(Estimate(u, residual, iterations), gradient, mixed - rho * u, steps + count)
 
 
 def minimise(problem: Quadratic, null_gradient: AnyArray, limits: Limits) -> Estimate:
@@ -100,9 +101,11 @@ def minimise(problem: Quadratic, null_gradient: AnyArray, limits: Limits) -> Est
 
     # Its idea of rounding comes from the error at its start, so a far start can need a second go.
     def unfinished(state: tuple[Estimate, AnyArray]) -> AnyArray:
-        return (state[0].residual > limits.tol).any() & (state[1] < (3 if limits.final else 1))
+        estimate, goes = state
+        return (estimate.residual > limits.tol).any() & (goes < (3 if limits.final else 1))
 
     def improve(state: tuple[Estimate, AnyArray]) -> tuple[Estimate, AnyArray]:
-        return readable(finish(problem, state[0], limits)), state[1] + 1
+        estimate, goes = state
+        return readable(finish(problem, estimate, limits)), goes + 1
 
     return loop.repeat(unfinished, improve, (estimate, np.int32(0)))[0]

@@ -38,7 +38,8 @@ def conjugate_gradients(
         return x + length * direction, r, turned, following, count + 1
 
     def going(state: tuple[Array, ...]) -> Array:
-        return jnp.any(state[3] > tol**2 * first) & (state[4] < most)
+        *_, size, count = state
+        return jnp.any(size > tol**2 * first) & (count < most)
 
     z = precondition(b)
     first = dot(b, z)
@@ -54,9 +55,8 @@ def solve_symmetric(
 
     def invert(times: Callable[[Array], Array], b: Array) -> Array:
         size = jnp.abs(b).max(axis=(2, 3), keepdims=True)
-        x, left = conjugate_gradients(
-            times, precondition, divide(b, size), default_tol() / 10, 2000
-        )
-        return jnp.where(each(left) < default_tol() ** 0.5, x * size, jnp.nan)
+        tol = default_tol()
+        x, left = conjugate_gradients(times, precondition, divide(b, size), tol / 10, 2000)
+        return jnp.where(each(left) < tol**0.5, x * size, jnp.nan)
 
     return lax.custom_linear_solve(times, b, invert, symmetric=True)

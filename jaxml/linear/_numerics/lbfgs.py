@@ -6,7 +6,7 @@ iteration, so that no problem waits for another's line search.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,7 @@ from jaxml.linear._numerics.conjugate_gradients import conjugate_gradients, dot,
 from jaxml.linear._numerics.limits import Limits, steepest
 from jaxml.linear._numerics.spectrum import Spectrum
 
+Tree = TypeVar("Tree")
 _CG_STEPS = 6
 _FACES = 2  # Guesses at the set of non-zero coordinates, for each step.
 
@@ -124,9 +125,8 @@ class Preconditioner:
         A diagonal leaves out much of the Hessian, so it gets the more cautious of two estimates.
         """
         if self.gram is None:
-            return divide(
-                dot(change, change / self.spectrum.data[:, None, None]), dot(step, change)
-            )
+            scaled = change / self.spectrum.data[:, None, None]
+            return divide(dot(change, scaled), dot(step, change))
         return divide(dot(step, change), dot(step, self.times(step)))
 
     def times(self, v: Array) -> Array:
@@ -147,7 +147,7 @@ class _State:
     count: Array
 
 
-def choose(condition: Array, a: Any, b: Any) -> Any:
+def choose(condition: Array, a: Tree, b: Tree) -> Tree:
     """For each problem, its part of the tree `a` or of the tree `b`."""
 
     def pick(a: Array, b: Array) -> Array:
@@ -167,7 +167,7 @@ def _direction(state: _State, penalty: PenaltyTerms, preconditioner: Preconditio
         )
 
     def refine(_: Array, face: tuple[Array, Array]) -> tuple[Array, Array]:
-        free = face[0]
+        free, _ = face
         held = jnp.where(free, 0, -point.u)
         slope = jnp.where(free, steepest + each(curvature) * preconditioner.times(held), 0)
         step = held + _two_loop(

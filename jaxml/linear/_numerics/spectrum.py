@@ -85,9 +85,8 @@ def least_penalised(
     roots = jnp.where(involved, jnp.sqrt(penalty), 0)[:, None]
 
     def move(vectors: Array) -> Array:
-        return vectors - matmul(
-            directions, jnp.linalg.lstsq(roots * directions, roots * vectors)[0]
-        )
+        steps = jnp.linalg.lstsq(roots * directions, roots * vectors)[0]
+        return vectors - matmul(directions, steps)
 
     uneven = roots.max() > (1 + 1e-6) * roots.min(initial=jnp.inf, where=involved[:, None])
     return loop.when(uneven, move, vectors)

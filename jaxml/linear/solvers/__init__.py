@@ -8,14 +8,14 @@ from jaxml.linear._solutions import Solutions
 from jaxml.linear.solvers.dual import DualGradients
 from jaxml.linear.solvers.external import External
 from jaxml.linear.solvers.gram_lasso import GramLasso
-from jaxml.linear.solvers.protocol import Solver, has_gram
+from jaxml.linear.solvers.protocol import Solver
 from jaxml.linear.solvers.proximal import ProximalGradient
 from jaxml.linear.solvers.quasi_newton import QuasiNewton
 from jaxml.linear.solvers.ridge import Spectral
 from jaxml.linear.solvers.row_space import RowSpace
 from jaxml.linear.solvers.working_set import WorkingSet
 
-__all__ = ["SOLVERS", "Solver", "choose", "has_gram", "solve"]
+__all__ = ["SOLVERS", "Solver", "choose", "solve"]
 
 
 def choose(objective: Objective, X: Design) -> Solver:

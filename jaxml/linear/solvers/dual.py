@@ -39,7 +39,10 @@ class _Dual:
     level: AnyArray  # (1,) the intercept
 
     def plus(self, other: "_Dual", length: Array) -> "_Dual":
-        return jax.tree.map(lambda own, its: own + each(length) * its, self, other)
+        return jax.tree.map(lambda here, step: here + each(length) * step, self, other)
+
+
+_Pair = tuple[_Dual, _Dual]  # the last solution on the path, and the way that led to it
 
 
 @frozen
@@ -70,39 +73,34 @@ class DualGradients(Iterative):
         strengths: Strengths,
         objective: Objective,
     ) -> Descent:
-        return _solve_path(problem, null, strengths, objective.limits)
+        limits = objective.limits
 
+        def solve(_: Progress, duals: _Pair, chunk: Strengths) -> tuple[Progress, _Pair, AnyArray]:
+            progress, duals = _descend(problem, *duals, chunk, limits)
 
-def _solve_path(problem: Problem, null: Progress, strengths: Strengths, limits: Limits) -> Descent:
-    """Solve for `strengths` (candidates,), strongest first."""
+            def finish(by_fold: tuple[Folded, Progress]) -> Progress:
+                fold, reached = by_fold
+                single, start = problem.with_fold(fold), loop.take(reached, None)
+                return loop.take(quasi_newton.solve_chunk(single, None, start, chunk, limits), 0)
 
-    def solve(_: Progress, duals: Any, chunk: Strengths) -> tuple[Progress, Any, AnyArray]:
-        progress, duals = _descend(problem, duals[0], duals[1], chunk, limits)
+            # K a drifts by rounding, so the residual is measured afresh on the slopes themselves.
+            unfinished = (readable(progress.residual) > limits.tol).any()
+            progress = loop.when(
+                unfinished, lambda reached: loop.each(finish, (problem.folds, reached)), progress
+            )
+            return progress, duals, proved_separable(problem, chunk, progress)
 
-        def finish(items: tuple[Folded, Progress]) -> Progress:
-            fold, start = problem.with_fold(items[0]), loop.take(items[1], None)
-            return loop.take(quasi_newton.solve_chunk(fold, None, start, chunk, limits), 0)
-
-        # K a drifts by rounding, so the residual is measured afresh on the slopes themselves.
-        unfinished = (readable(progress.residual) > limits.tol).any()
-        progress = loop.when(
-            unfinished,
-            lambda found: loop.each(finish, (problem.folds, found)),
-            progress,
-        )
-        return progress, duals, proved_separable(problem, chunk, progress)
-
-    level = readable(null.point.u)[..., -1:]
-    zeros = np.zeros((*level.shape[:-1], len(problem.y)), level.dtype)
-    duals = _Dual(zeros, zeros, level), _Dual(zeros, zeros, np.zeros(level.shape, level.dtype))
-    size = blocks.even(len(strengths.l2), blocks.lanes() // level.size)
-    return along(solve, (null, duals), strengths, size, problem, limits)
+        level = readable(null.point.u)[..., -1:]
+        zeros = np.zeros((*level.shape[:-1], len(problem.y)), level.dtype)
+        duals = _Dual(zeros, zeros, level), _Dual(zeros, zeros, np.zeros(level.shape, level.dtype))
+        size = blocks.even(len(strengths.l2), blocks.lanes() // level.size)
+        return along(solve, (null, duals), strengths, size, problem, limits)
 
 
 @kernel
 def _descend(
     problem: Problem, start: _Dual, trend: _Dual, strengths: Strengths, limits: Limits
-) -> tuple[Progress, tuple[_Dual, _Dual]]:
+) -> tuple[Progress, _Pair]:
     """From the last solution on the path and the way that led to it, which it also passes on."""
     X: Any = problem.X
     scale, weights = problem.folds.scale, problem.folds.weights[:, None, None]
@@ -153,20 +151,23 @@ def _descend(
         step = _Dual(each(t) * way.a, each(t) * way.image, each(-divide(g1 + h01 * t, h11)) * shift)
 
         def attempt(state: tuple[Array, ...]) -> tuple[Array, ...]:
-            length = jnp.where(state[2], state[0], state[0] / 3)
+            length, _, helps = state
+            length = jnp.where(helps, length, length / 3)
             after = loss(point.plus(step, length))
             change = after - before + length * t * (linear + length * t * square / 2)
             return length, after, ~going | (change <= 64 * epsilon() * jnp.abs(before))
 
+        def searching(state: tuple[Array, ...]) -> Array:
+            length, _, helps = state
+            return (~helps & (length > 1e-6)).any()
+
         before = loss(point)
         first: tuple[Array, ...] = jnp.full_like(t, 3), before, jnp.zeros_like(going)
-        length, after, found = lax.while_loop(
-            lambda s: (~s[2] & (s[0] > 1e-6)).any(), attempt, first
-        )
-        return choose(going & found, point.plus(step, length), point), after, found
+        length, after, moved = lax.while_loop(searching, attempt, first)
+        return choose(going & moved, point.plus(step, length), point), after, moved
 
     def iterate(state: _State) -> _State:
-        point, value, found = search(state.point, state.direction, state.going)
+        point, value, moved = search(state.point, state.direction, state.going)
         slopes = slope(scores(point))
         steepest = weights * slopes + each(strength) * point.a
         gradient = backward(steepest)
@@ -181,9 +182,9 @@ def _descend(
 
         def beyond_every(step: int) -> Array:
             pulls = jnp.abs(gradient[::step] * inverse[::step])
-            found = (pulls > bound.reshape(1, -1)).any(axis=0).reshape(shape)
-            found |= problem.intercept & (jnp.abs((weights * slopes).sum(axis=-1)) > bound)
-            return found.any(axis=2)
+            steep = (pulls > bound.reshape(1, -1)).any(axis=0).reshape(shape)
+            steep |= problem.intercept & (jnp.abs((weights * slopes).sum(axis=-1)) > bound)
+            return steep.any(axis=2)
 
         # Until the last few steps, a sample of the columns shows that there is more to do.
         beyond = beyond_every(blocks.count(len(inverse), _SAMPLED))
@@ -196,7 +197,7 @@ def _descend(
         # Polak and Ribiere's choice.
         turn = jnp.maximum(divide(size - dot(state.steepest, image), state.size), 0)
         direction = _Dual(-steepest, -image, state.direction.level).plus(state.direction, turn)
-        going &= state.going & found
+        going &= state.going & moved
         return _State(point, direction, steepest, size, going, state.steps + going.astype(np.int32))
 
     def going(state: _State) -> Array:
@@ -204,14 +205,8 @@ def _descend(
 
     start, trend = jax.tree.map(lambda leaf: jnp.repeat(leaf, shape[1], axis=1), (start, trend))
     zeros = jnp.zeros(shape[:2], start.a.dtype)
-    state = _State(
-        start,
-        evolve(trend, level=0 * trend.level),
-        0 * start.a,
-        zeros,
-        zeros == 0,
-        zeros.astype(np.int32),
-    )
+    direction = evolve(trend, level=0 * trend.level)
+    state = _State(start, direction, 0 * start.a, zeros, zeros == 0, zeros.astype(np.int32))
     state = lax.while_loop(going, iterate, state)
 
     end = state.point
@@ -221,7 +216,5 @@ def _descend(
     residual = problem.penalty(strengths).evidence(point, curvature).residual(limits)
     last = loop.take(end, np.s_[:, -1:])
     earlier = loop.take(end, np.s_[:, -2:-1]) if shape[1] > 1 else start
-    return Progress(point, curvature, residual, state.steps), (
-        last,
-        last.plus(earlier, -jnp.ones_like(zeros[:, :1])),
-    )
+    trend = last.plus(earlier, -jnp.ones_like(zeros[:, :1]))
+    return Progress(point, curvature, residual, state.steps), (last, trend)

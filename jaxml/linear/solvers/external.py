@@ -1,7 +1,5 @@
 """A linear model solved by gradient descent or by the user's optax optimiser."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -17,6 +15,7 @@ from jaxml.linear.solvers.newton import separated_loss
 from jaxml.linear.solvers.path import Descent
 from jaxml.linear.solvers.protocol import has_gram
 from jaxml.optimize import _descent
+from jaxml.optimize._optax import Current, Optimizer
 
 _MOST_ANCHORS = 6
 
@@ -38,9 +37,8 @@ class External(Iterative):
         strengths: Strengths,
         objective: Objective,
     ) -> Descent:
-        return readable(
-            _solve_path(problem, gram, null, strengths, objective.limits, solver=objective.solver)
-        )
+        limits, solver = objective.limits, objective.solver
+        return readable(_solve_path(problem, gram, null, strengths, limits, solver=solver))
 
 
 @kernel
@@ -51,15 +49,16 @@ def _solve_path(
     strengths: Strengths,
     limits: Limits,
     *,
-    solver: Any,
+    solver: Current | str | None,
 ) -> Descent:
     """Each problem on its own, from the null model, to the same tolerance as any other solver."""
-    optimizer = _descent.steepest_descent() if isinstance(solver, str) else solver
+    optimizer = solver if isinstance(solver, Current) else _descent.steepest_descent()
 
-    def one_fold(items: tuple[Folded, Progress, Array | None]) -> Descent:
-        fold, (start, floor) = problem.with_fold(items[0]), loop.take(items[1:], None)
+    def one_fold(by_fold: tuple[Folded, Progress, Array | None]) -> Descent:
+        fold, start, floor = by_fold
+        single, (start, floor) = problem.with_fold(fold), loop.take((start, floor), None)
         return loop.over(
-            lambda s: _solve(fold, start, floor, loop.take(s, None), limits, optimizer), strengths
+            lambda s: _solve(single, start, floor, loop.take(s, None), limits, optimizer), strengths
         )
 
     return loop.over(one_fold, (problem.folds, null, floor_of(problem, gram)))
@@ -71,7 +70,7 @@ def _solve(
     floor: Array | None,
     strengths: Strengths,
     limits: Limits,
-    optimizer: Any,
+    optimizer: Optimizer | Current,
 ) -> Descent:
     penalty, enough = problem.penalty(strengths), separated_loss(problem, strengths)
     # A column with a heavy penalty would otherwise set the step size for all the rest.

@@ -17,14 +17,7 @@ from jaxml.extend import Footprint
 from jaxml.linear._numerics.admm import minimise
 from jaxml.linear._numerics.certificate import curvature_floor
 from jaxml.linear._numerics.quadratic import Estimate, Quadratic
-from jaxml.linear._objective import (
-    Objective,
-    Strengths,
-    normal_equations,
-    scaling,
-    uncentred,
-    weigh,
-)
+from jaxml.linear._objective import Objective, Strengths, normal_equations, scaling, weigh
 from jaxml.linear._solutions import Solutions, status_of, unscale
 from jaxml.linear.solvers.protocol import can_form_gram, sizes, strongest_first
 
@@ -61,14 +54,14 @@ def _solve(objective: Objective, data: Data, split: Split, strengths: Strengths)
     (n, p), count, limits = data.X.shape, strengths.l1.shape[1], objective.limits
     weights = objective.row_weights(data, split)
     moments = fold_moments(data.X, data.y.reshape(n, -1), weights, split, "gram")
-    scale, rest = scaling(objective, moments, data.X.gain), uncentred(objective, moments)
+    scale, rest = scaling(objective, moments, data.X.gain), objective.uncentred(moments)
     gram, products = normal_equations(objective, moments, scale)
     variances = (divide(moments.squares, moments.total[:, None]) + rest**2)[:, p:]
     size, placed = _chunk_size(count, p), on_device(gram)
     floor = _curvature_floor(placed)
 
-    def one_target(items: tuple[AnyArray, AnyArray, Strengths]) -> Estimate:
-        product, variance, path = items
+    def one_target(target: tuple[AnyArray, AnyArray, Strengths]) -> Estimate:
+        product, variance, path = target
         null = xp.sqrt(variance)[:, None]
 
         def one_chunk(u: AnyArray, chunk: Strengths) -> tuple[AnyArray, Estimate]:
@@ -88,8 +81,8 @@ def _solve(objective: Objective, data: Data, split: Split, strengths: Strengths)
         chunks = loop.in_chunks(path, size)
         return loop.unchunk(loop.scan(one_chunk, xp.zeros_like(product), chunks)[1], count)
 
-    items = products.transpose(2, 0, 1), variances.T, strengths
-    found = loop.each(one_target, items)  # (targets, candidates, fits, ...)
-    slopes, level = unscale(found.u.swapaxes(0, 2), (moments.mean - rest)[:, None, p:], scale)
-    residual, iterations = found.residual.max(axis=0).T, found.iterations.max(axis=0).T
+    by_target = products.transpose(2, 0, 1), variances.T, strengths
+    ends = loop.each(one_target, by_target)  # (targets, candidates, fits, ...)
+    slopes, level = unscale(ends.u.swapaxes(0, 2), (moments.mean - rest)[:, None, p:], scale)
+    residual, iterations = ends.residual.max(axis=0).T, ends.iterations.max(axis=0).T
     return Solutions(slopes, level, status_of(residual, limits.tol), residual, iterations)

@@ -28,9 +28,6 @@ from jaxml.linear.solvers.protocol import Solve, sizes, strongest_first
 class Iterative:
     solve_part: Solve  # for a problem on some of the columns
 
-    def accepts(self, objective: Objective, X: Design) -> bool:
-        raise NotImplementedError
-
     def uses_gram(self, X: Design) -> bool:
         return False
 
@@ -60,8 +57,8 @@ class Iterative:
         folds, gram = prepare(objective, data, split, with_gram=self.uses_gram(data.X))
         targets = readable(data.y).reshape(len(data.y), -1).T
 
-        def one_target(items: tuple[Array, Strengths]) -> Solutions:
-            y, path = items
+        def one_target(target: tuple[Array, Strengths]) -> Solutions:
+            y, path = target
             above, floor = without_floor(objective, data, folds, y)
             problem = Problem.of(objective, data.X, y, above)
             end = self.descend(problem, gram, null_model(problem), path, objective)
@@ -73,11 +70,9 @@ class Iterative:
         )
         if objective.loss.separable and 0 < (objective.unpenalised or 0) < data.X.shape[1]:
             solutions = _check_unpenalised(self.solve_part, objective, data, split, solutions)
-        return (
-            solutions
-            if data.classes is None
-            else place_classes(objective, solutions, folds.lacking)
-        )
+        if data.classes is None:
+            return solutions
+        return place_classes(objective, solutions, folds.lacking)
 
 
 def _as_solutions(problem: Problem, end: Descent, path: Strengths, limits: Limits) -> Solutions:
@@ -89,27 +84,22 @@ def _as_solutions(problem: Problem, end: Descent, path: Strengths, limits: Limit
     stuck = (end.residual == np.inf) & (end.iterations < limits.max_iter)
     status = xp.where(stuck, np.int32(Code.ILL_CONDITIONED), status_of(end.residual, limits.tol))
     status = xp.where(end.separable, np.int32(Code.SEPARABLE), status)
-    return Solutions(
-        *unscale(u[..., :-1], u[..., -1], folds.scale), status, end.residual, end.iterations
-    )
+    slopes, level = unscale(u[..., :-1], u[..., -1], folds.scale)
+    return Solutions(slopes, level, status, end.residual, end.iterations)
 
 
 def _check_unpenalised(
-    solve: Solve, objective: Objective, data: Data, split: Split, found: Solutions
+    solve: Solve, objective: Objective, data: Data, split: Split, solutions: Solutions
 ) -> Solutions:
     """A fold is separable at every strength if its unpenalised columns alone separate it."""
     count = objective.unpenalised or 0
-    alone = evolve(
-        objective,
-        penalty_factor=np.zeros(count, float_dtype()),
-        has_l1=False,
-        solver=None,
-        penalty=None,
-    )
+    zeros = np.zeros(count, float_dtype())
+    alone = evolve(objective, penalty_factor=zeros, has_l1=False, solver=None, penalty=None)
     columns = _least_penalised(data.X, objective.penalty_factor, count=count)
     zero = np.zeros((1, 1), float_dtype())
     status = readable(solve(alone, evolve(data, X=columns), split, Strengths(zero, zero)).status)
-    return evolve(found, status=xp.where(status == Code.SEPARABLE.value, status, found.status))
+    status = xp.where(status == Code.SEPARABLE.value, status, solutions.status)
+    return evolve(solutions, status=status)
 
 
 @kernel

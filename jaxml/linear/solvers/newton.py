@@ -5,7 +5,7 @@ problems that L-BFGS found too ill conditioned.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -62,12 +62,15 @@ def newton(
 ) -> tuple[Progress, Array]:
     """Continue every unconverged problem. Also says which are separable, (folds, candidates)."""
 
-    def one_fold(items: tuple[Folded, Progress]) -> tuple[Progress, Array]:
-        def one(pair: tuple[Strengths, Progress]) -> tuple[Progress, Array]:
-            strength, start = loop.take(pair[0], None), loop.take(pair[1], (None, None))
-            return loop.take(_descend(problem.with_fold(items[0]), strength, limits, start), (0, 0))
+    def one_fold(by_fold: tuple[Folded, Progress]) -> tuple[Progress, Array]:
+        fold, starts = by_fold
 
-        return lax.map(one, (strengths, items[1]))
+        def one_candidate(candidate: tuple[Strengths, Progress]) -> tuple[Progress, Array]:
+            strength, start = loop.take(candidate, None)
+            end = _descend(problem.with_fold(fold), strength, limits, loop.take(start, None))
+            return loop.take(end, (0, 0))
+
+        return lax.map(one_candidate, (strengths, starts))
 
     return lax.map(one_fold, (problem.folds, progress))
 
@@ -157,7 +160,7 @@ def _step(
     l2 = jnp.broadcast_to(penalty.l2, shape).ravel()
     hessian, gradient = model.hessian, point.gradient.ravel() + l2 * u
 
-    def smooth(_: Any) -> tuple[Array, Array]:
+    def smooth(_: object) -> tuple[Array, Array]:
         # Dependent columns leave null directions. Stay out of them.
         lengths = jnp.sqrt(curvature + l2)
         values, vectors = jnp.linalg.eigh(hessian / jnp.outer(lengths, lengths))
@@ -197,7 +200,7 @@ def _step(
 
 class _Search(NamedTuple):
     best: Point
-    found: Array  # whether that is better than the start
+    improved: Array  # whether that is better than the start
     length: Array
     low: Array  # The least value lies between these lengths.
     high: Array
@@ -220,12 +223,12 @@ def _line_search(
         done = accepted[0, 0] & level | ~(high - low > 16 * epsilon() * high) | (high < 1e-20)
         following = jnp.where(low > 0, (low + high) / 2, high / 4)
         best = choose(accepted, trial, search.best)
-        return _Search(best, search.found | accepted, following, low, high, done)
+        return _Search(best, search.improved | accepted, following, low, high, done)
 
     one = jnp.ones((), step.dtype)
     start = _Search(point, jnp.zeros((1, 1), bool), one, 0 * one, one, ~(first < 0))
     end = lax.while_loop(lambda search: ~search.done, probe, start)
-    return end.best, ~end.found
+    return end.best, ~end.improved
 
 
 def _recedes(problem: Problem, u: Array, step: Array) -> Array:

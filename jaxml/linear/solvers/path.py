@@ -1,7 +1,7 @@
 """The walk along a path of strengths, a chunk at a time."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -15,6 +15,7 @@ from jaxml.linear._objective import Strengths
 from jaxml.linear._problem import Problem
 from jaxml.linear.solvers.newton import separated_loss
 
+Handed = TypeVar("Handed")
 _COLUMNS = 32  # Problems in a batch: enough for a matrix product to run at full speed.
 
 
@@ -38,8 +39,8 @@ def history(p: int) -> int:
 
 
 def along(
-    solve: Callable[[Progress, Any, Strengths], tuple[Progress, Any, Any]],
-    start: tuple[Progress, Any],
+    solve: Callable[[Progress, Handed, Strengths], tuple[Progress, Handed, AnyArray]],
+    start: tuple[Progress, Handed],
     strengths: Strengths,
     size: int,
     problem: Problem,
@@ -51,10 +52,11 @@ def along(
     its problems are separable.
     """
 
-    def one_chunk(carry: tuple[Progress, Any], chunk: Strengths) -> tuple[Any, Descent]:
-        copies = loop.take(carry[0], (slice(None), np.zeros(size, np.int32)))
+    def one_chunk(carry: tuple[Progress, Handed], chunk: Strengths) -> tuple[tuple, Descent]:
+        previous, handed = carry
+        copies = loop.take(previous, (slice(None), np.zeros(size, np.int32)))
         copies = evolve(copies, iterations=np.zeros(copies.iterations.shape, np.int32))
-        progress, handed, separable = solve(copies, carry[1], chunk)
+        progress, handed, separable = solve(copies, handed, chunk)
         ends = Descent(progress.point.u, progress.residual, progress.iterations, separable)
         ends, last = readable(ends), loop.take(progress, np.s_[:, -1:])
         residual = xp.where(ends.separable, 0, ends.residual)

@@ -5,7 +5,7 @@ proves slow, it is replaced by the Hessian at the current fit.
 """
 
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -38,6 +38,13 @@ class _Guide:
     slow: AnyArray
 
 
+class _Round(NamedTuple):
+    progress: Progress
+    guide: _Guide
+    number: AnyArray
+    going: AnyArray
+
+
 class QuasiNewton(Iterative):
     """L-BFGS (Liu and Nocedal, 1989), orthant-wise with an L1 term (Andrew and Gao, 2007)."""
 
@@ -55,12 +62,13 @@ class QuasiNewton(Iterative):
         strengths: Strengths,
         objective: Objective,
     ) -> Descent:
-        def solve(start: Progress, guide: _Guide, chunk: Strengths) -> tuple[Progress, _Guide, Any]:
+        def solve(
+            start: Progress, guide: _Guide, chunk: Strengths
+        ) -> tuple[Progress, _Guide, AnyArray]:
             progress, guide = _descend(problem, guide, start, chunk, objective.limits)
             finished, separable = _finish(problem, progress, chunk, objective.limits)
-            earlier = loop.take(
-                finished.point if size > 1 else start.point, np.s_[:, None, max(size - 2, 0)]
-            )
+            points = finished.point if size > 1 else start.point
+            earlier = loop.take(points, np.s_[:, None, max(size - 2, 0)])
             return finished, evolve(guide, earlier=earlier), separable
 
         size = chunk_size(len(problem.folds.weights), problem.unknowns[0], len(strengths.l1))
@@ -97,27 +105,26 @@ def _descend(
         patience = 1 << 30
     rounds = _ROUNDS_BEFORE_NEWTON if _has_newton(problem) else blocks.count(1 << 14, patience)
 
-    def one_round(state: tuple[Progress, _Guide, AnyArray, AnyArray]) -> tuple:
+    def one_round(state: _Round) -> _Round:
         progress, guide, number, _ = state
-
         if guide.preconditioner.gram is not None:
             progress, guide = loop.when(guide.slow, partial(_renew, problem), (progress, guide))
         progress, going = _iterate(problem, guide, progress, strengths, limits, patience=patience)
-        going = readable(going)
-        return progress, evolve(guide, slow=going), number + 1, going & (number + 1 < rounds)
+        going, number = readable(going), number + 1
+        return _Round(progress, evolve(guide, slow=going), number, going & (number < rounds))
 
-    state = start, guide, np.int32(0), np.True_
-    state = loop.repeat(lambda s: s[3], one_round, state)
-    return state[0], evolve(state[1], slow=state[2] > 1)
+    first = _Round(start, guide, np.int32(0), np.True_)
+    last = loop.repeat(lambda state: state.going, one_round, first)
+    return last.progress, evolve(last.guide, slow=last.number > 1)
 
 
 def _renew(problem: Problem, state: tuple[Progress, _Guide]) -> tuple[Progress, _Guide]:
-    gram, curvature = _weighted_gram(problem, state[0])
-    with_floor = state[1].preconditioner.floor is not None
+    progress, guide = state
+    gram, curvature = _weighted_gram(problem, progress)
+    with_floor = guide.preconditioner.floor is not None
     # A loss with straight parts can have too few curved rows to span the columns.
     renewed = precondition(problem, gram, 1e-4, with_floor=with_floor)
-    guide = evolve(state[1], preconditioner=renewed)
-    return evolve(state[0], curvature=curvature), guide
+    return evolve(progress, curvature=curvature), evolve(guide, preconditioner=renewed)
 
 
 def _finish(
@@ -147,17 +154,8 @@ def _iterate(
         enough = jnp.where((strengths.l1 + strengths.l2 == 0)[None], jnp.inf, enough)
     steps = jnp.minimum(patience, limits.max_iter - start.iterations.max())
     penalty, memory = problem.penalty(strengths), history(problem.unknowns[1])
-    limits = evolve(limits, max_iter=steps)
-    progress = lbfgs(
-        problem.evaluate,
-        start,
-        penalty,
-        guide.preconditioner,
-        limits,
-        enough,
-        memory,
-        guide.earlier,
-    )
+    limits, gram, earlier = evolve(limits, max_iter=steps), guide.preconditioner, guide.earlier
+    progress = lbfgs(problem.evaluate, start, penalty, gram, limits, enough, memory, earlier)
     unfinished = (progress.residual > limits.tol) & (progress.point.loss > enough)
     return progress, unfinished.any() & (steps == patience)
 
@@ -166,14 +164,13 @@ def _iterate(
 def _weighted_gram(problem: Problem, progress: Progress) -> tuple[Array, Array]:
     """Each fold's Hessian at its hardest candidate, as a Gram matrix times a curvature."""
 
-    def one_fold(items: tuple[Folded, Progress]) -> tuple[Array, Array]:
-        fold, own = problem.with_fold(items[0]), items[1]
-        u = own.point.u[own.residual.argmax()]
-        hessian = fold.hessian(u, averaged=True)[0, :, 0, :]
-        held = fold.held()[0]
+    def one_fold(by_fold: tuple[Folded, Progress]) -> tuple[Array, Array]:
+        fold, reached = by_fold
+        single, u = problem.with_fold(fold), reached.point.u[reached.residual.argmax()]
+        hessian, held = single.hessian(u, averaged=True)[0, :, 0, :], single.held()[0]
         curvature = divide(hessian.trace(), (1 - held).sum())
         gram = add_diagonal(divide(hessian, curvature), held)
-        return gram, jnp.where(curvature > 0, curvature, own.curvature)
+        return gram, jnp.where(curvature > 0, curvature, reached.curvature)
 
     return loop.over(one_fold, (problem.folds, progress))
 

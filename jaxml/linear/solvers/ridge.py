@@ -2,7 +2,6 @@
 and target."""
 
 from functools import partial
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -19,14 +18,7 @@ from jaxml._runtime.status import Code
 from jaxml.extend import Footprint
 from jaxml.linear._factors import Factors
 from jaxml.linear._numerics.spectrum import Spectrum, from_gram, from_root, gains_at
-from jaxml.linear._objective import (
-    Objective,
-    Scaling,
-    Strengths,
-    normal_equations,
-    scaling,
-    uncentred,
-)
+from jaxml.linear._objective import Objective, Scaling, Strengths, normal_equations, scaling
 from jaxml.linear._solutions import Solutions
 from jaxml.linear.solvers.protocol import can_form_gram, sizes
 
@@ -42,9 +34,8 @@ class Spectral:
 
     def footprint(self, objective: Objective, data: Data) -> Footprint:
         _, p, outputs = sizes(objective, data)
-        return Footprint(
-            4 * p * (p + outputs), 4 * (p + outputs if objective.factored else p * outputs)
-        )
+        candidate = p + outputs if objective.factored else p * outputs
+        return Footprint(4 * p * (p + outputs), 4 * candidate)
 
     def solve_path(
         self, objective: Objective, data: Data, split: Split, strengths: Strengths
@@ -63,7 +54,7 @@ def _solve(
     n, p = data.X.shape
     y, weights = data.y.reshape(n, -1), objective.row_weights(data, split)
     moments = fold_moments(data.X, y, weights, split, "root" if by_qr else "gram")
-    scale, rest = scaling(objective, moments, data.X.gain), uncentred(objective, moments)
+    scale, rest = scaling(objective, moments, data.X.gain), objective.uncentred(moments)
     limits, noise = objective.limits, None
     if by_qr:
         root = moments.matrix / xp.sqrt(moments.total)[:, None, None]
@@ -73,8 +64,8 @@ def _solve(
     else:
         matrix, targets = normal_equations(objective, moments, scale)
 
-    def one_fold(items: tuple[Array, Array, Scaling]) -> tuple[Any, Array]:
-        return _shrink(*items, strengths, noise, factored=objective.factored)
+    def one_fold(fold: tuple[Array, Array, Scaling]) -> tuple[Array | Factors, Array]:
+        return _shrink(*fold, strengths, noise, factored=objective.factored)
 
     slopes, error = loop.each(one_fold, (matrix, targets, scale), apart=128 <= p <= 1024)
     level = xp.repeat((moments.mean - rest)[:, None, p:], len(strengths), axis=1)
@@ -89,15 +80,22 @@ def _solve(
 
 @kernel
 def _shrink(
-    matrix: Array, targets: Array, scale: Scaling, strengths: Array, noise: Any, *, factored: bool
+    matrix: Array,
+    targets: Array,
+    scale: Scaling,
+    strengths: Array,
+    noise: tuple[float, Array] | None,
+    *,
+    factored: bool,
 ) -> tuple[Array | Factors, Array]:
     """One fold's slopes and their rounding error. `matrix` is a root if `noise` is given."""
     if noise is None:
         spectrum = from_gram(matrix, scale.l2, strengths.max(), strengths.size == 1)
         images, unclear = spectrum.basis, jnp.zeros(len(strengths), bool)
     else:
-        spectrum, images, unclear = from_root(matrix, scale.l2, strengths.max(), *noise)
-        unclear &= strengths.min(axis=1) * scale.l2.max() < 1e3 * noise[1] ** 2
+        rounding, in_X = noise
+        spectrum, images, unclear = from_root(matrix, scale.l2, strengths.max(), rounding, in_X)
+        unclear &= strengths.min(axis=1) * scale.l2.max() < 1e3 * in_X**2
     projections, gains = einsum("it,ir->tr", targets, images), gains_at(spectrum, strengths)
     error = rounding_error(spectrum, strengths, gains, matrix if noise is None else None)
     error = jnp.where(unclear, 1, error) + 0 * projections.sum()

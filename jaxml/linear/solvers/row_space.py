@@ -70,10 +70,11 @@ class RowSpace:
     def solve_path(
         self, objective: Objective, data: Data, split: Split, strengths: Strengths
     ) -> Solutions:
-        def one_fold(items: tuple[Folded, Array]) -> Solutions:
-            small, rotated, rotation = _reduce(objective, data, *items)
+        def one_fold(by_fold: tuple[Folded, Array]) -> Solutions:
+            fold, weights = by_fold
+            small, rotated, rotation = _reduce(objective, data, fold, weights)
             solutions = self.solve_tall(small, rotated, Split.whole(len(data.y)), strengths)
-            return _unrotate(loop.take(solutions, 0), rotation, items[0].scale.centre)
+            return _unrotate(loop.take(solutions, 0), rotation, fold.scale.centre)
 
         apart = math.prod(data.X.shape) <= _MOST_APART
         return loop.each(one_fold, _folds(objective, data, split), apart=apart)
@@ -86,9 +87,8 @@ def reduced(objective: Objective, data: Data) -> tuple[Objective, Data]:
 
 
 def _folds(objective: Objective, data: Data, split: Split) -> tuple[Folded, Array]:
-    return prepare(objective, data, split, with_gram=False)[0], objective.training_weights(
-        data, split
-    )
+    folds, _ = prepare(objective, data, split, with_gram=False)
+    return folds, objective.training_weights(data, split)
 
 
 def _reduce(
@@ -150,12 +150,11 @@ def _rotate(
 
 
 @kernel
-def _unrotate(found: Solutions, rotation: _Rotation, centre: Array) -> Solutions:
-    slopes = found.slopes
+def _unrotate(small: Solutions, rotation: _Rotation, centre: Array) -> Solutions:
+    slopes = small.slopes
     if isinstance(slopes, Factors):
         # The small problem's columns were centred already, so its own centre is zero.
-        return evolve(
-            found, slopes=evolve(slopes, basis=rotation.widen(slopes.basis.T).T, centre=centre)
-        )
+        basis = rotation.widen(slopes.basis.T).T
+        return evolve(small, slopes=evolve(slopes, basis=basis, centre=centre))
     slopes = rotation.widen(slopes.reshape(-1, slopes.shape[2])).reshape(*slopes.shape[:2], -1)
-    return evolve(found, slopes=slopes, level=found.level - einsum("ckp,p->ck", slopes, centre))
+    return evolve(small, slopes=slopes, level=small.level - einsum("ckp,p->ck", slopes, centre))
