@@ -10,11 +10,11 @@ from jaxml._inputs.indexes import aligned
 from jaxml._inputs.sparse_input import as_result
 from jaxml._operators.design import Dense
 from jaxml._operators.sparse import Operator
-from jaxml._runtime import AnyArray, as_float, meshes, on_device
+from jaxml._runtime import as_float, meshes, on_device
 from jaxml._runtime.precision import own_precision
 from jaxml._runtime.status import warn_if_failed
 from jaxml.extend import Fit, Model, Readout
-from jaxml.extend._fit import scores_of, transformed
+from jaxml.extend._fit import placed_scores, transformed
 from jaxml.extend._fitting import fitted
 from jaxml.extend._model import require_model
 from jaxml.typing import Labels, Matrix, Vector
@@ -27,12 +27,6 @@ def _require_fit(fit: object) -> Fit:
             ".fit of a cross-validation."
         )
     return fit
-
-
-def _placed(values: AnyArray) -> AnyArray:
-    """A model on the host gives NumPy's floats."""
-    is_hosts = isinstance(values, np.ndarray) and values.dtype.kind == "f"
-    return on_device(as_float(values)) if is_hosts else values
 
 
 @aligned
@@ -91,7 +85,7 @@ def decision_function(fit: Fit, X: Matrix) -> Array:
     >>> print(f"{decision_function(line, [[3]])[0]:.2f}")
     7.00
     """
-    return _placed(scores_of(_require_fit(fit), X))
+    return placed_scores(_require_fit(fit), X)
 
 
 @aligned
@@ -114,7 +108,7 @@ def predict(fit: Fit, X: Matrix) -> Array | np.ndarray:
     >>> print(f"{predict(line, [[3]])[0]:.2f}")
     7.00
     """
-    return _placed(_require_fit(fit).predict(X))
+    return _require_fit(fit).predict(X)
 
 
 @own_precision

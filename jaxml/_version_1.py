@@ -5,6 +5,7 @@ which no later format calls. Checkpoints need nothing: every tree has the leaves
 """
 
 import contextlib
+import inspect
 import sys
 import types
 import weakref
@@ -34,6 +35,7 @@ def install() -> None:
     for name, kind in classes.items():
         holds_fit = name == "CrossValidation" or (issubclass(kind, Fit) and kind is not Fit)
         if holds_fit:
+            kind.__signature__ = inspect.signature(kind)  # type: ignore[attr-defined]
             kind.__new__ = staticmethod(_new)  # type: ignore[assignment]
         if holds_fit or name == "Custom":
             kind.__setstate__ = _set_state  # type: ignore[attr-defined]

@@ -35,6 +35,11 @@ def _public(value: Any) -> Any:
     return value
 
 
+def _resolved(value: Any) -> Any:
+    """`copy.copy` hands a reference back as it is."""
+    return find(value.path) if isinstance(value, _Reference) else value
+
+
 def reduce(instance: Any) -> tuple[Any, ...]:
     """JAX narrows its own arrays as they load without x64, so 64-bit ones go as NumPy's."""
     wide = any(map(is_wide, jax.tree.leaves(instance)))
@@ -88,6 +93,7 @@ def restore(
     def place(leaf: Any) -> Any:
         return jax.device_put(leaf) if is_wide(leaf, np.ndarray) else leaf
 
+    kind, fields = _resolved(kind), {name: _resolved(value) for name, value in fields.items()}
     instance: Any = build(kind, ()) if items is None else getattr(kind, "_make", kind)(items)
     getattr(instance, "__dict__", {}).update(fields)
     return jax.tree.map(place, instance) if wide and float_dtype() == np.float64 else instance

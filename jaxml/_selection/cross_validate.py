@@ -12,7 +12,7 @@ from jaxml._selection.result import CrossValidation
 from jaxml._selection.select import select
 from jaxml._selection.spread import spread
 from jaxml.extend import Model
-from jaxml.typing import Matrix, FoldsLike, GridLike, Labels, MetricsLike, Vector
+from jaxml.typing import FoldsLike, GridLike, Labels, Matrix, MetricsLike, Vector
 
 
 @aligned

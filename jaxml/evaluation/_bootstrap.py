@@ -165,6 +165,8 @@ def bootstrap(
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level}.")
     if callable(model):
+        if not (grid is None and metric is None and classes is None):
+            raise TypeError("grid, metric and classes are for a model. A metric has with_options.")
         with shown(progress):
             values = _of_predictions(model, X, y, sample_weight, groups, draws, key)
         name = getattr(model, "name", getattr(model, "__name__", "metric"))

@@ -2,11 +2,13 @@
 
 from typing import Any, cast
 
+import jax
 import numpy as np
+from jax import Array
 
 from jaxml._inputs import features, labels, pickles
 from jaxml._operators.design import Names
-from jaxml._runtime import AnyArray
+from jaxml._runtime import AnyArray, as_float, on_device
 from jaxml._runtime.pytree import frozen, static
 from jaxml._runtime.status import Outcome, Status
 from jaxml.extend._readout import Readout
@@ -65,7 +67,7 @@ class Fit(Outcome):
 
     def predict(self, X: Any) -> AnyArray:
         """Values or labels for X as the user holds it. By default the scores decide them."""
-        scores = scores_of(self, X)
+        scores = placed_scores(self, X)
         return cast(Readout, self.readout).predictions(scores)
 
     @property
@@ -83,6 +85,12 @@ def read_like(fit: Fit, X: Any) -> Any:
 
 def scores_of(fit: Fit, X: Any) -> AnyArray:
     return fit.scores(read_like(fit, X))
+
+
+def placed_scores(fit: Fit, X: Any) -> Array:
+    """A model on the host gives NumPy's."""
+    scores = scores_of(fit, X)
+    return scores if isinstance(scores, jax.Array) else on_device(as_float(scores))
 
 
 def transformed(fit: Fit, X: Any) -> Any:

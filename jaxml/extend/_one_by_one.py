@@ -2,7 +2,8 @@
 
 import contextlib
 from collections.abc import Callable, Hashable
-from typing import Any, cast
+from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -19,14 +20,36 @@ from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml._runtime.threads import serial_lapack
 from jaxml.extend._fit import Fit
 from jaxml.extend._fitting import described, description
-from jaxml.extend._readout import Readout
 from jaxml.extend._search import Footprint, Grid, Search, Stacked, candidate_count, product
 
 Train = Callable[[Any, Data, Array | None], Fit]
 
 
+def _fit_and_score(
+    train: Train,
+    fixed: dict[str, Any],
+    fields: dict[str, Any],
+    bare: Any,
+    data: Data,
+    fold: tuple[AnyArray, ...],
+    values: Grid,
+    key: Array | None,
+) -> tuple[Fit, AnyArray, AnyArray | None]:
+    rows, weights, tested = fold
+    leaves = {name: values.pop(name) for name in values.keys() & vars(bare).keys()}
+    model = evolve(bare, **fixed, **leaves).variants([values])[0]
+    fit, scores = (
+        described(train(model, data.on_rows(rows, weights), key), fields, data.valid),
+        None,
+    )
+    if tested is not None:
+        scores = data.less_offset(fit.scores(take_rows(data.X, tested)))
+        scores = fields["readout"].checked(scores, len(tested), data.y.shape[1:])
+    return fit, data.status(fit.status.code), scores
+
+
 class _Job:
-    """One fit and its scores. It holds the user's functions, which no compiled stage may keep."""
+    """It holds the user's functions, which no compiled stage may keep."""
 
     def __init__(self, model: Any, train: Train) -> None:
         self.model, self.train = model, train
@@ -35,26 +58,14 @@ class _Job:
         self.bare = evolve(model, **dict.fromkeys(self.fixed))
         self._closures: dict[Hashable, Closure] = {}
 
-    def __call__(
-        self, bare: Any, data: Data, fold: tuple[Any, ...], values: Grid, key: Array | None
-    ) -> tuple[Fit, AnyArray, AnyArray | None]:
-        rows, weights, tested = fold
-        fields = {name: value for name, value in values.items() if name in vars(bare)}
-        model = evolve(bare, **self.fixed, **fields)
-        if others := {name: value for name, value in values.items() if name not in fields}:
-            model = model.replace(**others)
-        fit = self.train(model, data.on_rows(rows, weights), key)
-        fit, scores = described(fit, description(self.model, data), data.valid), None
-        if tested is not None:
-            scores = data.less_offset(fit.scores(take_rows(data.X, tested)))
-            scores = cast(Readout, fit.readout).checked(scores, len(tested), data.y.shape[1:])
-        return fit, data.status(fit.status.code), scores
+    def function(self, data: Data) -> Callable[..., tuple[Any, ...]]:
+        return partial(_fit_and_score, self.train, self.fixed, description(self.model, data))
 
-    def closure(self, *arguments: Any) -> Closure:
+    def closure(self, data: Data, *rest: Any) -> Closure:
         """Behind a pipeline step, every fold asks for the same."""
-        leaves, structure = jax.tree.flatten(arguments)
+        leaves, structure = jax.tree.flatten((data, rest))
         if (kind := (structure, tuple(map(jax.typeof, leaves)))) not in self._closures:
-            self._closures[kind] = Closure.of(self, self.bare, *arguments)
+            self._closures[kind] = Closure.of(self.function(data), self.bare, data, *rest)
         return self._closures[kind]
 
 
@@ -86,7 +97,9 @@ class OnHost(OneByOne):
         def one(place: np.ndarray) -> tuple[Any, ...]:
             rows, tested = np.flatnonzero(weights[place[0]]), loop.take(split.rows, place[0])
             fold, values = (rows, weights[place[0], rows], tested), loop.take(candidates, place[1])
-            fit, status, scores = job(job.bare, self.data, fold, values, self.key)
+            fit, status, scores = job.function(self.data)(
+                job.bare, self.data, fold, values, self.key
+            )
             return held(fit), status, scores
 
         count = candidate_count(candidates)

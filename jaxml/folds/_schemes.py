@@ -118,7 +118,7 @@ def interleaved(
     n = checks.as_count(n, "n")
     weighed, ranks = _weighed(sample_weight, n), _ranks(n, key)
     strata = np.zeros(n, np.int32) if y is None else _strata(y, weighed)
-    if possibly(weighed == 0):
+    if possibly(~weighed):
         # Those without weight are dealt last, so that the others' folds and all sizes are kept.
         strata = xp.where(weighed, strata, n)
         if key is not None:

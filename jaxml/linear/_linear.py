@@ -147,6 +147,8 @@ class Linear(Model):
         return LinearSearch(data, candidates, objective, settings, length, unpenalised)
 
     def replace(self, **values: Any) -> "Linear":
+        if values.get("penalty") and not self.has_l1:  # It would have no effect.
+            values.setdefault("l1_ratio", None)
         described = {"l1_ratio": "has_l1", "penalty_factor": "unpenalised"}
         kept = {flag: getattr(self, flag) for name, flag in described.items() if name not in values}
         return evolve(super().replace(**values), **kept)

@@ -63,7 +63,8 @@ def top_terms(fit: Fit, vocabulary: Sequence[str], k: int = 10) -> Terms:
         first, second = last.classes or ("lower", "higher")
         sides = [(second, coef, 1), (first, coef, -1)]
     else:
-        sides = [(side, coef[:, i], 1) for i, side in enumerate(last.classes or range(len(coef.T)))]
+        outputs = last.classes or last.readout.target_names or range(len(coef.T))
+        sides = [(side, coef[:, i], 1) for i, side in enumerate(outputs)]
     rows = [
         (slopes[column], vocabulary[column], name)
         for name, slopes, sign in sides

@@ -70,9 +70,9 @@ def test_shared_counts_under_jit_and_grad_match_scikit_learn():
 
 def test_k_is_tuned_from_one_decomposition_in_each_fold(monkeypatch):
     X, y, _ = problem()
-    calls, real = [], PCA._fit
+    calls, real = [], PCA.fit
     monkeypatch.setattr(
-        PCA, "_fit", lambda *a: calls.append(isinstance(a[1].weights, np.ndarray)) or real(*a)
+        PCA, "fit", lambda *a: calls.append(isinstance(a[1].weights, np.ndarray)) or real(*a)
     )
     model = jaxml.Pipeline(Standardize(), PCA(), linear.Ridge(0.5))
     cv = jaxml.cross_validate(

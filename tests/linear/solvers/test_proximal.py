@@ -95,3 +95,12 @@ def test_mistakes_are_named():
         linear.Lasso(0.1, penalty="l1")
     with pytest.warns(jaxml.ConvergenceWarning, match="max_iter"):
         jaxml.fit(linear.Lasso(0.01, penalty=Scaled(), max_iter=10), X, y)
+    with pytest.raises(TypeError, match="Lasso"):
+        linear.Ridge(0.1, penalty=Positive())
+
+
+def test_a_penalty_in_a_grid_takes_effect():
+    cv = cross_validate(
+        linear.Linear(jaxml.losses.squared, 0.1), X, y, grid={"penalty": [Positive()]}
+    )
+    assert cv.fit.coef.min() == 0
