@@ -13,8 +13,7 @@ from jaxml._inputs.features import as_step_result
 from jaxml._inputs.missing import unmasked
 from jaxml._runtime import AnyArray, on_device
 from jaxml._runtime.pytree import evolve, frozen, static
-from jaxml.extend import Fit, Step
-from jaxml.extend._model import Features, UnknownParameter
+from jaxml.extend import Features, Fit, Step, UnknownParameter
 
 
 @frozen

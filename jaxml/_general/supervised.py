@@ -20,9 +20,8 @@ from jaxml._runtime import AnyArray, on_device
 from jaxml._runtime.closures import call_afresh
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml._runtime.status import Code, Status, warn
-from jaxml.extend import Fit, Grid, Model, Readout, Search
-from jaxml.extend._fitting import only_fit, readout_of
-from jaxml.extend._model import Features
+from jaxml.extend import Features, Fit, Grid, Model, Readout, Search
+from jaxml.extend._fitting import readout_of
 from jaxml.extend._one_by_one import one_by_one
 from jaxml.extend._search import are_continuous, as_axis
 from jaxml.losses import Loss
@@ -63,6 +62,16 @@ class TrainedFit(Fit):
         params: The last finite parameters.
         state: What `train_apply` carries besides, or None.
         loss: The weighted mean loss on the training rows.
+        status: `diverged` if a value stopped being finite.
+        iterations: The steps that were taken.
+        hyper: The named values that the functions read.
+        apply: The function that gives the scores.
+        target_shape: That of one row of y.
+
+    >>> import jaxml
+    >>> mean = jaxml.Custom(lambda X, y, w: w @ y / w.sum(), lambda m, X: jnp.full(len(X), m))
+    >>> print(jaxml.fit(mean, [[0], [1]], [2, 4]).params)
+    3.0
     """
 
     params: Any
@@ -107,9 +116,6 @@ class Supervised(Model):
     def _train(self, data: Data, key: Array | None) -> TrainedFit:
         """Traceable. Rows of weight zero come last, and are copies of training rows."""
         raise NotImplementedError
-
-    def fit(self, data: Data, key: Array | None) -> Fit:
-        return only_fit(self.search(data, {}, key))
 
     def search(self, data: Data, axes: Grid, key: Array | None) -> Search:
         return one_by_one(self, data, axes, key, type(self)._train)

@@ -23,9 +23,7 @@ from jaxml._runtime.closures import Aside
 from jaxml._runtime.known import Shared
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml.decomposition import PCA
-from jaxml.extend import Batch, Fit, Grid, Model, Search, Step
-from jaxml.extend._model import Features
-from jaxml.extend._search import Scorer
+from jaxml.extend import Batch, Features, Fit, Grid, Model, Scorer, Search, Step
 from jaxml.linear import Linear
 from jaxml.linear.solvers.protocol import has_gram
 from jaxml.preprocessing import Standardize

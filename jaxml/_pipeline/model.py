@@ -18,9 +18,9 @@ from jaxml._pipeline.search import FoldByFold, PipelineSearch, advance
 from jaxml._runtime import AnyArray
 from jaxml._runtime.closures import Aside
 from jaxml._runtime.pytree import evolve, frozen, static
-from jaxml.extend import Fit, Grid, Model, Search, Step, Targets
+from jaxml.extend import Features, Fit, Grid, Model, Search, Step, Targets, UnknownParameter
 from jaxml.extend._fitting import description, fitted
-from jaxml.extend._model import Features, UnknownParameter, require_model
+from jaxml.extend._model import require_model
 
 
 @frozen
@@ -28,6 +28,9 @@ class Pipeline(Model):
     """`Pipeline(step, ..., model)`. The task, the metric and the path come from the last.
 
     A grid key is bare, as "degree", or where that is ambiguous numbered, as "0.degree".
+
+    Args:
+        *steps: Steps, each fitted on a fold's training rows alone, and last any model.
 
     >>> import jaxml
     >>> from jaxml import linear, preprocessing

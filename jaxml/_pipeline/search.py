@@ -16,10 +16,10 @@ from jaxml._runtime import AnyArray, loop, surely, xp
 from jaxml._runtime.closures import Aside
 from jaxml._runtime.holding import held, released
 from jaxml._runtime.pytree import evolve, frozen, static
-from jaxml.extend import Batch, Fit, Footprint, Grid, Model, Search, Stacked, Step
+from jaxml.extend import Batch, Fit, Footprint, Grid, Model, Scorer, Search, Stacked, Step
 from jaxml.extend._fitting import described, description, fitted
 from jaxml.extend._one_by_one import OneByOne
-from jaxml.extend._search import Scorer, all_scores
+from jaxml.extend._search import all_scores
 
 
 def advance(

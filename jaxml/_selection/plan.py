@@ -17,9 +17,9 @@ from jaxml._selection.grid import Axes, as_axes
 from jaxml._selection.one_fit import OneFitStudy
 from jaxml._selection.scoring import Scoring, as_scoring
 from jaxml._selection.study import Study
-from jaxml.extend import Model, Search
+from jaxml.extend import Model, Search, UnknownParameter
 from jaxml.extend._fitting import description, readout_of
-from jaxml.extend._model import UnknownParameter, prepare_all, require_model
+from jaxml.extend._model import prepare_all, require_model
 from jaxml.folds import Folds
 
 Result = TypeVar("Result")

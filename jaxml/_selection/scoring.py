@@ -16,8 +16,8 @@ from jaxml._runtime import AnyArray, blocks, float_dtype, gather, kernel, loop, 
 from jaxml._runtime.closures import Aside, Closure, is_built_in
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml._runtime.status import Code
-from jaxml.extend import Batch, Readout
-from jaxml.extend._search import Scorer, all_scores
+from jaxml.extend import Batch, Readout, Scorer
+from jaxml.extend._search import all_scores
 from jaxml.metrics import Metric
 from jaxml.metrics._metric import BUILT_IN
 

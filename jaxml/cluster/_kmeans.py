@@ -18,8 +18,7 @@ from jaxml._runtime import as_float, kernel, loop, on_device, readable, surely, 
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml._runtime.status import Code, Status, warn
 from jaxml.cluster._lloyd import Clustering, lloyd, spread_out
-from jaxml.extend import Fit, Step
-from jaxml.extend._model import Features
+from jaxml.extend import Features, Fit, Step
 from jaxml.typing import Matrix
 
 

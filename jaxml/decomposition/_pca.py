@@ -21,8 +21,7 @@ from jaxml._runtime.pytree import frozen, static
 from jaxml._runtime.status import Code, Status
 from jaxml._runtime.threads import serial_lapack
 from jaxml.decomposition import _axes
-from jaxml.extend import Fit, Step
-from jaxml.extend._model import Features
+from jaxml.extend import Features, Fit, Step
 from jaxml.typing import Matrix
 
 _LARGEST_EXACT = 2048  # rows and columns, past which a few components are found by iteration

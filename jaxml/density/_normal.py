@@ -31,9 +31,8 @@ from jaxml._runtime.precision import own_precision, require_unharmed
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml._runtime.status import Code, Status, explain
 from jaxml._runtime.threads import serial_lapack
-from jaxml.extend import Fit, Model
+from jaxml.extend import Features, Fit, Model
 from jaxml.extend._fit import read_like
-from jaxml.extend._model import Features
 from jaxml.typing import Matrix, Scalar
 
 

@@ -9,13 +9,11 @@ from jax import Array
 
 from jaxml._inputs.data import Data
 from jaxml._inputs.features import as_floats
-from jaxml._operators.split import Split
 from jaxml._runtime import AnyArray, surely
 from jaxml._runtime.pytree import evolve
 from jaxml._runtime.status import Code, Status
 from jaxml.extend._fit import Fit
 from jaxml.extend._readout import Readout
-from jaxml.extend._search import Search
 
 
 def readout_of(model: Any, data: Data) -> Readout | None:
@@ -56,9 +54,3 @@ def fitted(model: Any, data: Data, key: Array | None) -> Fit:
     """`model.fit` on the rows that it `sees`."""
     rows = data.training() if model.sees == "training rows" else data
     return described(model.fit(rows, key), description(model, data), data.valid)
-
-
-def only_fit(search: Search) -> Fit:
-    """For a model whose `fit` is its search with no folds and no grid."""
-    batch = search.solve(Split.whole(len(search.data.weights)), {})
-    return batch.extract(search.data, 0, np.zeros(1, np.int32))

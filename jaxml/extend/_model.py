@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self, cast, final
 
+import numpy as np
 from jax import Array
 
 from jaxml import losses
@@ -12,6 +13,7 @@ from jaxml._inputs.data import Data
 from jaxml._inputs.features import as_floats
 from jaxml._inputs.frames import all_names
 from jaxml._inputs.rows import count_rows
+from jaxml._operators.split import Split
 from jaxml._runtime import AnyArray, as_float
 from jaxml._runtime.known import require_eager
 from jaxml._runtime.options import same
@@ -26,6 +28,17 @@ Features = Callable[[Any, AnyArray | None], tuple[Any, AnyArray]]
 
 
 class UnknownParameter(ValueError):
+    """What `Model.replace` raises for a name that it does not take.
+
+    Args:
+        name: That name.
+        model: The model.
+
+    >>> from jaxml import preprocessing
+    >>> print(UnknownParameter("k", preprocessing.Impute()))
+    The model takes ['strategy'], not 'k'.
+    """
+
     def __init__(self, name: str, model: "Model") -> None:
         super().__init__(f"The model takes {sorted(model.parameters)}, not {name!r}.")
         self.name = name
@@ -90,8 +103,12 @@ class Model:
         return prepare_all([self], X, y, sample_weight, classes)[0]
 
     def fit(self, data: Data, key: Array | None) -> Fit:
-        """The fit to `data`. `key` is the user's, or None if they gave none."""
-        raise NotImplementedError(f"{type(self).__name__} must define fit(data, key).")
+        """The fit to `data`. `key` is the user's, or None if they gave none. By default it is the
+        model's own `search` with no folds and no grid."""
+        if type(self).search is Model.search:
+            raise NotImplementedError(f"{type(self).__name__} must define fit(data, key).")
+        batch = self.search(data, {}, key).solve(Split.whole(len(data.weights)), {})
+        return batch.extract(data, 0, np.zeros(1, np.int32))
 
     def search(self, data: Data, axes: Grid, key: Array | None) -> Search:
         """What the folds and the candidates of `axes` share. By default they are fitted singly."""

@@ -78,7 +78,14 @@ class Footprint(NamedTuple):
 
 
 class Scorer(Protocol):
-    """A pytree that scores inside a compiled stage. It may also have `squared_errors`."""
+    """A pytree that scores a `Batch` inside a compiled stage, so that its scores need not be kept.
+
+    It may also have `squared_errors(data, fit, rows, weights)`, for where those are cheaper.
+
+    >>> scorer = Stacked(None, None, np.float32([[[1, 2], [3, 4]]])).scorer(None)
+    >>> print(scorer(0, np.arange(2))(np.array([[1]])))
+    [[3. 4.]]
+    """
 
     def __call__(self, fit: Array, rows: Array) -> Callable[[Array], Array]:
         """For the `Split.rows` of one fit: from choices (choices, 1 or targets) to their scores

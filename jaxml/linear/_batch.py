@@ -12,7 +12,7 @@ from jaxml._runtime import AnyArray, gather, kernel, loop, readable
 from jaxml._runtime.linalg import einsum
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml._runtime.status import Status
-from jaxml.extend._search import Scorer
+from jaxml.extend import Scorer
 from jaxml.linear._factors import Factors
 from jaxml.linear._fit import LinearFit, Settings
 from jaxml.linear._narrowing import marked

@@ -12,12 +12,11 @@ from jaxml import losses
 from jaxml._inputs import checks, features
 from jaxml._inputs.data import Data
 from jaxml._operators.design import Design
-from jaxml._runtime import AnyArray, as_float, blocks, float_dtype, possibly, surely, xp
+from jaxml._runtime import AnyArray, as_float, float_dtype, possibly, surely, xp
 from jaxml._runtime.known import known_or
 from jaxml._runtime.pytree import evolve, frozen, is_none, static, static_if
-from jaxml.extend import Fit, Grid, Model, Readout, Search, Targets, product
-from jaxml.extend._fitting import only_fit, readout_of
-from jaxml.extend._model import Features
+from jaxml.extend import Features, Fit, Grid, Model, Readout, Search, Targets, product
+from jaxml.extend._fitting import readout_of
 from jaxml.extend._search import as_axis
 from jaxml.linear import _huber
 from jaxml.linear._fit import Settings
@@ -109,9 +108,7 @@ class Linear(Model):
             )
         # A concrete zero needs no L1 solver, and least squares has a more accurate one.
         smooth = evolve(self, has_l1=False, l1_ratio=0.0, penalty=None)
-        search = (smooth if surely(self.strength == 0) else self).search(data, {}, key)
-        blocks.require_room(sum(search.footprint(0)), "This fit", "Use fewer columns or classes")
-        return only_fit(search)
+        return Model.fit(smooth if surely(self.strength == 0) else self, data, key)
 
     def axes(self, grid: Mapping[str, Any]) -> Grid:
         axes = {name: as_axis(values, name) for name, values in grid.items() if name in BATCHED}

@@ -7,7 +7,7 @@ from jaxml import losses
 from jaxml._inputs import checks
 from jaxml._inputs.data import Data
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, as_float, either, float_dtype, possibly, readable, xp
+from jaxml._runtime import AnyArray, as_float, blocks, either, float_dtype, possibly, readable, xp
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml._runtime.threads import serial_lapack
 from jaxml.extend import Fit, Footprint, Grid, Search, Stacked
@@ -45,6 +45,7 @@ class LinearSearch(Search):
         return evolve(self.settings, **dict(zip(BATCHED, values, strict=True)))
 
     def solve(self, split: Split, candidates: Grid) -> LinearBatch:
+        blocks.require_room(sum(self.footprint(0)), "This fit", "Use fewer columns or classes")
         objective, data, settings = self.objective, self.data, self._settings(candidates)
         valid = (
             checks.in_range(settings.strength, "strength")

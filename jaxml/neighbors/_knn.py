@@ -19,9 +19,18 @@ from jaxml._runtime import AnyArray, divide, gather, kernel, loop, readable
 from jaxml._runtime.known import known_or
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml._runtime.status import Status
-from jaxml.extend import Batch, Fit, Footprint, Grid, Model, Readout, Search, Stacked, Targets
-from jaxml.extend._fitting import only_fit
-from jaxml.extend._model import Features
+from jaxml.extend import (
+    Batch,
+    Features,
+    Fit,
+    Footprint,
+    Grid,
+    Model,
+    Readout,
+    Search,
+    Stacked,
+    Targets,
+)
 from jaxml.neighbors._nearest import require_metric, search
 
 _FLOOR = 1e-15  # The probability of a class with no votes, which keeps its score finite.
@@ -44,8 +53,19 @@ class TrainingRows:
 
 @frozen
 class KNNFit(Fit):
-    """The training rows. A classifier's raw scores are the logs of its shares of the votes, or for
-    two classes their difference."""
+    """The fit of a `KNN`. A classifier's raw scores are the logs of its shares of the votes, or for
+    two classes their difference.
+
+    Attributes:
+        k: The number of neighbours.
+        data: The training rows.
+        status: Fails if traced input was not valid.
+        model: What was fitted.
+
+    >>> import jaxml
+    >>> print(jaxml.fit(KNN(1), [[0], [5]], ["a", "b"]).k)
+    1
+    """
 
     k: Array
     data: TrainingRows
@@ -66,12 +86,17 @@ class KNN(Model):
     accuracy, since a class with no votes makes the log loss huge.
 
     Args:
+        k: How many neighbours. One search serves a whole grid of it.
         task: "classification" or "regression". Unset, it classifies, and refuses a y that looks
             like amounts: fractions, or many whole numbers that are rare or far apart.
         weights: "uniform", or "distance" for votes in inverse proportion to it. Rows at distance
             zero then take all the votes.
         metric: "euclidean" or "cosine".
         classes: Every possible label. Required when y is traced and not boolean.
+
+    >>> import jaxml
+    >>> print(jaxml.predict(jaxml.fit(KNN(1), [[0], [5]], ["a", "b"]), [[4]]))
+    ['b']
     """
 
     k: int = static(default=5)
@@ -102,9 +127,6 @@ class KNN(Model):
     def targets(self) -> Targets:
         loss = losses.squared if self.task == "regression" else losses.logistic
         return _Votes(loss, self.classes, centre=True, guessed=self.task is None)
-
-    def fit(self, data: Data, key: Array | None) -> Fit:
-        return only_fit(self.search(data, {}, key))
 
     def axes(self, grid: Mapping[str, Any]) -> Grid:
         sizes = [checks.as_count(value, "k") for value in grid.get("k", ())]

@@ -12,8 +12,7 @@ from jaxml._operators.medians import medians
 from jaxml._runtime import AnyArray, divide, kernel
 from jaxml._runtime.linalg import matmul
 from jaxml._runtime.pytree import evolve, frozen, static
-from jaxml.extend import Fit, Step
-from jaxml.extend._model import Features
+from jaxml.extend import Features, Fit, Step
 from jaxml.typing import Matrix
 
 

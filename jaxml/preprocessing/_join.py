@@ -19,10 +19,9 @@ from jaxml._operators.design import Dense, Design
 from jaxml._operators.sparse import Joined
 from jaxml._runtime import AnyArray, inlined
 from jaxml._runtime.pytree import evolve, frozen
-from jaxml.extend import Fit, Step, Targets
+from jaxml.extend import Features, Fit, Step, Targets, UnknownParameter
 from jaxml.extend._fit import transformed
 from jaxml.extend._fitting import fitted
-from jaxml.extend._model import Features, UnknownParameter
 from jaxml.typing import Matrix
 
 

@@ -17,8 +17,7 @@ from jaxml._operators.sparse import Operator
 from jaxml._runtime import AnyArray, either, readable, surely, xp
 from jaxml._runtime.known import known_or
 from jaxml._runtime.pytree import frozen, static
-from jaxml.extend import Fit, Step
-from jaxml.extend._model import Features
+from jaxml.extend import Features, Fit, Step
 
 _PROBED = 6  # rows
 

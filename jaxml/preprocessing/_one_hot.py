@@ -15,8 +15,7 @@ from jaxml._inputs.names import titles
 from jaxml._operators.design import Dense, Names
 from jaxml._runtime import AnyArray, blocks, kernel, require_known
 from jaxml._runtime.pytree import evolve, frozen, static
-from jaxml.extend import Fit, Step
-from jaxml.extend._model import Features
+from jaxml.extend import Features, Fit, Step
 from jaxml.preprocessing import _categories
 from jaxml.typing import Matrix
 

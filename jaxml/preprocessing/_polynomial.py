@@ -14,8 +14,7 @@ from jaxml._runtime import AnyArray, xp
 from jaxml._runtime.arrays import is_symbolic
 from jaxml._runtime.primitives import rowwise
 from jaxml._runtime.pytree import frozen, static
-from jaxml.extend import Fit, Step
-from jaxml.extend._model import Features
+from jaxml.extend import Features, Fit, Step
 from jaxml.typing import Matrix
 
 _MOST_COLUMNS = 1_000_000

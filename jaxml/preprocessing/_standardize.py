@@ -12,8 +12,7 @@ from jaxml._inputs.features import as_dense_design, as_design_like
 from jaxml._operators.design import Dense, Design
 from jaxml._runtime import kernel
 from jaxml._runtime.pytree import evolve, frozen
-from jaxml.extend import Fit, Step
-from jaxml.extend._model import Features
+from jaxml.extend import Features, Fit, Step
 from jaxml.typing import Matrix
 
 

@@ -131,6 +131,7 @@ class Regressor(RegressorMixin, _Adapter):
         fit_: The jaxml fit, held in NumPy arrays.
         study_: The cross-validation, or None.
 
+    >>> from jaxml import linear
     >>> regressor = Regressor(linear.Ridge(1.0)).fit([[0], [2]], [0, 4])
     >>> print(regressor.predict([[3]]).round(2))
     [4.]
@@ -186,6 +187,7 @@ class Classifier(ClassifierMixin, _Adapter):
         study_: The cross-validation, or None.
         classes_: The labels, sorted.
 
+    >>> from jaxml import linear
     >>> classifier = Classifier(linear.Logistic(1.0)).fit([[0], [2]], ["no", "yes"])
     >>> print(classifier.predict([[3]]))
     ['yes']

@@ -22,8 +22,7 @@ from jaxml._inputs.sparse_input import as_result, as_scipy
 from jaxml._operators.sparse import Operator
 from jaxml._runtime import AnyArray, as_float, require_known, threads
 from jaxml._runtime.pytree import evolve, frozen, static
-from jaxml.extend import Fit, Step, Targets
-from jaxml.extend._model import Features, UnknownParameter
+from jaxml.extend import Features, Fit, Step, Targets, UnknownParameter
 
 _FLOOR = float(np.finfo(float).eps)  # The least probability, as in scikit-learn's log loss.
 _MOST_COPIES = 100  # of each row on average, for an estimator that takes no weights

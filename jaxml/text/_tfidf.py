@@ -13,8 +13,7 @@ from jaxml._inputs.sparse_input import as_stored, from_dense
 from jaxml._operators.sparse import ByFold, Sparse
 from jaxml._runtime import AnyArray, as_float, divide, kernel
 from jaxml._runtime.pytree import frozen, static
-from jaxml.extend import Fit, Step
-from jaxml.extend._model import Features
+from jaxml.extend import Features, Fit, Step
 from jaxml.text._limits import as_bounds, as_limit, within_limits
 from jaxml.typing import Matrix
 

@@ -29,7 +29,7 @@ def sparse(function):
 
 def every_metric(X, y, key):
     score, found = X[:, 0], []
-    for name in set(metrics.__all__) - {"Metric", "log_loss"}:
+    for name in set(filter(str.islower, metrics.__all__)) - {"log_loss"}:
         of_labels = getattr(getattr(metrics, name), "needs", name) in ("labels", "confusion_matrix")
         found.append(getattr(metrics, name)(y, score > 0 if of_labels else score))
     return found, metrics.log_loss(y, scores=score)

@@ -21,7 +21,7 @@ from jaxml.linear._numerics.limits import Limits
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._problem import ABSENT, Folded, Problem
 from jaxml.linear.solvers import quasi_newton
-from jaxml.linear.solvers.iterative import Iterative
+from jaxml.linear.solvers.iterative import Iterative, Target
 from jaxml.linear.solvers.newton import separated_loss
 from jaxml.linear.solvers.path import Descent, along, proved_separable
 from jaxml.linear.solvers.protocol import has_gram
@@ -65,14 +65,8 @@ class DualGradients(Iterative):
     def workspace(self, n: int, p: int, outputs: int) -> int:
         return outputs * (16 * n + 8 * p)
 
-    def descend(
-        self,
-        problem: Problem,
-        gram: Array | None,
-        null: Progress,
-        strengths: Strengths,
-        objective: Objective,
-    ) -> Descent:
+    def descend(self, target: Target) -> Descent:
+        problem, _, null, strengths, objective = target
         limits = objective.limits
 
         def solve(_: Progress, duals: _Pair, chunk: Strengths) -> tuple[Progress, _Pair, AnyArray]:

@@ -10,7 +10,7 @@ from jaxml.linear._numerics.lbfgs import Point, Progress
 from jaxml.linear._numerics.limits import Limits
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._problem import Folded, Problem
-from jaxml.linear.solvers.iterative import Iterative
+from jaxml.linear.solvers.iterative import Iterative, Target
 from jaxml.linear.solvers.newton import separated_loss
 from jaxml.linear.solvers.path import Descent
 from jaxml.linear.solvers.protocol import has_gram
@@ -29,14 +29,8 @@ class External(Iterative):
     def uses_gram(self, X: Design) -> bool:
         return has_gram(X)
 
-    def descend(
-        self,
-        problem: Problem,
-        gram: Array | None,
-        null: Progress,
-        strengths: Strengths,
-        objective: Objective,
-    ) -> Descent:
+    def descend(self, target: Target) -> Descent:
+        problem, gram, null, strengths, objective = target
         limits, solver = objective.limits, objective.solver
         return readable(_solve_path(problem, gram, null, strengths, limits, solver=solver))
 

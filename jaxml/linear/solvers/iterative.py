@@ -1,6 +1,7 @@
 """What the solvers of any smooth loss share: each target in turn, from the null model."""
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 from jax import Array, lax
@@ -24,6 +25,16 @@ from jaxml.linear.solvers.path import Descent, history
 from jaxml.linear.solvers.protocol import Solve, sizes, strongest_first
 
 
+class Target(NamedTuple):
+    """One target on all folds."""
+
+    problem: Problem
+    gram: Array | None
+    null: Progress  # the model with no columns
+    strengths: Strengths  # (candidates,), strongest first
+    objective: Objective
+
+
 @dataclasses.dataclass(frozen=True)
 class Iterative:
     solve_part: Solve  # for a problem on some of the columns
@@ -31,15 +42,7 @@ class Iterative:
     def uses_gram(self, X: Design) -> bool:
         return False
 
-    def descend(
-        self,
-        problem: Problem,
-        gram: Array | None,
-        null: Progress,
-        strengths: Strengths,
-        objective: Objective,
-    ) -> Descent:
-        """One target on all folds, at `strengths` (candidates,), strongest first."""
+    def descend(self, target: Target) -> Descent:
         raise NotImplementedError
 
     def workspace(self, n: int, p: int, outputs: int) -> int:
@@ -61,7 +64,7 @@ class Iterative:
             y, path = target
             above, floor = without_floor(objective, data, folds, y)
             problem = Problem.of(objective, data.X, y, above)
-            end = self.descend(problem, gram, null_model(problem), path, objective)
+            end = self.descend(Target(problem, gram, null_model(problem), path, objective))
             solutions = _as_solutions(problem, end, path, objective.limits)
             return evolve(solutions, level=solutions.level + floor)
 

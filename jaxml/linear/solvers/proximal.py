@@ -22,7 +22,7 @@ from jaxml.linear._numerics.lbfgs import PenaltyTerms, Point, Progress, choose
 from jaxml.linear._numerics.limits import Limits
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._problem import Problem, pad
-from jaxml.linear.solvers.iterative import Iterative
+from jaxml.linear.solvers.iterative import Iterative, Target
 from jaxml.linear.solvers.path import Descent, along, chunk_size, proved_separable
 from jaxml.linear.solvers.protocol import has_gram
 from jaxml.penalties import Penalty
@@ -61,14 +61,8 @@ class ProximalGradient(Iterative):
     def uses_gram(self, X: Design) -> bool:
         return has_gram(X)
 
-    def descend(
-        self,
-        problem: Problem,
-        gram: Array | None,
-        null: Progress,
-        strengths: Strengths,
-        objective: Objective,
-    ) -> Descent:
+    def descend(self, target: Target) -> Descent:
+        problem, gram, null, strengths, objective = target
         floor, limits = _floor(problem, gram), objective.limits
 
         def solve(start: Progress, _: None, chunk: Strengths) -> tuple[Progress, None, AnyArray]:

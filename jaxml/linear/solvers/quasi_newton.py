@@ -21,7 +21,7 @@ from jaxml.linear._numerics.limits import Limits
 from jaxml.linear._numerics.spectrum import Spectrum, from_gram
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._problem import Folded, Problem, pad
-from jaxml.linear.solvers.iterative import Iterative
+from jaxml.linear.solvers.iterative import Iterative, Target
 from jaxml.linear.solvers.newton import MOST_UNKNOWNS, newton, separated_loss
 from jaxml.linear.solvers.path import Descent, along, chunk_size, history, proved_separable
 from jaxml.linear.solvers.protocol import can_form_gram
@@ -54,14 +54,9 @@ class QuasiNewton(Iterative):
     def uses_gram(self, X: Design) -> bool:
         return can_form_gram(X)
 
-    def descend(
-        self,
-        problem: Problem,
-        gram: Array | None,
-        null: Progress,
-        strengths: Strengths,
-        objective: Objective,
-    ) -> Descent:
+    def descend(self, target: Target) -> Descent:
+        problem, gram, null, strengths, objective = target
+
         def solve(
             start: Progress, guide: _Guide, chunk: Strengths
         ) -> tuple[Progress, _Guide, AnyArray]:

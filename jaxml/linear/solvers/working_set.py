@@ -25,7 +25,7 @@ from jaxml.linear._numerics.limits import Limits
 from jaxml.linear._numerics.quadratic import Quadratic
 from jaxml.linear._objective import Objective, Scaling, Strengths, weigh
 from jaxml.linear._problem import Problem, evaluate, pad
-from jaxml.linear.solvers.iterative import Iterative
+from jaxml.linear.solvers.iterative import Iterative, Target
 from jaxml.linear.solvers.newton import separated_loss
 from jaxml.linear.solvers.path import Descent, along, proved_separable
 from jaxml.linear.solvers.protocol import has_gram
@@ -68,14 +68,8 @@ class WorkingSet(Iterative):
     def workspace(self, n: int, p: int, outputs: int) -> int:
         return 3 * super().workspace(n, p, outputs)
 
-    def descend(
-        self,
-        problem: Problem,
-        gram: Array | None,
-        null: Progress,
-        strengths: Strengths,
-        objective: Objective,
-    ) -> Descent:
+    def descend(self, target: Target) -> Descent:
+        problem, _, null, strengths, objective = target
         limits, together = objective.limits, _shares_set(problem.X)
         improve = partial(_improve_together if together else _improve_each, problem, null)
 
