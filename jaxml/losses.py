@@ -18,7 +18,7 @@ from jax.typing import ArrayLike
 
 from jaxml._runtime import as_float, float_dtype, surely, xp
 from jaxml._runtime.closures import Closure, Precise, is_built_in
-from jaxml._runtime.known import known_or
+from jaxml._runtime.known import is_known
 from jaxml._runtime.options import Described, Unknown
 from jaxml._runtime.pytree import evolve
 
@@ -139,7 +139,7 @@ class Loss(Described):
         """The loss as a fit keeps it. That is static, so it can hold no tracer."""
         if not self.options:
             return self
-        return jax.tree.map(lambda leaf: known_or(leaf, Unknown()), self)
+        return jax.tree.map(lambda leaf: leaf if is_known(leaf) else Unknown(), self)
 
     def tree_flatten_with_keys(self) -> tuple[list[tuple[GetAttrKey, Any]], "Loss"]:
         """For JAX: the options that are leaves, and the loss without them."""

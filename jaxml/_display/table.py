@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxml._runtime.extras import require
-from jaxml._runtime.known import known_or
+from jaxml._runtime.known import is_known
 
 _MOST_ROWS = 40
 
@@ -56,7 +56,7 @@ class Tabular:
     def _printable(self) -> bool:
         """A trace or a `vmap` leaves no one table to print."""
         arrays = all(hasattr(leaf, "shape") for leaf in jax.tree.leaves(self))
-        return arrays and known_or(self, None) is not None and not self._batched()
+        return arrays and is_known(self) and not self._batched()
 
     def _batched(self) -> bool:
         return False

@@ -122,14 +122,18 @@ class Supervised(Model):
 
     @property
     def parameters(self) -> set[str]:
-        return super().parameters - {"hyper"}
+        return super().parameters - {"hyper"} | set(View(self.hyper))
+
+    @property
+    def _fields(self) -> set[str]:
+        return self.parameters - set(View(self.hyper))
 
     def axes(self, grid: Mapping[str, Any]) -> Grid:
-        free = {name: values for name, values in grid.items() if name not in self.parameters}
+        free = {name: values for name, values in grid.items() if name not in self._fields}
         return {k: as_axis(v, k) for k, v in free.items() if are_continuous(v)}
 
     def replace(self, **values: Any) -> Self:
-        fields = {name: values.pop(name) for name in self.parameters & values.keys()}
+        fields = {name: values.pop(name) for name in self._fields & values.keys()}
         return dataclasses.replace(cast(Any, self), **fields, hyper=self.hyper.updated(values))
 
     def _fitted(

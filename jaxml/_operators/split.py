@@ -5,7 +5,7 @@ import numpy as np
 from jax import Array
 
 from jaxml._runtime import AnyArray, blocks, gather, inlined, loop, surely, xp
-from jaxml._runtime.known import known_or
+from jaxml._runtime.known import is_known
 from jaxml._runtime.primitives import inverse_order
 from jaxml._runtime.pytree import evolve, frozen, static
 
@@ -134,7 +134,7 @@ def gathered(weights: AnyArray) -> tuple[AnyArray, AnyArray]:
     members = weights > 0
     sizes = members.sum(axis=1, keepdims=True)
     length = members.shape[1]
-    if known_or(sizes, None) is not None:  # Even folds need next to no padding. Others share sizes.
+    if is_known(sizes):  # Even folds need next to no padding. Others share sizes.
         length = min(sizes.max() if np.ptp(sizes) <= 1 else blocks.bucket(int(sizes.max())), length)
     places = np.arange(length)[None]
     order = xp.argsort(~members, axis=1, stable=True)

@@ -21,6 +21,7 @@ from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml.extend import Features, Fit, Grid, Model, Search, Step, Targets, UnknownParameter
 from jaxml.extend._fitting import description, fitted
 from jaxml.extend._model import require_model
+from jaxml.extend._search import settled
 
 
 @frozen
@@ -100,8 +101,7 @@ class Pipeline(Model):
         else:
             whole, final = advance(steps, last, data, key)
             search = last.search(final, axes, key)
-            # No fold spans a range of its own.
-            axes = {k: search.candidates[k][:1] if v is None else v for k, v in axes.items()}
+            axes = settled(axes, search.candidates)
             kind = partial(
                 FoldByFold, whole=whole, key=key, axes=axes, models=Aside((*steps, last))
             )

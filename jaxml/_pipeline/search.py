@@ -17,7 +17,7 @@ from jaxml._runtime.closures import Aside
 from jaxml._runtime.holding import held, released
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml.extend import Batch, Fit, Footprint, Grid, Model, Scorer, Search, Stacked, Step
-from jaxml.extend._fitting import described, description, fitted
+from jaxml.extend._fitting import described, description
 from jaxml.extend._one_by_one import OneByOne
 from jaxml.extend._search import all_scores
 
@@ -28,8 +28,8 @@ def advance(
     """Fit `steps` in turn, and give the data as the `last` model takes it."""
     fits = []
     for step, following in itertools.pairwise((*steps, last)):
-        fits.append(fitted(step, data, key))
-        given = fits[-1].transform(data.X)
+        fit, given = cast(Step, step).fit_transform(data, key)
+        fits.append(fit)
         X, finite = following.features(given, data.weights)
         if count_rows(X) != len(data.weights):
             raise ValueError(f"{step!r} gave {count_rows(X)} rows for {len(data.weights)}.")

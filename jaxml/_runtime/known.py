@@ -46,8 +46,9 @@ def require_eager(message: str) -> None:
         raise TypeError(message)
 
 
-def known_or(value: Any, otherwise: Any) -> Any:
-    return otherwise if is_traced(value) else value
+def is_known(value: Any) -> bool:
+    """Whether a value of the user's can be read, to check it or to keep it."""
+    return not is_traced(value)
 
 
 def call_on_host(function: Callable[..., np.ndarray], like: Any, *arguments: Any) -> AnyArray:

@@ -81,12 +81,8 @@ def cross_validate(
     wanted = {"train_scores": train_scores, "path": path, "fold_fits": fold_fits}
     keep = frozenset(name for name, flag in wanted.items() if flag)
     folds = as_folds(folds, plan.data, Given(X, y, groups), key)
-    studies = plan.studies(folds, keep, pooled, approximate)
-    if mesh is not None:
-        if not model.traceable:
-            raise ValueError(
-                "This model runs on the host, where it uses every core. Leave out mesh."
-            )
-        studies = [spread(study, mesh) for study in studies]
+    study_of = plan.studies(folds, keep, pooled, approximate)
+    if mesh is not None and not model.traceable:
+        raise ValueError("This model runs on the host, where it uses every core. Leave out mesh.")
     with shown(progress):
-        return on_device(select(plan, studies))
+        return on_device(select(plan, lambda number: spread(study_of(number), mesh)))

@@ -2,7 +2,8 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -18,7 +19,7 @@ from jaxml._selection.sampling import Draw, of_folds
 from jaxml._selection.scoring import score_pooled
 from jaxml._selection.select import Ranking, select
 from jaxml._selection.study import Table, measure
-from jaxml.extend import Batch, Fit, Search
+from jaxml.extend import Fit, Grid
 from jaxml.extend._fit import scores_of
 from jaxml.extend._fitting import described, fitted
 from jaxml.extend._search import candidate_count
@@ -44,13 +45,16 @@ def in_batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
         yield batch
 
 
-def fits_at_once(searches: Sequence[Search]) -> int:
-    """How many training sets to fit together. It is 0 if even one exceeds the budget."""
-    n = len(searches[0].data.weights)
-    sizes = ((search.footprint(n), candidate_count(search.candidates)) for search in searches)
-    each = sum(footprint.fold + count * footprint.candidate + 32 * n for footprint, count in sizes)
+def survey(plan: Plan) -> tuple[list[Grid], int]:
+    """Each setting's candidates, and how many training sets to fit together: 0 if even one exceeds
+    the budget."""
+    n, grids, size = len(plan.data.weights), [], 0
+    for search in (build() for build in plan.searches()):
+        footprint = search.footprint(n)
+        size += footprint.fold + candidate_count(search.candidates) * footprint.candidate + 32 * n
+        grids.append(search.candidates)
     useful = blocks.tuned(min(max((1 << 18) // n, 32), 128), 512)
-    return min(useful, blocks.working_bytes() // 2 // each)
+    return grids, min(useful, blocks.working_bytes() // 2 // size)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,10 +66,8 @@ class Tuning:
 
     def run(self, draws: Iterable[Draw], count: int) -> Tuned:
         # An automatic path is spanned from the data, so each draw needs a study of its own.
-        searches = [] if self.plan.axes.spans else self.plan.searches()
-        size = searches and fits_at_once(searches) // (
-            1 + self.plan.axes.chooses * self.inner.count
-        )
+        fits = 1 + self.plan.axes.chooses * self.inner.count
+        size = 0 if self.plan.axes.spans else survey(self.plan)[1] // fits
         alone, size = not size, blocks.even(count, size or 1)
         results: list[Tuned] = []
         with progress.tracked(in_batches(draws, size), blocks.count(count, size)) as batches:
@@ -74,8 +76,7 @@ class Tuning:
                     results.append(self._alone(batch[0]))
                     continue
                 padded = batch + batch[:1] * (size - len(batch))  # to the shape that is compiled
-                results += self._together(searches or self.plan.searches(), padded)[: len(batch)]
-                searches = []  # What they have kept is of no use to other draws.
+                results += self._together(padded)[: len(batch)]
         scores, train, promised, params, status, kept = zip(*results, strict=True)
         tuned = Tuned(
             np.array(scores), np.array(train), np.array(promised), params, np.array(status), kept
@@ -117,7 +118,7 @@ class Tuning:
         )
         return self._tuned(test, train, promised, params, int(fit.status.code), fit)
 
-    def _together(self, searches: list[Search], draws: list[Draw]) -> list[Tuned]:
+    def _together(self, draws: list[Draw]) -> list[Tuned]:
         """Each draw's inner folds and then the draw itself are consecutive fits of one batch."""
         plan, fits, ends = self.plan, [], [0]
         for draw in draws:
@@ -129,16 +130,17 @@ class Tuning:
             raise ValueError("A training set has no row with weight.")
         split = Split.resampled(as_float(training), as_float(testing), self.train_scores)
 
-        def solve(number: int) -> tuple[Table, Batch | None]:
-            search = searches[number]
+        searches = plan.searches()
+
+        def solve(number: int) -> tuple[Table, Callable[..., Fit] | None]:
+            search = searches[number]()
             batch = search.solve(split, search.candidates)
             scoring = plan.scorings[number].at(search.data, split.rows.shape[1])
             table = measure(batch, search.data, split, scoring, False, self.train_scores)
-            return evolve(table, candidates=search.candidates), readable(
-                batch
-            ) if self.keep else None
+            extract = partial(readable(batch).extract, search.data) if self.keep else None
+            return evolve(table, candidates=search.candidates), extract
 
-        tables, batches = zip(*plan.each(solve), strict=True)
+        tables, extracts = zip(*plan.each(solve), strict=True)
         ranking, metric = Ranking.of(tables, plan.axes), plan.scoring.selector
 
         def conclude(start: int, end: int) -> Tuned:
@@ -152,10 +154,10 @@ class Tuning:
                 promised = summary.mean[best, 0]
                 if not np.isfinite(summary.losses[best, 0]):
                     status = np.where(status, status, Code.NO_ELIGIBLE_CANDIDATE)
-            home, place = divmod(int(ranking.places[best]), len(status) // len(batches))
+            home, place = divmod(int(ranking.places[best]), len(status) // len(tables))
             fit = None
             if self.keep:
-                fit = batches[home].extract(searches[home].data, last, np.array([place]))
+                fit = extracts[home](last, np.array([place]))
                 fit = described(fit, plan.fields[home])
             test = table.scores[best, last, :, 0]
             train = table.train_scores[best, last, :, 0] if self.train_scores else test

@@ -11,7 +11,7 @@ from jaxml._inputs.data import Data
 from jaxml._inputs.rows import count_rows, has_parts, take_rows
 from jaxml._operators.split import UNUSED
 from jaxml._runtime import AnyArray, meshes, possibly, xp
-from jaxml._runtime.known import known_or
+from jaxml._runtime.known import is_known
 from jaxml._runtime.primitives import bincount
 from jaxml._runtime.status import warn
 from jaxml.folds import Folds
@@ -44,7 +44,7 @@ def as_folds(folds: Any, data: Data, given: Given, key: Any) -> Folds:
         raise ValueError(
             f"folds covers {folds.ids.shape[1]} rows, but X has {n}. Build it with n={n}."
         )
-    if groups is not None and known_or((folds, groups), None):
+    if groups is not None and is_known((folds, groups)):
         _require_whole_groups(folds, groups)
     return folds
 
@@ -59,7 +59,7 @@ def applied(folds: Any, given: Given, rows: np.ndarray | None = None) -> Any:
         return folds
     X, n = given.X, count_rows(given.X)
     y, groups = (
-        meshes.on_host(part) if isinstance(known_or(part, None), jax.Array) else part
+        meshes.on_host(part) if isinstance(part, jax.Array) and is_known(part) else part
         for part in given[1:]
     )
     if type(folds).__module__.startswith("sklearn."):
@@ -83,7 +83,7 @@ def applied(folds: Any, given: Given, rows: np.ndarray | None = None) -> Any:
 
 def _for_scikit_learn(y: Any) -> Any:
     """Its splitters stratify on numbers and text alone, so other labels are numbered."""
-    if known_or(y, None) is None:
+    if y is None or not is_known(y):
         return y
     values = labels.as_targets(y, "y")
     if values.ndim > 1 or values.dtype.kind in "biufU":
@@ -97,7 +97,7 @@ def _from_count(count: int, data: Data, groups: Any, key: Any) -> Folds:
     weights = data.weights if possibly(data.weights == 0) else None
     if groups is not None:
         return schemes.grouped(groups, count, y=y, sample_weight=weights, key=key)
-    if y is None and key is None and known_or((data.y, weights), None):
+    if y is None and key is None and is_known((data.y, weights)):
         _warn_if_sorted(data.y if weights is None else data.y[weights > 0], count)
     return schemes.interleaved(len(data.weights), count, y=y, sample_weight=weights, key=key)
 

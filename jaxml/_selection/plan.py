@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -83,9 +84,10 @@ class Plan:
     def scoring(self) -> Scoring:
         return self.scorings[0]
 
-    def searches(self) -> list[Search]:
+    def searches(self) -> list[Callable[[], Search]]:
+        """Each is built when it is called, since it may hold a copy of X."""
         pairs = zip(self.model.variants(self.axes.settings()), self.datas, strict=True)
-        return [model.search(data, self.axes.batched, self.key) for model, data in pairs]
+        return [partial(model.search, data, self.axes.batched, self.key) for model, data in pairs]
 
     def each(self, function: Callable[[int], Result]) -> list[Result]:
         """For the number of each setting. On the host they overlap, to fill the cores."""
@@ -101,7 +103,8 @@ class Plan:
         keep: frozenset[str] = frozenset(),
         pooled: bool | None = None,
         approximate: bool = False,
-    ) -> list[Study]:
+    ) -> Callable[[int], Study]:
+        """From the number of a setting to its study."""
         counted, sound = weighted_folds(folds, self.data.weights)
         n = len(self.data.weights)
         one_out = folds.capacity == 1 and len(folds) == folds.count == n
@@ -114,7 +117,11 @@ class Plan:
             pooled = folds.capacity == 1 and self.scoring.needs_many_rows
         length = n if pooled or "train_scores" in keep else folds.capacity
 
-        def study(search: Search, scoring: Scoring, fields: dict[str, Any]) -> Study:
+        searches = self.with_data(lambda data: evolve(data, valid=data.valid & sound)).searches()
+        budget = blocks.working_bytes() // len(searches)
+
+        def study(number: int) -> Study:
+            search, scoring = searches[number](), self.scorings[number]
             if scoring.per_target and not search.separates_targets:
                 raise ValueError(
                     "per_target needs a linear model: this one fits all targets as one."
@@ -127,17 +134,13 @@ class Plan:
                     f"Leave-one-out would refit this model {n:,} times, and the limit is "
                     f"{MOST_REFITS:,}. Use fewer folds, or for a linear model approximate=True."
                 )
-            scoring, budget = (
-                scoring.at(search.data, length),
-                blocks.working_bytes() // len(self.datas),
-            )
+            scoring, fields = scoring.at(search.data, length), Aside(self.fields[number])
             kind = OneFitStudy if short else Study
             return kind(
-                short or search, folds, counted, scoring, Aside(fields), budget, keep, bool(pooled)
+                short or search, folds, counted, scoring, fields, budget, keep, bool(pooled)
             )
 
-        searches = self.with_data(lambda data: evolve(data, valid=data.valid & sound)).searches()
-        return list(map(study, searches, self.scorings, self.fields))
+        return study
 
 
 def _scorable(data: Data) -> AnyArray:

@@ -1,6 +1,7 @@
 """From the scores of a plan's studies to a choice and a result."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from jax import Array
 
 from jaxml._runtime import AnyArray, loop, possibly, readable, surely, xp
 from jaxml._runtime.holding import are_alike, released
-from jaxml._runtime.known import known_or
+from jaxml._runtime.known import is_known
 from jaxml._runtime.status import Code, ConvergenceWarning, Status, explain, warn, warn_if_failed
 from jaxml._selection import choice, targets
 from jaxml._selection.grid import Axes
@@ -48,15 +49,37 @@ class Ranking(NamedTuple):
         return choice.best(losses, self.numeric.get(self.simplifies or ""), metric)
 
 
-def select(plan: Plan, studies: list[Study]) -> CrossValidation:
-    results = plan.each(lambda number: studies[number].run(plan.axes.spans))
-    ranking = Ranking.of([scored.table for scored in results], plan.axes)
-    table, places, positions, numeric, other, name = ranking
-    total, scoring = len(table.status), studies[0].scoring
+class Leader(NamedTuple):
+    """A setting that may hold the best candidate."""
 
-    losses, mean, error = (targets.summary if scoring.per_target else Study.summary)(
-        studies[0], table
-    )
+    loss: AnyArray
+    study: Study
+    scored: Scored
+
+
+def run(plan: Plan, study_of: Callable[[int], Study]) -> tuple[Ranking, dict[int, Leader]]:
+    """Score every setting. The search and fits of one that is beaten are dropped at once."""
+    leaders: dict[int, Leader] = {}
+
+    def score(number: int) -> Table:
+        scored = (study := study_of(number)).run(plan.axes.spans)
+        leaders[number] = Leader(study.summary(scored.table).losses.min(), study, scored)
+        rivals = dict(leaders)
+        least = functools.reduce(xp.minimum, [rival.loss for rival in rivals.values()])
+        for place, rival in rivals.items():
+            if surely(least < rival.loss):
+                leaders.pop(place, None)
+        return scored.table
+
+    return Ranking.of(plan.each(score), plan.axes), leaders
+
+
+def select(plan: Plan, study_of: Callable[[int], Study]) -> CrossValidation:
+    ranking, leaders = run(plan, study_of)
+    table, places, positions, numeric, other, name = ranking
+    study, scoring = leaders[min(leaders)].study, plan.scoring
+
+    losses, mean, error = (targets.summary if scoring.per_target else Study.summary)(study, table)
     best = one_se = ranking.best(losses, scoring.selector)
     if name:
         line = choice.line_through(best, name, positions)
@@ -65,7 +88,22 @@ def select(plan: Plan, studies: list[Study]) -> CrossValidation:
     status = verdict(table, losses, scoring.metrics[0][0], remarks)
 
     chosen = loop.take(places, loop.stack([best, one_se] if name else [best]))
-    winners = _winners(studies, results, chosen, total // len(studies))
+    size = len(table.status) // len(plan.datas)
+    home, chosen = chosen[0, 0] // size, (chosen % size).astype(np.int32)
+
+    def winners_of(number: int) -> Winners:
+        if number in leaders:
+            return leaders[number].study.winners(leaders[number].scored, chosen)
+        rival = study_of(number)  # It lost by rounding alone, and has won the tie.
+        return rival.winners(rival.run(plan.axes.spans), chosen)
+
+    if len(plan.datas) == 1 or is_known(home):
+        winners = winners_of(0 if len(plan.datas) == 1 else int(home))
+    else:
+        rivals = [*map(winners_of, range(len(plan.datas)))]
+        if not are_alike(rivals):  # A traced choice cannot decide a shape.
+            rivals = [Winners(None, None, None, rival.predictions) for rival in rivals]
+        winners = loop.take(loop.stack(rivals), home)
 
     def shaped(array: AnyArray) -> AnyArray:
         return array if scoring.per_target else array[..., 0]
@@ -132,7 +170,8 @@ def _columns(axes: Axes, table: Table, positions: Grid) -> tuple[Grid, tuple[Any
         numbers = all(isinstance(v, int | float | list | np.ndarray | Array) for v in values)
         if numbers and len({np.shape(v) for v in values}) == 1:
             numeric[name] = xp.asarray(values)[positions[name]]
-        else:
+        # A model may take 1 for a count and 1.0 for a share.
+        if name not in numeric or {int, float} <= set(map(type, values)):
             other.append((name, tuple(values[index] for index in positions[name])))
     return numeric, tuple(other)
 
@@ -141,7 +180,7 @@ def verdict(table: Table, losses: AnyArray, metric: str, remarks: Sequence[str] 
     """The study's status code. With concrete values, failures warn or raise instead."""
     worst = xp.maximum(table.status.max(axis=1), table.refit_status)
     decided = xp.isfinite(losses).any(axis=0).all()
-    if known_or(decided, None) is None:
+    if not is_known(decided):
         failure = xp.maximum(worst.min(), Code.NO_ELIGIBLE_CANDIDATE.value)
         return xp.where(decided, 0, failure).astype(np.int32)
     if not decided and worst.all():
@@ -156,15 +195,3 @@ def verdict(table: Table, losses: AnyArray, metric: str, remarks: Sequence[str] 
         lost = f"{count} did not converge and cannot win: {explain(worst)}."
         warn(" ".join([lost, *remarks]), ConvergenceWarning)
     return np.int32(0)
-
-
-def _winners(studies: list[Study], results: list[Scored], chosen: AnyArray, each: int) -> Winners:
-    """`chosen` (1 or 2, 1 or targets) numbers the candidates of all studies, `each` to a study."""
-    home, chosen = chosen[0, 0] // each, (chosen % each).astype(np.int32)
-    if len(studies) == 1 or known_or(home, None) is not None:
-        number = 0 if len(studies) == 1 else int(home)
-        return studies[number].winners(results[number], chosen)
-    rivals = [study.winners(scored, chosen) for study, scored in zip(studies, results, strict=True)]
-    if not are_alike(rivals):  # A traced choice cannot decide a shape.
-        rivals = [Winners(None, None, None, rival.predictions) for rival in rivals]
-    return loop.take(loop.stack(rivals), home)

@@ -16,7 +16,9 @@ from jaxml.extend import Grid
 from jaxml.extend._search import candidate_count
 
 
-def spread(study: Study, mesh: Mesh) -> Study:
+def spread(study: Study, mesh: Mesh | None) -> Study:
+    if mesh is None:
+        return study
     if not isinstance(mesh, Mesh):
         raise TypeError(f"mesh must be a jax.sharding.Mesh, not {mesh!r}.")
     if getattr(study.data.X, "sharded", False):

@@ -55,6 +55,7 @@ class Summary(NamedTuple):
 class Scored(NamedTuple):
     table: Table
     batch: Batch | None  # if all folds and candidates made one tile
+    only: Any = None  # a `Tile` of the winner, if there is one candidate and it took several
 
 
 @frozen
@@ -114,19 +115,9 @@ class Study:
         choices = fresh if scored.batch is None else chosen
 
         def visit(split: Split) -> Tile:
-            batch, fold_fits, refits = (
-                scored.batch or self.search.solve(split, candidates),
-                None,
-                None,
-            )
-            if "fold_fits" in self.keep:
-                fold_fits = [held(self._extract(batch, f, choices[0])) for f in range(split.needed)]
-            if _has_refit(batch, split):
-                refits = [held(self._extract(batch, split.count, each)) for each in choices]
-            scores = held_out_scores(batch, data, split, choices[:1])
-            return Tile(fold_fits and loop.stack(fold_fits), refits, scores)
+            return self._keep(scored.batch or self.search.solve(split, candidates), split, choices)
 
-        fold_fits, refits, total = self._over_folds(visit)
+        fold_fits, refits, total = scored.only or self._over_folds(visit)
         if refits is None:
             whole = self.search.solve(Split.whole(len(data.y)), candidates)
             refits = [self._extract(whole, 0, each) for each in fresh]
@@ -134,6 +125,16 @@ class Study:
         if data.classes is None:
             predictions = self.scoring.readout.values(predictions + data.y_offset[None])
         return Winners(released(refits[0]), released(refits[-1]), released(fold_fits), predictions)
+
+    def _keep(self, batch: Batch, split: Split, choices: AnyArray) -> Tile:
+        """The fold fits, the refits and the held-out scores of the chosen candidates."""
+        fold_fits = refits = None
+        if "fold_fits" in self.keep:
+            fits = [held(self._extract(batch, fold, choices[0])) for fold in range(split.needed)]
+            fold_fits = loop.stack(fits)
+        if _has_refit(batch, split):
+            refits = [held(self._extract(batch, split.count, each)) for each in choices]
+        return Tile(fold_fits, refits, held_out_scores(batch, self.data, split, choices[:1]))
 
     def _extract(self, batch: Batch, fit: int, choice: AnyArray) -> Fit:
         return described(batch.extract(self.data, fit, choice), self.fields.value)
@@ -185,16 +186,22 @@ class Study:
 
     def _score_block(self, block: Grid, whole: bool) -> Scored:
         """With the fits, if they are `whole`: those of every fold and candidate."""
+        only = not whole and candidate_count(self.search.candidates) == 1
 
         def visit(split: Split) -> Tile:
             batch = self.search.solve(split, block)
             table = self._measure(batch, split)
             by_fold = jax.tree.map(_swap, (table.scores, table.train_scores, table.status))
             refits = self._refits(batch, split.count) if _has_refit(batch, split) else None
-            total = held_out_scores(batch, self.data, split) if self.pooled else None
-            return Tile(by_fold, (refits, batch if whole else None), total)
+            kept = Tile(
+                None, None, held_out_scores(batch, self.data, split) if self.pooled else None
+            )
+            kept = self._keep(batch, split, np.zeros((1, 1), np.int32)) if only else kept
+            return Tile(
+                (by_fold, kept.by_fold), (refits, batch if whole else None, kept.last), kept.total
+            )
 
-        by_fold, (refits, batch), total = self._over_folds(visit)
+        (by_fold, fold_fits), (refits, batch, winner), total = self._over_folds(visit)
         if refits is None and "path" in self.keep:
             refits = self._refits(self.search.solve(Split.whole(len(self.data.y)), block), 0)
         scores, train_scores, status = jax.tree.map(_swap, by_fold)
@@ -202,7 +209,11 @@ class Study:
             weights = xp.where(self._times() > 0, self.data.weights, 0)
             scores = score_pooled(self.data, self._mean(total, 0), weights, self.scoring)
         refits = refits or (np.zeros(len(status), np.int32), None)
-        return Scored(Table(block, scores, train_scores, status, *refits), batch)
+        return Scored(
+            Table(block, scores, train_scores, status, *refits),
+            batch,
+            Tile(fold_fits, winner, total) if only else None,
+        )
 
     def _over_folds(self, visit: Callable[[Split], Tile]) -> Tile:
         folds, size = self.folds, self._tile(1)[0]

@@ -12,7 +12,7 @@ from jaxml._inputs.points import as_points, coordinates
 from jaxml._inputs.rows import count_rows
 from jaxml._operators import distances
 from jaxml._runtime import AnyArray, as_float, blocks, either, float_dtype, readable, xp
-from jaxml._runtime.known import known_or
+from jaxml._runtime.known import is_known
 from jaxml._runtime.placement import placed
 from jaxml._runtime.primitives import inverse_order
 from jaxml.cluster import _chain
@@ -101,7 +101,7 @@ def linkage(
 
 
 def _could_be_distances(X: ArrayLike, n: int) -> bool:
-    if known_or(X, None) is None or np.shape(X) != (n, n):
+    if not is_known(X) or np.shape(X) != (n, n):
         return False
     try:
         return bool(_as_distances(X, n)[0].any())

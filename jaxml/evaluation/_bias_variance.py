@@ -21,12 +21,12 @@ from jaxml._runtime.progress import shown, tracked
 from jaxml._runtime.pytree import frozen, static
 from jaxml._runtime.status import ConvergenceWarning, warn
 from jaxml._selection import sampling
-from jaxml._selection.draws import fits_at_once, in_batches
+from jaxml._selection.draws import in_batches, survey
 from jaxml._selection.plan import Plan
 from jaxml._selection.select import Ranking
 from jaxml._selection.study import Table
-from jaxml.extend import Grid, Model, Readout, Search
-from jaxml.extend._search import all_scores, candidate_count
+from jaxml.extend import Grid, Model, Readout
+from jaxml.extend._search import all_scores, candidate_count, settled
 from jaxml.typing import GridLike, Labels, Matrix, Scalar, Vector
 
 _ROWS = 4096  # Sampled training sets are stacked up to about this many rows.
@@ -160,8 +160,8 @@ def bias_variance(
         if noise is not None:
             raise ValueError("noise needs a sampler: the bootstrap cannot tell it from bias.")
         plan = Plan.of(model, X, y, grid, None, sample_weight, classes, key)
-        searches, truth = plan.searches(), _observed(plan)
-        size = _round_size(searches, truth, draws, draws)
+        (grids, most), truth = survey(plan), _observed(plan)
+        size = _round_size(grids, truth, draws, most)
         rounds = _resampled(plan, sampling.as_groups(groups, points), draws, size, key)
     else:
         if groups is not None:
@@ -172,19 +172,18 @@ def bias_variance(
 
         keys = list(jax.random.split(key, draws))
         plan = stacked(keys[:1], classes, None).plan
-        searches, (truth, noise) = plan.searches(), _stated(plan, y, noise, points)
-        size = _round_size(searches, truth, draws, _ROWS // (len(plan.data.y) - points))
+        (grids, most), (truth, noise) = survey(plan), _stated(plan, y, noise, points)
+        size = _round_size(grids, truth, draws, min(most, _ROWS // (len(plan.data.y) - points)))
         coding = plan.data.classes, plan.data.target_names
         rounds = (stacked(batch, *coding) for batch in in_batches(keys, size))
-    grids = [search.candidates for search in searches]
     with shown(progress), tracked(rounds, blocks.count(draws, size)) as shown_rounds:
         sums = sum(np.stack(_errors(each, grids, truth)) for each in shown_rounds)
     return _summarise(plan, grids, sums, noise, checks.as_weights(sample_weight, points)[0])
 
 
-def _round_size(searches: list[Search], truth: np.ndarray, draws: int, most: int) -> int:
-    count = candidate_count(searches[0].candidates)
-    return blocks.even(draws, min(most, fits_at_once(searches), _CELLS // (count * truth.size)))
+def _round_size(grids: list[Grid], truth: np.ndarray, draws: int, most: int) -> int:
+    count = candidate_count(grids[0])
+    return blocks.even(draws, min(most, _CELLS // (count * truth.size)))
 
 
 def _observed(plan: Plan) -> np.ndarray:
@@ -277,12 +276,13 @@ def _errors(draws: _Round, grids: list[Grid], truth: np.ndarray) -> list[np.ndar
     """For each setting, (candidates, 4, points, outputs): the sums over the fits of 1, the error
     and its square, and of the failures."""
     # The first round's paths serve all.
-    axes = {k: grids[0][k][:1] if v is None else v for k, v in draws.plan.axes.batched.items()}
+    axes = settled(draws.plan.axes.batched, grids[0])
     plan = dataclasses.replace(draws.plan, axes=dataclasses.replace(draws.plan.axes, batched=axes))
     tested = np.zeros(draws.training.shape, float_dtype())
     tested[:, draws.rows] = 1
     split, sums = Split.resampled(as_float(draws.training), tested), []
-    for search, scoring, grid in zip(plan.searches(), plan.scorings, grids, strict=True):
+    for build, scoring, grid in zip(plan.searches(), plan.scorings, grids, strict=True):
+        search = build()
         batch, data = search.solve(split, grid), search.data
         values = _read(scoring.readout, all_scores(batch, data, split), data.y_offset)
         failed = np.broadcast_to(np.asarray(batch.status)[..., None, None] > 0, values.shape)

@@ -174,27 +174,28 @@ def bootstrap(
 
     plan = Plan.of(model, X, y, grid, metric, sample_weight, classes, key)
     inner = InnerFolds.of(folds, plan.data, Given(X, y, groups), key)
-    terms: list[str] = []
+    terms: set[tuple[str, ...] | None] = set()
+    screens = any(step.targets for step in getattr(model, "steps", ())[:-1])
 
     def keep(fit: Fit) -> tuple[np.ndarray, np.ndarray] | None:
-        if hasattr(last := final_fit(fit), "coef"):
-            terms.extend(() if terms else term_names(last))
-            return np.asarray(last.coef), np.asarray(last.intercept)
-        return None
+        last = final_fit(fit)
+        # Unnamed columns behind a step that sees y may be other ones in each draw.
+        known = hasattr(last, "coef") and (last.feature_names or not screens)
+        terms.add(term_names(last) if known else None)
+        return (np.asarray(last.coef), np.asarray(last.intercept)) if known else None
 
     with shown(progress):
         samples = sampling.with_replacement(plan.data.weights, inner.members, draws, key)
         tuned = Tuning(plan, inner, keep=keep).run(samples, draws)
     names = tuple(name for name, _ in plan.scoring.metrics)
     scores = {name: Interval.of(tuned.scores[:, i], level) for i, name in enumerate(names)}
-    # Candidates with different columns have no coefficients in common.
-    if not terms or len({coef.shape for coef, _ in tuned.kept}) > 1:
+    if len(terms) > 1 or (shared := terms.pop()) is None:  # The draws have different columns.
         return Bootstrap(scores, None, None, names, level)
     coef, intercept = (
         Interval.of(np.where(tuned.status, np.nan, estimates.T).T, level)
         for estimates in loop.stack(tuned.kept)
     )
-    return Bootstrap(scores, coef, intercept, names + tuple(terms), level)
+    return Bootstrap(scores, coef, intercept, names + shared, level)
 
 
 def _of_predictions(

@@ -19,7 +19,7 @@ from jaxml._runtime.status import warn
 from jaxml._selection import sampling
 from jaxml._selection.folding import Given, as_folds, is_splitter
 from jaxml._selection.plan import Plan
-from jaxml._selection.select import Ranking, verdict
+from jaxml._selection.select import run, verdict
 from jaxml.extend import Data, Model
 from jaxml.folds import Folds
 from jaxml.typing import FoldsLike, GridLike, Labels, Matrix, MetricsLike, Vector
@@ -134,7 +134,7 @@ def permutation_test(
         return _best(shuffled, balanced, number == 0)
 
     # Targets share one automatic path, which treats all draws alike only if it spans them all.
-    together = data.y.ndim == 1 and all(search.separates_targets for search in plan.searches())
+    together = data.y.ndim == 1 and all(build().separates_targets for build in plan.searches())
     with shown(progress):
         if together and (size > count or not plan.axes.spans):
             batches = collect(as_targets, range(0, count + 1, size))
@@ -152,10 +152,9 @@ def permutation_test(
 
 def _best(plan: Plan, folds: Folds, real: bool) -> np.ndarray:
     """The best mean score of each target. If the first is the `real` one, it must have a score."""
-    studies = plan.studies(folds)
-    tables = plan.each(lambda number: studies[number].run(plan.axes.spans).table)
-    table = Ranking.of(tables, plan.axes).table
-    losses = studies[0].summary(table).losses
+    ranking, leaders = run(plan, plan.studies(folds))
+    table = ranking.table
+    losses = leaders[min(leaders)].study.summary(table).losses
     if real:
         verdict(table, losses[:, :1], plan.scoring.metrics[0][0])
     least = np.where(np.isfinite(losses).any(axis=0), losses.min(axis=0), np.nan)

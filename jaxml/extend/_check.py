@@ -105,6 +105,7 @@ class _Trial:
         )
         values: Any = call(fit, self.X if X is None else X)
         values = values.toarray() if checks.is_sparse(values) else np.asarray(values, float)
+        values = values if fit.readout else np.nan_to_num(values, nan=-1)  # A step may keep gaps.
         return values.reshape(len(values), -1)
 
     def assert_alike(
@@ -154,6 +155,9 @@ class _Trial:
         if self.model.weights_are_copies:
             copies = np.where(self.expected[:, 0] > np.median(self.expected[:, 0]), 1, 2)
             copies[np.random.default_rng(0).random(len(copies)) < 0.15] = 6
+            repeated = self.outputs(self.fit(np.repeat(self.rows, copies)))
+            if np.array_equal(self.outputs(self.fit(self.rows, copies)), self.expected):
+                _assert_close(repeated, self.expected)  # Then no noise of its own may excuse it.
             self.assert_alike(
                 lambda seed: self.outputs(self.fit(self.rows, copies, seed=seed)),
                 lambda seed: self.outputs(self.fit(np.repeat(self.rows, copies), seed=seed)),

@@ -90,6 +90,8 @@ def scores_of(fit: Fit, X: Any) -> AnyArray:
 def placed_scores(fit: Fit, X: Any) -> Array:
     """A model on the host gives NumPy's."""
     scores = scores_of(fit, X)
+    if fit.width is not None and fit.readout and fit.classes:
+        scores = fit.readout.checked(scores, np.shape(scores)[0], ())
     return scores if isinstance(scores, jax.Array) else on_device(as_float(scores))
 
 

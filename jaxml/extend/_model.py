@@ -19,6 +19,7 @@ from jaxml._runtime.known import require_eager
 from jaxml._runtime.options import same
 from jaxml._runtime.pytree import evolve
 from jaxml.extend._fit import Fit
+from jaxml.extend._fitting import fitted
 from jaxml.extend._one_by_one import one_by_one
 from jaxml.extend._search import Grid, Search, are_continuous, as_axis
 from jaxml.extend._targets import Targets
@@ -119,7 +120,10 @@ class Model:
         fields that are not `static`. A key with None is one whose range the search will find. The
         others are tried in turn, through `replace`."""
         fields = dataclasses.fields(cast(Any, self))
-        leaves = {field.name for field in fields if self.traceable and not field.metadata}
+        # A traced value goes round the constructor, which may check it or derive others from it.
+        direct = self.traceable and not hasattr(self, "__post_init__")
+        together = direct or type(self).search is not Model.search
+        leaves = {field.name for field in fields if together and not field.metadata}
         return {k: as_axis(v, k) for k, v in grid.items() if k in leaves and are_continuous(v)}
 
     @property
@@ -158,6 +162,12 @@ class Step(Model):
     @property
     def targets(self) -> Targets | None:
         return Targets(None) if self.sees == "training rows" else None
+
+    def fit_transform(self, data: Data, key: Array | None) -> tuple[Fit, Any]:
+        """The fit, and all rows of `data` as the next step is fitted on them. A step that encodes y
+        may give its training rows other values than `transform` would."""
+        fit = fitted(self, data, key)
+        return fit, fit.transform(data.X)
 
 
 def require_model(model: Any) -> None:

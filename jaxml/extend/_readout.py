@@ -53,9 +53,10 @@ class Readout:
             shape = (rows, len(self.classes or ()))
         allowed = [shape, (rows,), (rows, 1)] if shape[1:] in ((), (1,)) else [shape]
         if np.shape(scores) not in allowed:
+            task = f"{len(self.classes)} classes and " if self.classes else ""
             raise ValueError(
-                f"With the loss {self.loss}, the model must give scores of shape {shape}, but it "
-                f"gave {np.shape(scores)}."
+                f"With {task}the loss {self.loss}, the model must give scores of shape {shape}, "
+                f"but it gave {np.shape(scores)}."
             )
         if jnp.iscomplexobj(scores):
             raise TypeError(

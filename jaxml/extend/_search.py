@@ -15,7 +15,7 @@ from jaxml._operators.split import Split
 from jaxml._runtime import AnyArray, as_float, gather, kernel, loop, xp
 from jaxml._runtime.closures import call_afresh
 from jaxml._runtime.holding import released
-from jaxml._runtime.known import known_or
+from jaxml._runtime.known import is_known
 from jaxml._runtime.pytree import frozen
 from jaxml.extend._fit import Fit
 
@@ -39,6 +39,11 @@ def product(axes: Grid) -> Grid:
     return {name: column.reshape(-1) for name, column in zip(axes, columns, strict=True)}
 
 
+def settled(axes: Grid, candidates: Grid) -> Grid:
+    """`axes` for a search that is to solve another's `candidates`, and so finds no range itself."""
+    return {name: candidates[name][:1] if v is None else v for name, v in axes.items()}
+
+
 def candidate_count(candidates: Grid) -> int:
     """An empty grid has one: the model as it is."""
     return len(next(iter(candidates.values()), [None]))
@@ -47,7 +52,7 @@ def candidate_count(candidates: Grid) -> int:
 def is_continuous(value: Any) -> bool:
     """Floats are traced, so that new values do not compile. Anything else may decide a shape."""
     if isinstance(value, np.ndarray | np.generic | jax.Array):
-        return value.dtype.kind == "f" or known_or(value, None) is None
+        return value.dtype.kind == "f" or not is_known(value)
     return isinstance(value, float)
 
 

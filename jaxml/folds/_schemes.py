@@ -22,7 +22,7 @@ from jaxml._runtime import (
     require_known,
     xp,
 )
-from jaxml._runtime.known import call_on_host, known_or
+from jaxml._runtime.known import call_on_host, is_known
 from jaxml._runtime.primitives import inverse_order, least_by_code, numbered
 from jaxml.folds._folds import Folds, from_ids, from_rounds
 from jaxml.typing import Vector
@@ -66,7 +66,7 @@ def _strata(y: Vector, weighed: AnyArray | None = None) -> AnyArray:
     n = len(classes)
     if weighed is not None:
         checks.require_rows(classes, len(weighed), "y")
-    if known_or(classes, None) is not None:
+    if is_known(classes):
         labels.find_classes(classes, "y")
     rows = np.arange(n, dtype=np.int32)
     rows = rows if weighed is None else xp.where(weighed, rows, n)

@@ -13,7 +13,7 @@ from jaxml._inputs import checks, features
 from jaxml._inputs.data import Data
 from jaxml._operators.design import Design
 from jaxml._runtime import AnyArray, as_float, float_dtype, possibly, surely, xp
-from jaxml._runtime.known import known_or
+from jaxml._runtime.known import is_known
 from jaxml._runtime.pytree import evolve, frozen, is_none, static, static_if
 from jaxml.extend import Features, Fit, Grid, Model, Readout, Search, Targets, product
 from jaxml.extend._fitting import readout_of
@@ -200,6 +200,6 @@ def objective_of(model: Linear, data: Data) -> Objective:
         balanced=model.class_weight == "balanced",
         unpenalised=unpenalised,
         solver=solver,
-        factored=many_targets and known_or((model, data), None) is not None,
+        factored=many_targets and is_known((model, data)),
         penalty=None if built_in else CurrentPenalty.of(cast(Penalty, penalty), (p, outputs)),
     )

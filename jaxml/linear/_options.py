@@ -11,7 +11,7 @@ from jaxml._inputs import checks, labels
 from jaxml._inputs.by_name import ByName
 from jaxml._operators.design import Design
 from jaxml._runtime import AnyArray, possibly
-from jaxml._runtime.known import known_or
+from jaxml._runtime.known import is_known
 from jaxml.optimize import gradient_descent
 from jaxml.optimize._optax import Optimizer, is_optimizer
 from jaxml.penalties import Penalty
@@ -80,8 +80,7 @@ def penalty_factors(model: Any, X: Design) -> tuple[AnyArray, int | None]:
 
 
 def _zeros(factors: AnyArray) -> int | None:
-    count = known_or((factors == 0).sum(), None)
-    return None if count is None else int(count)
+    return int(np.sum(factors == 0)) if is_known(factors) else None
 
 
 def _as_solver(solver: SolverLike | None) -> SolverLike | None:

@@ -16,7 +16,7 @@ from jaxml._inputs.points import as_points, as_points_like, coordinates
 from jaxml._operators.design import Dense
 from jaxml._operators.split import Split
 from jaxml._runtime import AnyArray, divide, gather, kernel, loop, readable
-from jaxml._runtime.known import known_or
+from jaxml._runtime.known import is_known
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml._runtime.status import Status
 from jaxml.extend import (
@@ -164,7 +164,7 @@ def _are_amounts(y: Any) -> bool:
     if values.ndim == 2 and values.shape[1] > 1:
         return values.dtype.kind == "f"
     values = labels.as_labels(y, "y")
-    if known_or(values, None) is None or values.dtype.kind not in "fiu" or not len(values):
+    if not is_known(values) or values.dtype.kind not in "fiu" or not len(values):
         return False
     distinct, counts = np.unique(values, return_counts=True)
     far_apart = float(distinct[-1]) - float(distinct[0]) > 10 * len(distinct)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, cast
 
 import jax.numpy as jnp
@@ -58,16 +58,17 @@ class JoinFit(Fit):
 
     def transform(self, X: Matrix) -> Joined | Dense:
         pairs = zip(self.parts, _parts(X, len(self.parts)), strict=True)
-        parts = [transformed(fit, part) for fit, part in pairs]
-        _require_same_rows(parts)
-        joined = Joined.of(
-            [as_stored(p)[0] if checks.is_sparse(p) else as_gappy(p)[0] for p in parts]
-        )
-        if any(part.sparse for part in joined.parts):
-            return joined
-        part_names = [part.names or () for part in joined.parts]
-        names = None if any(map(are_places, part_names)) else sum(part_names, ())
-        return Dense(_side_by_side(joined.parts), None, joined.gain, joined.origin, names)
+        return _joined([transformed(fit, part) for fit, part in pairs])
+
+
+def _joined(parts: Sequence[Any]) -> Joined | Dense:
+    _require_same_rows(parts)
+    joined = Joined.of([as_stored(p)[0] if checks.is_sparse(p) else as_gappy(p)[0] for p in parts])
+    if any(part.sparse for part in joined.parts):
+        return joined
+    part_names = [part.names or () for part in joined.parts]
+    names = None if any(map(are_places, part_names)) else sum(part_names, ())
+    return Dense(_side_by_side(joined.parts), None, joined.gain, joined.origin, names)
 
 
 @inlined
@@ -117,10 +118,18 @@ class Join(Step):
         return Targets(None) if any(step.targets for step in self.steps) else None
 
     def fit(self, data: Data, key: Array | None) -> JoinFit:
+        return JoinFit(tuple(fitted(step, part, key) for step, part in self._pairs(data)))
+
+    def fit_transform(self, data: Data, key: Array | None) -> tuple[Fit, Any]:
+        fits, parts = zip(
+            *(s.fit_transform(part, key) for s, part in self._pairs(data)), strict=True
+        )
+        return JoinFit(fits), _joined(parts)
+
+    def _pairs(self, data: Data) -> Iterator[tuple[Step, Data]]:
         names = dict(cast(Any, data.names) or ())
-        parts = [evolve(data, X=part, names=names.get(i)) for i, part in enumerate(data.X)]
-        pairs = zip(self.steps, parts, strict=True)
-        return JoinFit(tuple(fitted(step, part, key) for step, part in pairs))
+        for place, step in enumerate(self.steps):
+            yield step, evolve(data, X=data.X[place], names=names.get(place))
 
     @property
     def parameters(self) -> set[str]:

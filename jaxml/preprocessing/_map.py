@@ -14,12 +14,12 @@ from jaxml._inputs.missing import unmasked
 from jaxml._inputs.sparse_input import as_result, as_scipy
 from jaxml._operators.design import Names
 from jaxml._operators.sparse import Operator
-from jaxml._runtime import AnyArray, either, readable, surely, xp
-from jaxml._runtime.known import known_or
+from jaxml._runtime import AnyArray, as_float, either, readable, surely, xp
+from jaxml._runtime.known import is_known
 from jaxml._runtime.pytree import frozen, static
 from jaxml.extend import Features, Fit, Step
 
-_PROBED = 6  # rows
+_PROBED = 256  # rows, and as many again that have gaps
 
 
 @frozen
@@ -29,11 +29,11 @@ class MapFit(Fit):
     Attributes:
         function: The map's own.
         columns: How many X had.
-        keeps_names: Whether it does the same to every column, so that they keep their names.
+        keeps_names: Whether each column comes from its own alone, so that it keeps its name.
 
     >>> import jaxml
-    >>> jaxml.fit(Map(abs), [[-1.0, 2.0]]).keeps_names
-    True
+    >>> jaxml.fit(Map(abs), [[-1.0, 2.0]]).columns
+    2
     """
 
     function: Callable[[Any], Any] = static()
@@ -72,35 +72,53 @@ class Map(Step):
         return _read
 
     def fit(self, data: Data, key: Array | None) -> MapFit:
-        X, keeps_names = data.X, False
-        if known_or(X, None) is not None:
-            rows = np.unique(np.linspace(0, X.shape[0] - 1, _PROBED).astype(int))
-            keeps_names = self._probe(X[rows])
-        return MapFit(self.function, X.shape[1], keeps_names, feature_names=data.names)
-
-    def _probe(self, sample: Any) -> bool:
-        """Refuse a function that mixes rows, and tell whether it treats all columns alike."""
-
-        def dense(rows: Any) -> AnyArray:
-            with jax.ensure_compile_time_eval(), np.errstate(all="ignore"):
-                result = _apply(self.function, rows.copy())
-            return result.toarray() if checks.is_sparse(result) else readable(result)
-
-        def agree(first: AnyArray, second: AnyArray) -> AnyArray:
-            size = xp.nan_to_num(abs(first), posinf=0).max(axis=0, keepdims=True)
-            return xp.isclose(first, second, rtol=1e-4, atol=1e-5 * size, equal_nan=True).all()
-
-        whole, half = dense(sample), (sample.shape[0] + 1) // 2
-        apart = dense(sample[:half])
-        if apart.shape[1] != whole.shape[1] or surely(~agree(whole[:half], apart)):
-            raise ValueError(
-                f"{self!r} gives a row different values beside other rows, so held-out rows would "
-                "reach the fits. Learn what it needs from the training rows, with a CustomStep."
-            )
-        turned = np.roll(np.arange(sample.shape[1]), 1)
-        return whole.shape == sample.shape and surely(
-            agree(whole[:, turned], dense(sample[:, turned]))
+        X = data.X if is_known(data.X) else np.random.default_rng(0).random((16, data.X.shape[1]))
+        rows = np.linspace(0, X.shape[0] - 1, _PROBED).astype(int)
+        gappy: AnyArray = (
+            [] if checks.is_sparse(X) else np.flatnonzero(np.isnan(X).any(axis=1))[:_PROBED]
         )
+        sample = X[np.resize(np.union1d(rows, gappy).astype(int), min(X.shape[0], 2 * _PROBED))]
+        whole, half = self._try(sample), sample.shape[0] // 2
+        # Neither a statistic of all rows nor a neighbour is the same in both halves, turned round.
+        for part in (np.s_[1::2], np.s_[::-2])[: 2 * bool(half)]:
+            if surely(~_agree(whole[part], self._try(sample[part]))):
+                raise ValueError(
+                    f"{self!r} gives a row different values beside other rows, so held-out rows "
+                    "would reach the fits. Learn what it needs with a CustomStep."
+                )
+        names = data.names
+        keeps_names = (
+            bool(names) and whole.shape == sample.shape and self._is_columnwise(sample, whole)
+        )
+        return MapFit(self.function, X.shape[1], keeps_names, feature_names=names)
+
+    def _try(self, rows: Any) -> AnyArray:
+        with jax.ensure_compile_time_eval(), np.errstate(all="ignore"):
+            result = _apply(self.function, rows.copy())
+        if checks.is_sparse(result):  # It may be too wide to form.
+            return result @ np.random.default_rng(0).random((result.shape[1], 2))
+        return readable(result)
+
+    def _is_columnwise(self, sample: np.ndarray, whole: AnyArray) -> bool:
+        """Turning some columns upside down must do the same to their results, and no others."""
+        places = np.arange(sample.shape[1])[None]
+        masks = ((places >> bit) % 2 == 1 for bit in range(places.size.bit_length()))
+        return all(
+            surely(
+                _agree(
+                    xp.where(mask, whole[::-1], whole),
+                    self._try(np.where(mask, sample[::-1], sample)),
+                )
+            )
+            for mask in masks
+        )
+
+
+def _agree(first: AnyArray, second: AnyArray) -> AnyArray:
+    if first.shape != second.shape:
+        return np.False_
+    size = xp.nan_to_num(abs(as_float(first)), posinf=0).max(axis=0, keepdims=True)
+    return xp.isclose(first, second, rtol=1e-4, atol=1e-5 * size, equal_nan=True).all()
 
 
 def _read(X: Any, weights: AnyArray | None) -> tuple[Any, AnyArray]:

@@ -2,8 +2,8 @@
 
 import contextlib
 import functools
-import inspect
 import sys
+from importlib.util import find_spec
 from typing import Any, ClassVar
 
 import joblib
@@ -11,18 +11,21 @@ import numpy as np
 import threadpoolctl
 from jax import Array
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from jaxml import losses
 from jaxml._inputs import checks, frames, labels
 from jaxml._inputs.data import Data
 from jaxml._inputs.missing import unmasked
-from jaxml._inputs.rows import count_rows
+from jaxml._inputs.rows import count_rows, stack_rows, take_rows
 from jaxml._inputs.sparse_input import as_result, as_scipy
 from jaxml._operators.sparse import Operator
-from jaxml._runtime import AnyArray, as_float, require_known, threads
+from jaxml._runtime import AnyArray, as_float, extras, require_known, threads
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml.extend import Features, Fit, Step, Targets, UnknownParameter
+from jaxml.extend._fitting import described, description
 
 _FLOOR = float(np.finfo(float).eps)  # The least probability, as in scikit-learn's log loss.
 _MOST_COPIES = 100  # of each row on average, for an estimator that takes no weights
@@ -51,16 +54,27 @@ class EstimatorFit(Fit):
         )
         with _cores():
             return getattr(self.estimator, method)(
-                _as_table(frames.in_order(X, self.feature_names))
+                _as_table(frames.in_order(X, self.feature_names), _takes_names(self.estimator))
             )
 
     def transform(self, X: Any) -> Any:
         if not hasattr(self.estimator, "transform"):
             return super().transform(X)
-        result = self._call("transform", X)
+        return self._named(self._call("transform", X))
+
+    def _named(self, result: Any) -> Any:
         with contextlib.suppress(AttributeError):
             result = frames.with_names(result, tuple(self.estimator.get_feature_names_out()))
         return result
+
+    def predict(self, X: Any) -> AnyArray:
+        """A classifier's own labels, also where its scores tie."""
+        if self.codes is None or self.classes is None:
+            return super().predict(X)
+        seen = self._call("predict", X)[:, None] == self.estimator.classes_[None]
+        return labels.decode(
+            np.array(self.codes, np.int32)[seen.argmax(axis=1)], self.classes, None
+        )
 
     def scores(self, X: Any) -> AnyArray:
         if self.readout is None:
@@ -113,6 +127,17 @@ class Estimator(Step):
                 f"Estimator takes an instance, such as Ridge(), not {self.estimator!r}."
             )
         vars(self).update(estimator=clone(self.estimator))
+        parts = self.estimator, *self.estimator.get_params().values()
+        for part in (part for part in parts if isinstance(part, BaseEstimator)):
+            if isinstance(part, FixedThresholdClassifier | TunedThresholdClassifierCV):
+                raise ValueError(
+                    f"The labels of {part!r} do not follow its greatest score. Wrap its estimator, "
+                    "and give cv.predictions to metrics.choose_threshold."
+                )
+        if any(isinstance(part, str) and part == "ovo" for part in parts):
+            raise ValueError('A score for each class needs decision_function_shape="ovr".')
+        if get_tags(self.estimator).input_tags.pairwise:
+            raise ValueError("Folds divide the rows of X alone, so it cannot be precomputed pairs.")
 
     @property
     def transforms(self) -> bool:
@@ -121,7 +146,7 @@ class Estimator(Step):
 
     @property
     def features(self) -> Features:
-        return _read
+        return _read_named if _takes_names(self.estimator) else _read
 
     @property
     def targets(self) -> Targets:
@@ -136,7 +161,24 @@ class Estimator(Step):
         )
 
     def fit(self, data: Data, key: Array | None) -> EstimatorFit:
-        estimator = clone(self.estimator)
+        return self._fit(data, key, "fit")[0]
+
+    def fit_transform(self, data: Data, key: Array | None) -> tuple[Fit, Any]:
+        if not hasattr(self.estimator, "fit_transform"):
+            return super().fit_transform(data, key)
+        fit, result, rows = self._fit(data.training(), key, "fit_transform")
+        trained, others = np.flatnonzero(data.weights > 0), np.flatnonzero(data.weights == 0)
+        if len(others) or len(rows) > len(trained):
+            rest = [fit._call("transform", take_rows(data.X, others))] if len(others) else []
+            places = np.unique(np.r_[trained[rows], others], return_index=True)[1]
+            result = take_rows(stack_rows([result, *rest]), places)
+        return described(fit, description(self, data)), fit._named(result)
+
+    def _fit(
+        self, data: Data, key: Array | None, method: str
+    ) -> tuple[EstimatorFit, Any, AnyArray]:
+        """Also what the method gave, and the rows that it was given."""
+        estimator, rows = clone(self.estimator), np.arange(len(data.weights))
         estimator.set_params(**_unset_options(estimator, key))
         weights, options = data.weights.astype(float) * float(data.unit), {}
         counts = np.round(weights)
@@ -144,29 +186,27 @@ class Estimator(Step):
         if has_fit_parameter(estimator, "sample_weight"):
             weights = counts if is_whole else weights
             options = {"sample_weight": weights} if (weights != 1).any() else {}
-        elif is_whole and counts.mean() <= _MOST_COPIES and np.ptp(counts):
-            rows = np.repeat(np.arange(len(counts)), counts.astype(int))
-            data = data.on_rows(rows, data.weights[rows])
+        elif is_whole and counts.mean() <= _MOST_COPIES:
+            rows = np.repeat(rows, counts.astype(int))
+            data = data.on_rows(rows, data.weights[rows]) if counts.max() > 1 else data
         elif np.ptp(weights):
             raise ValueError(
                 f"{estimator!r} takes no sample_weight, and these are not a few whole copies of "
-                "each row. Leave them out, or pass any steps of it to jaxml.Pipeline singly."
+                "each row. Leave them out, or use estimators that take them."
             )
         y, coding = _as_y(data)
         with _cores():
-            estimator.fit(data.X, y, **options)
+            result = getattr(estimator, method)(data.X, y, **options)
         seen = getattr(estimator, "classes_", None) if is_classifier(estimator) else None
         codes = None if seen is None else tuple(coding.index(label) for label in seen)
-        return EstimatorFit(estimator, codes, feature_names=data.names)
+        return EstimatorFit(estimator, codes, feature_names=data.names), result, rows
 
     @property
     def parameters(self) -> set[str]:
         return set(self.estimator.get_params())
 
     def replace(self, **values: Any) -> "Estimator":
-        # LightGBM and XGBoost take more parameters than they list.
-        takes_any = inspect.getfullargspec(type(self.estimator).__init__).varkw
-        for name in () if takes_any else values.keys() - self.parameters:
+        for name in values.keys() - self.parameters:
             raise UnknownParameter(name, self)
         return Estimator(clone(self.estimator).set_params(**values))
 
@@ -190,13 +230,24 @@ def _as_y(data: Data) -> tuple[np.ndarray | None, list[Any]]:
 
 
 def _read(X: Any, weights: AnyArray | None) -> tuple[Any, AnyArray]:
-    return _as_table(X), np.True_
+    return _as_table(X, False), np.True_
 
 
-def _as_table(X: Any) -> Any:
+def _read_named(X: Any, weights: AnyArray | None) -> tuple[Any, AnyArray]:
+    return _as_table(X, True), np.True_
+
+
+def _takes_names(estimator: BaseEstimator) -> bool:
+    """Whether to hand on the names that a step gave. LightGBM refuses many of `OneHot`'s."""
+    return type(estimator).__module__.startswith("sklearn.") and bool(find_spec("pandas"))
+
+
+def _as_table(X: Any, named: bool) -> Any:
     """What scikit-learn reads, and whose rows can be picked."""
     if checks.is_sparse(X):
-        X = as_result(X) if isinstance(X, Operator) else X
+        if isinstance(X, Operator):  # Its trees and LIBLINEAR take 32-bit indices only.
+            X = as_result(X)
+            X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
         return X.tocsr() if hasattr(X, "tocsr") else as_scipy(X)
     X = frames.from_rows(X)
     if frames.wrap(X, series=True) is not None:
@@ -205,6 +256,9 @@ def _as_table(X: Any) -> Any:
     array = np.asarray(X, object) if is_text else np.asarray(checks.as_array(unmasked(X), "X"))
     if isinstance(X, list | tuple) and array.dtype.kind in "US":  # Numbers among text stay numbers.
         array = np.asarray(X, object)
+    names = frames.column_names(X) if named else None
+    if names and set(map(type, names)) == {str} and len(set(names)) == len(names):
+        return extras.require("pandas", "frames").DataFrame(array, columns=names)
     return array
 
 

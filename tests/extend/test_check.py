@@ -148,3 +148,12 @@ def test_a_broken_model_is_caught(model, broken, kept):
 
 def test_the_same_model_unbroken_passes():
     check_model(Mean(), X, y)
+
+
+def test_noise_does_not_hide_an_ignored_weight_and_gaps_raise_no_alarm():
+    def noisy(X, y, weights, key):
+        return X.mean(axis=0) + X.std(axis=0) * jax.random.normal(key, X.shape[1:])
+
+    with pytest.raises(AssertionError, match="whole weight"):
+        check_model(jaxml.CustomStep(noisy, lambda centre, X: X - centre), X)
+    check_model(preprocessing.OneHot(), stored_cases.MIXED)

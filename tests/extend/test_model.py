@@ -89,3 +89,29 @@ def test_mistakes_are_named():
         jaxml.cross_validate(InJax(), X, y, grid={"beta": [1.0]})
     with pytest.raises(TypeError, match=r"Wrap it in jaxml.sklearn.Estimator"):
         jaxml.cross_validate(Ridge(), X, y)
+
+
+def test_a_grid_goes_through_a_constructor_that_derives_values():
+    @extend.frozen
+    class Derived(InJax):
+        root: float = 1.0
+
+        def __post_init__(self):
+            vars(self).update(alpha=self.root**2)
+
+    cv = jaxml.cross_validate(Derived(), X, y, grid={"root": [1.0, 5.0]})
+    assert_allclose(
+        cv.mean, jaxml.cross_validate(InJax(), X, y, grid={"alpha": [1.0, 25.0]}).mean, rtol=1e-5
+    )
+
+
+def test_one_score_for_three_classes_is_refused():
+    @extend.frozen
+    class Binary(extend.Model):
+        loss = jaxml.losses.logistic
+
+        def fit(self, data, key):
+            return Slopes(jnp.ones(3))
+
+    with pytest.raises(ValueError, match=r"3 classes.*shape \(45, 3\)"):
+        jaxml.predict(jaxml.fit(Binary(), X, np.arange(45) % 3), X)

@@ -46,15 +46,32 @@ def test_gaps_sparse_input_and_the_callers_array():
     assert_allclose(mapped.toarray(), np.log1p(X.round()))
 
 
-def test_columns_that_move_lose_their_names():
-    fit = jaxml.fit(Pipeline(Map(lambda X: X[:, ::-1]), linear.Ridge(0.1)), TABLE, y)
-    assert fit[-1].feature_names is None
+@pytest.mark.parametrize("columns", ["ab", "abc"])
+def test_columns_that_move_lose_their_names(columns):
+    model = Pipeline(Map(lambda X: np.roll(X, 1, axis=1)), linear.Ridge(0.1))
+    assert jaxml.fit(model, TABLE[list(columns)], y)[-1].feature_names is None
 
 
-@pytest.mark.parametrize(
-    ("function", "message"),
-    [(lambda X: X - X.mean(axis=0), "CustomStep"), (lambda X: X[:1], "a row for each")],
-)
-def test_a_function_that_mixes_rows_is_refused(function, message):
-    with pytest.raises(ValueError, match=message):
-        cross_validate(Pipeline(Map(function), linear.Ridge()), X, y)
+MIXERS = {
+    "mean": lambda X: X - X.mean(axis=0),
+    "least": lambda X: X - X.min(),
+    "running": lambda X: X.cumsum(axis=0),
+    "lag": lambda X: np.vstack([X[:1], X[:-1]]),
+}
+
+
+@pytest.mark.parametrize("name", MIXERS)
+def test_a_function_that_mixes_rows_is_refused(name):
+    with pytest.raises(ValueError, match="CustomStep"):
+        jaxml.fit(Map(MIXERS[name]), X)
+
+
+def test_so_are_mean_imputation_a_traced_mixer_and_lost_rows():
+    gappy = rng.normal(size=(3000, 2))
+    gappy[1234, 0] = np.nan
+    with pytest.raises(ValueError, match="CustomStep"):
+        jaxml.fit(Map(lambda X: np.where(np.isnan(X), np.nanmean(X, axis=0), X)), gappy)
+    with pytest.raises(ValueError, match="CustomStep"):
+        jax.jit(lambda X: jaxml.fit(Map(MIXERS["mean"]), X))(X)
+    with pytest.raises(ValueError, match="a row for each"):
+        jaxml.fit(Map(lambda X: X[:1]), X)
