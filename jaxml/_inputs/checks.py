@@ -15,7 +15,7 @@ import numpy as np
 from jaxml._inputs import frames
 from jaxml._inputs.missing import where_missing
 from jaxml._operators.design import Dense, Names
-from jaxml._runtime import AnyArray, as_float, kernel, meshes, readable, xp
+from jaxml._runtime import AnyArray, as_float, kernel, meshes, readable, surely, xp
 from jaxml._runtime.arrays import is_traced
 from jaxml._runtime.pytree import evolve
 
@@ -128,13 +128,13 @@ def generator(key: Any) -> np.random.Generator:
 
 def require(holds: AnyArray, values: AnyArray, name: str, rule: str) -> AnyArray:
     """Whether `holds` is true everywhere. Raises, naming the first offender, if it is concrete."""
+    if surely(holds):
+        return np.True_
     if is_traced(holds):
         return holds.all()
-    if not np.all(holds):
-        where = tuple(int(i) for i in np.unravel_index(np.argmin(holds), np.shape(holds)))
-        place = f"{name}[{', '.join(map(str, where))}]" if where else "it"
-        raise ValueError(f"{name} must {rule}, but {place} is {np.asarray(values)[where]}.")
-    return np.True_
+    where = tuple(int(i) for i in np.unravel_index(np.argmin(holds), np.shape(holds)))
+    place = f"{name}[{', '.join(map(str, where))}]" if where else "it"
+    raise ValueError(f"{name} must {rule}, but {place} is {np.asarray(values)[where]}.")
 
 
 def require_finite(values: AnyArray, name: str, columns: Names | None = None) -> AnyArray:

@@ -38,7 +38,8 @@ class _Namespace:
         on_host, traced = getattr(np, name), getattr(jnp, name)
 
         def function(*arguments: Any, **options: Any) -> AnyArray:
-            return (traced if is_traced(arguments, options) else on_host)(*arguments, **options)
+            known = is_eager() or not is_traced(arguments, options)
+            return (on_host if known else traced)(*arguments, **options)
 
         return vars(self).setdefault(name, function)
 

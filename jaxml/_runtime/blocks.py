@@ -76,7 +76,7 @@ def working_bytes() -> int:
 
 
 def require_room(size: float, what: str, remedy: str) -> None:
-    if size > device_bytes():
+    if size > _LEAST_BUDGET and size > device_bytes():
         raise MemoryError(
             f"{what} would take about {size / 2**30:,.1f} GiB, and the device has "
             f"{device_bytes() / 2**30:,.1f} GiB. {remedy}."

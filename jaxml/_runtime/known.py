@@ -10,16 +10,19 @@ from jaxml._runtime.arrays import AnyArray, is_traced, xp
 from jaxml._runtime.stages import is_eager
 
 Result = TypeVar("Result")
+_PLAIN = bool, np.bool_
 
 
 def surely(holds: AnyArray) -> bool:
     """Whether it is known to be true everywhere. For a shortcut, a warning or an error."""
-    return not is_traced(holds) and bool(np.all(np.asarray(holds)))
+    if type(holds) in _PLAIN:
+        return bool(holds)
+    return not is_traced(holds) and bool(np.asarray(holds).all())
 
 
 def possibly(holds: AnyArray) -> bool:
     """Whether it may be true anywhere. For work that can be left out otherwise."""
-    return is_traced(holds) or bool(np.any(np.asarray(holds)))
+    return is_traced(holds) or bool(np.asarray(holds).any())
 
 
 def void(values: AnyArray, valid: AnyArray, filler: float = np.nan) -> AnyArray:

@@ -207,7 +207,7 @@ def grouped(
     place = functools.partial(_place_groups, members, count)
     # The placing is sequential and breaks ties in float64. Only the same code gives the same folds.
     ids = call_on_host(place, jax.ShapeDtypeStruct((n,), np.int32), *given)
-    return from_ids(ids, count)
+    return from_rounds(ids[None], count) if is_known(ids) else from_ids(ids, count)
 
 
 def _place_groups(
