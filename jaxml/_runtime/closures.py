@@ -23,7 +23,7 @@ from jaxml._runtime.arguments import arrays_in
 from jaxml._runtime.arrays import aligned_empty, float_dtype
 from jaxml._runtime.placement import placed
 from jaxml._runtime.pytree import evolve, frozen, static
-from jaxml._runtime.stages import compiled, is_eager
+from jaxml._runtime.stages import compiled, is_eager, kernel
 
 T = TypeVar("T")
 _MOST_KEPT = 64
@@ -104,8 +104,10 @@ class Closure:
         code = Code(jaxpr, fingerprints.of_program(jaxpr), traced)
         return cls(tuple(map(_snapshot, program.consts)), numbers, code, results[-1])
 
-    def __call__(self, *arguments: Any) -> Any:
-        flat = evaluate(self.arrays, self.numbers, jax.tree.leaves(arguments), code=self.code)
+    def __call__(self, *arguments: Any, mostly_ours: bool = False) -> Any:
+        """A program that is `mostly_ours` compiles as a kernel does."""
+        run = _evaluate_kernel if mostly_ours else evaluate
+        flat = run(self.arrays, self.numbers, jax.tree.leaves(arguments), code=self.code)
         return flat if self.results is None else self.results.unflatten(flat)
 
     def flat(self) -> "Closure":
@@ -192,6 +194,9 @@ def evaluate(arrays: Any, numbers: Any, arguments: list[Any], *, code: Code) -> 
     scalars = [scalar for vector in numbers for scalar in jnp.unstack(lax.stop_gradient(vector))]
     inputs = zip([*arrays, *scalars, *arguments], code.jaxpr.invars, strict=True)
     return jaxpr_as_fun(ClosedJaxpr(code.jaxpr, []))(*(_as_type(v, var.aval) for v, var in inputs))
+
+
+_evaluate_kernel = kernel(vars(evaluate)["__wrapped__"])
 
 
 def _as_type(value: Any, aval: Any) -> Any:

@@ -9,7 +9,7 @@ from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
 from jaxml._runtime import AnyArray, blocks, loop, meshes, readable
-from jaxml._runtime.closures import call_afresh
+from jaxml._runtime.closures import Closure
 from jaxml._runtime.pytree import frozen, static
 from jaxml._selection.study import Scored, Study, Table, Tile, Winners
 from jaxml.extend import Grid
@@ -55,10 +55,15 @@ class _Spread(Study):
         return Tile(tiles.by_fold, loop.take(tiles.last, -1), total)
 
     def _score(self, candidates: Grid) -> Scored:
-        return Scored(readable(call_afresh(_score, self, candidates)), None)
+        return Scored(readable(_staged(_score, self, candidates)), None)
 
     def winners(self, scored: Scored, chosen: AnyArray) -> Winners:
-        return call_afresh(Study.winners, self, scored, chosen)
+        return _staged(Study.winners, self, scored, chosen)
+
+
+def _staged(stage: Callable[..., Any], *arguments: Any) -> Any:
+    """A plain kernel would keep the user's functions, and hand back the first that it met."""
+    return Closure.of(stage, *arguments)(*arguments, mostly_ours=True)
 
 
 def _score(study: _Spread, candidates: Grid) -> Table:
