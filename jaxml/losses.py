@@ -117,7 +117,7 @@ class Loss(Described):
         return all(map(is_built_in, (self.function, *links))) and all(p.is_built_in for p in parts)
 
     def current(self, classes: int, *, wide: bool = False) -> "Loss":
-        """What the loss means now, for a compiled kernel: all its values are leaves, and its tree
+        """What the loss means now, for a compiled stage: all its values are leaves, and its tree
         structure stands for its code. With `wide`, it also takes float64 scores under x64."""
         if self.is_built_in:
             if not self.options:

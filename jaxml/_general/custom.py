@@ -58,8 +58,8 @@ class Custom(Supervised):
         vars(self).update(loss=losses.as_loss(loss), hyper=Hyper.of(hyper))
 
     @property
-    def parameters(self) -> set[str]:
-        return super().parameters | {"fit"}
+    def _fields(self) -> set[str]:
+        return super()._fields | {"fit"}
 
     def _train(self, data: Data, key: Array | None) -> TrainedFit:
         view = View(self.hyper)

@@ -122,11 +122,11 @@ class Supervised(Model):
 
     @property
     def parameters(self) -> set[str]:
-        return super().parameters - {"hyper"} | set(View(self.hyper))
+        return self._fields | set(View(self.hyper))
 
     @property
     def _fields(self) -> set[str]:
-        return self.parameters - set(View(self.hyper))
+        return super().parameters - {"hyper"}
 
     def axes(self, grid: Mapping[str, Any]) -> Grid:
         free = {name: values for name, values in grid.items() if name not in self._fields}

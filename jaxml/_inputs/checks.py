@@ -15,7 +15,7 @@ import numpy as np
 from jaxml._inputs import frames
 from jaxml._inputs.missing import where_missing
 from jaxml._operators.design import Dense, Names
-from jaxml._runtime import AnyArray, as_float, kernel, meshes, readable, surely, xp
+from jaxml._runtime import AnyArray, as_float, compiled, meshes, readable, surely, xp
 from jaxml._runtime.arrays import is_traced
 from jaxml._runtime.pytree import evolve
 
@@ -41,7 +41,7 @@ def in_units(X: Dense) -> AnyArray:
     return np.asarray(narrowed(evolve(X, origin=0 * origin)), float) + origin[1:] + origin[:1]
 
 
-@kernel
+@compiled
 def narrowed(X: Dense) -> jax.Array:
     """What a pipeline step gave, in JAX's precision."""
     return X.columns() / X.gain[None] + X.origin[1:] + X.origin[:1]

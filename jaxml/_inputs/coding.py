@@ -18,23 +18,23 @@ def code(
     `count` is the number of classes, where the shape of the prediction tells it.
     """
     if classes is not None:
-        found = labels.as_classes(classes)
+        order = labels.as_classes(classes)
     elif is_traced(named):
-        found = tuple(range(count or 2))
-        if len(found) == 2:
+        order = tuple(range(count or 2))
+        if len(order) == 2:
             named = {name: _from_signs(y) for name, y in named.items()}
     else:
-        found = _find(named, count)
-    if count and len(found) != count:
+        order = _find(named, count)
+    if count and len(order) != count:
         raise ValueError(
-            f"The prediction covers {count} classes, but the labels are {found}. Pass classes=."
+            f"The prediction covers {count} classes, but the labels are {order}. Pass classes=."
         )
     codes, valid = [], np.True_
     for name, y in named.items():
-        coded, known = labels.encode(y, found, name)
+        coded, known = labels.encode(y, order, name)
         codes.append(coded)
         valid = valid & known
-    return codes, found, valid
+    return codes, order, valid
 
 
 def scored(
@@ -55,10 +55,10 @@ def scored(
     checks.require_rows(values, len(y), name)
     if values.ndim != 2 or values.shape[1] == 1:
         values = checks.as_vector(values, name)
-    (codes,), found, known = code({"y_true": y}, classes, (*values.shape, of_vector)[1])
+    (codes,), order, known = code({"y_true": y}, classes, (*values.shape, of_vector)[1])
     weights, valid = checks.as_weights(sample_weight, len(y))
     valid &= known & checks.require(values == values, values, name, "not be NaN")
-    return codes, values, weights, valid, found
+    return codes, values, weights, valid, order
 
 
 def _from_signs(y: AnyArray) -> AnyArray:

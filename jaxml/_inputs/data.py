@@ -103,14 +103,14 @@ def supervised_data(y: Any, weights: AnyArray, loss: Any, classes: Any, *, centr
 def _classification_data(y: Any, weights: AnyArray, classes: Any) -> Data:
     y = labels.as_labels(y, "y")
     checks.require_rows(y, len(weights), "y")
-    found = labels.find_classes(y, "y") if classes is None else labels.as_classes(classes)
-    codes, known = labels.encode(y, found, "y")
-    lone = len(found) < 2 or (
+    order = labels.find_classes(y, "y") if classes is None else labels.as_classes(classes)
+    codes, known = labels.encode(y, order, "y")
+    lone = len(order) < 2 or (
         classes is None and not is_traced(codes, weights) and np.ptp(codes[weights > 0]) == 0
     )
     if lone:
         raise ValueError("y has only one class among the rows with weight. A classifier needs two.")
-    return Data(None, codes, as_float(0), as_float(weights), known, found)
+    return Data(None, codes, as_float(0), as_float(weights), known, order)
 
 
 def _regression_data(y: Any, weights: AnyArray, valid: AnyArray, centre: bool) -> Data:

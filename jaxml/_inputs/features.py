@@ -24,7 +24,7 @@ from jaxml._inputs.sparse_input import as_sparse, as_sparse_like
 from jaxml._operators.design import Dense, Design, Names
 from jaxml._operators.sharded import dense
 from jaxml._operators.sparse import Joined
-from jaxml._runtime import AnyArray, blocks, float_dtype, kernel, loop, meshes, on_device, xp
+from jaxml._runtime import AnyArray, blocks, compiled, float_dtype, loop, meshes, on_device, xp
 from jaxml._runtime.arrays import aligned_empty, is_traced
 from jaxml._runtime.pytree import evolve
 
@@ -76,7 +76,7 @@ def _ends(values: AnyArray) -> tuple[AnyArray, AnyArray]:
     return values.min(axis=0), values.max(axis=0)
 
 
-@kernel
+@compiled
 def _ends_on_device(values: jax.Array) -> tuple[jax.Array, jax.Array]:
     fixed = jax.lax.stop_gradient(values)
     return fixed.min(axis=0), fixed.max(axis=0)
@@ -85,7 +85,9 @@ def _ends_on_device(values: jax.Array) -> tuple[jax.Array, jax.Array]:
 def as_design_like(X: Any, origin: AnyArray, names: Names | None) -> Design:
     """X about the origin of a fit, with its columns in the fit's order."""
     if isinstance(X, Joined):
-        return Joined.of([as_design_like(part, own, None) for part, own in X.beside(origin, 1)])
+        return Joined.of(
+            [as_design_like(part, part_origin, None) for part, part_origin in X.beside(origin, 1)]
+        )
     if checks.is_sparse(X):
         return as_sparse_like(X, origin)
     if isinstance(X, Dense):
@@ -95,7 +97,7 @@ def as_design_like(X: Any, origin: AnyArray, names: Names | None) -> Design:
     return _place(as_matrix(X, names, columns), origin, np.ones(columns, float_dtype()), names)[0]
 
 
-@kernel
+@compiled
 def about(X: Dense, origin: AnyArray) -> Dense:
     moved = X.about(origin)
     return evolve(moved, values=moved.columns(), shift=None)
@@ -110,7 +112,7 @@ def _sample(values: AnyArray, weights: AnyArray | None) -> AnyArray:
     return sample_rows(values, weights)
 
 
-@kernel
+@compiled
 def _rows(X: Dense, index: AnyArray) -> jax.Array:
     return X.rows(index)
 
@@ -161,15 +163,15 @@ def _place(
         return Dense(stored, _total(origin), gain, origin, names), np.True_
     if is_traced(origin):
         # The fit's origin is out of reach, so narrow about one of our own and bridge the two.
-        own = as_origin(typical_offset(sample_rows(values, None)))
-        stored = copied(values, float_dtype(), own, None, names)
-        return Dense(stored, _total(origin - own), gain, origin, names), np.True_
+        near = as_origin(typical_offset(sample_rows(values, None)))
+        stored = copied(values, float_dtype(), near, None, names)
+        return Dense(stored, _total(origin - near), gain, origin, names), np.True_
     return Dense(
         copied(values, float_dtype(), origin, gain, names), None, gain, origin, names
     ), np.True_
 
 
-_formed = kernel(Dense.columns)
+_formed = compiled(Dense.columns)
 
 
 def _total(origin: AnyArray) -> AnyArray:
@@ -184,7 +186,7 @@ def _require_finite(values: jax.Array, names: Names | None) -> AnyArray:
     return np.True_ if valid else checks.require_finite(meshes.on_host(values), "X", names)
 
 
-@kernel
+@compiled
 def _all_finite(values: jax.Array) -> jax.Array:
     return jnp.isfinite(values).all()
 

@@ -62,8 +62,10 @@ def as_targets(y: Any, name: str) -> AnyArray:
     return (checks.as_array if numeric else as_array)(y, name)
 
 
-def _kind_of_type(own: type) -> str:
-    return next((kind for types, kind in _KINDS if issubclass(own, types)), f"{own.__name__}s")
+def _kind_of_type(label_type: type) -> str:
+    return next(
+        (kind for types, kind in _KINDS if issubclass(label_type, types)), f"{label_type.__name__}s"
+    )
 
 
 def _of_one_kind(labels: np.ndarray, name: str) -> np.ndarray:
@@ -77,8 +79,8 @@ def _of_one_kind(labels: np.ndarray, name: str) -> np.ndarray:
     rule = "be all text or all numbers, or of one other kind, with none missing"
     checks.require(~where_missing(labels), labels, name, rule)
     if len(kinds) > 1:
-        found = np.array([_kind_of_type(type(label)) for label in labels])
-        checks.require(found == found[0], labels, name, rule)
+        by_row = np.array([_kind_of_type(type(label)) for label in labels])
+        checks.require(by_row == by_row[0], labels, name, rule)
     if kinds <= {"numbers"} or types <= {np.datetime64, np.timedelta64}:
         return np.array(labels.tolist())
     try:
@@ -102,12 +104,12 @@ def comparable(named: dict[str, AnyArray]) -> list[AnyArray]:
     if all(labels.dtype.kind in "biuf" for labels in named.values()):
         return list(named.values())
     kinds = {name: _kind(labels) for name, labels in named.items()}
-    if len(found := set(kinds.values())) > 1:
+    if len(distinct := set(kinds.values())) > 1:
         raise TypeError(
             f"{' and '.join(named)} must both hold text or both hold numbers, or one other kind of "
             f"label, but {' cannot match '.join(kinds.values())}. Convert one of them."
         )
-    if times := {"dates": "M8", "durations": "m8"}.get(found.pop()):
+    if times := {"dates": "M8", "durations": "m8"}.get(distinct.pop()):
         return [_as_times(labels, times) for labels in named.values()]
     return list(named.values())
 

@@ -58,7 +58,9 @@ def locate(wanted: Names, given: Names) -> list[int | None]:
 
     def find(name: Any) -> int | None:
         others = [spelt[key] for key in _spellings(name) if key in spelt]
-        others = [own for own in others if not (isinstance(own, str) and isinstance(name, str))]
+        others = [
+            other for other in others if not (isinstance(other, str) and isinstance(name, str))
+        ]
         return places.get(name, places[others[0]] if others else None)
 
     return [*map(find, wanted)]
@@ -84,11 +86,11 @@ def match(wanted: Names, given: Names, name: str, source: str) -> list[int] | No
             f"{name} lacks the columns {missing}, which {source}. Rename its columns, or pass "
             f"{name}.to_numpy() to take them by position."
         )
-    found = [place for place in places if place is not None]
-    have, need = Counter(given), Counter(found)
+    matched = [place for place in places if place is not None]
+    have, need = Counter(given), Counter(matched)
     if repeated := [given[place] for place in need if have[given[place]] + need[place] > 2]:
         raise ValueError(
             f"The columns of {name} cannot be matched by name, since {repeated} name several. "
             f"Give each a name of its own, or pass {name}.to_numpy() to take them by position."
         )
-    return found
+    return matched

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxml._inputs import checks, features
 from jaxml._operators.design import Dense
-from jaxml._runtime import AnyArray, kernel, readable
+from jaxml._runtime import AnyArray, compiled, readable
 from jaxml._runtime.precision import require_unharmed
 
 
@@ -28,7 +28,7 @@ def as_points_like(X: Any, frame: Dense) -> Array:
     return _with_gain(design, frame.gain)
 
 
-@kernel
+@compiled
 def _with_gain(X: Dense, gain: Array) -> Array:
     return X.columns() * gain[None]
 

@@ -66,9 +66,9 @@ def as_sparse_like(X: Any, origin: AnyArray) -> Operator:
     if is_traced(X):
         return Sparse(*_compress(X), origin[0] + origin[1], gain, origin)
     matrix = as_scipy(X)
-    own = as_origin(_offset(matrix, None))
-    shift = (readable(origin) - own).sum(axis=0)
-    return Sparse(*_store(matrix, _less(matrix, own)), shift, gain, origin)
+    near = as_origin(_offset(matrix, None))
+    shift = (readable(origin) - near).sum(axis=0)
+    return Sparse(*_store(matrix, _less(matrix, near)), shift, gain, origin)
 
 
 def from_dense(values: AnyArray) -> Any:

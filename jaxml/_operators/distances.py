@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._runtime import AnyArray, blocks, either, gather, kernel, loop, readable, threads
+from jaxml._runtime import AnyArray, blocks, compiled, either, gather, loop, readable, threads
 from jaxml._runtime.arrays import is_symbolic
 from jaxml._runtime.linalg import einsum
 
@@ -132,7 +132,7 @@ def _group(n: int, k: int) -> int:
     return 16 if n > 512 * (k + _SPARE) else 4 if n > 16 * (k + _SPARE) else 1
 
 
-@kernel
+@compiled
 def _in_blocks(X: Array, allowed: Array | None, *, k: int, queries: int) -> tuple[Array, Array]:
     n, group = len(X), _group(len(X), k)
     cells = blocks.tuned(1 << 19, 1 << 28)
@@ -144,7 +144,7 @@ def _in_blocks(X: Array, allowed: Array | None, *, k: int, queries: int) -> tupl
     return points, jnp.pad(lengths, (0, -n % size), constant_values=jnp.inf).reshape(-1, size)
 
 
-@kernel
+@compiled
 def _search(
     queries: Array, start: Array, points: Array, lengths: Array, *, k: int, size: int, exact: bool
 ) -> tuple[Array, Array]:
@@ -186,7 +186,7 @@ def _search(
     return jnp.take_along_axis(rows, places, 1, mode="clip"), ~sure.all()
 
 
-@kernel
+@compiled
 def _measure(queries: Array, X: Array, rows: AnyArray, *, size: int) -> Array:
     def one(pair: tuple[Array, Array]) -> Array:
         query, neighbours = pair

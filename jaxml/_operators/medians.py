@@ -3,11 +3,11 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxml._runtime import kernel, loop
+from jaxml._runtime import compiled, loop
 from jaxml._runtime.linalg import matmul
 
 
-@kernel
+@compiled
 def medians(values: Array, weights: Array) -> Array:
     """Of the columns of `values`, less any NaN. By bisection on the bits of a float, since XLA
     sorts slowly."""

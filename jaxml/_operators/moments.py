@@ -19,9 +19,9 @@ from jaxml._operators.split import Split
 from jaxml._runtime import (
     AnyArray,
     blocks,
+    compiled,
     divide,
     gather,
-    kernel,
     loop,
     on_device,
     readable,
@@ -95,16 +95,16 @@ def _merge(parts: Moments, used: AnyArray, *, form: Form) -> Moments:
     )
 
 
-_compiled_merge = kernel(_merge)
+_compiled_merge = compiled(_merge)
 
 
-@kernel
+@compiled
 def _apart(X: Design, y: Array | None, weights: Array, *, form: Form) -> Moments:
     whole = Split.whole(X.shape[0])
     return loop.over(lambda w: _measure(X, y, w, whole, *whole.bounds[:2], form=form), weights)
 
 
-@kernel
+@compiled
 def _of_sparse(X: Design, weights: Array) -> Moments:
     """Products with each fold's weights, which cost no more than the stored values."""
     total = weights.sum(axis=1, keepdims=True)
@@ -112,7 +112,7 @@ def _of_sparse(X: Design, weights: Array) -> Moments:
     return Moments(total[:, 0], mean, variance * total, mean[:, None][:, :0])
 
 
-@kernel
+@compiled
 def _measure_shards(
     X: Sharded,
     y: Array | None,
@@ -138,7 +138,7 @@ def _measure_shards(
     return X.locally(measure)
 
 
-@kernel
+@compiled
 def _measure(
     X: Design,
     y: Array | None,

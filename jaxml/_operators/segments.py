@@ -19,7 +19,7 @@ from jax.interpreters import ad, batching, mlir
 from jaxml._runtime import AnyArray, blocks, float_dtype, gather, loop, on_device
 from jaxml._runtime.arrays import aligned_empty, is_symbolic
 from jaxml._runtime.pytree import evolve, frozen
-from jaxml._runtime.stages import compiled
+from jaxml._runtime.stages import jitted
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array, sparray
@@ -181,7 +181,7 @@ def _batch(arguments: Sequence[Array], axes: Sequence[int | None]) -> tuple[Arra
 
 
 _product = Primitive("sparse_product")
-_product.def_impl(compiled(_compute))
+_product.def_impl(jitted(_compute))
 _product.def_abstract_eval(_shape)
 mlir.register_lowering(_product, mlir.lower_fun(_compute, multiple_results=False))
 ad.primitive_jvps[_product] = _jvp

@@ -87,11 +87,8 @@ class Pipeline(Model):
         return PipelineFit((*data.X.earlier, *fits, fitted(last, final, key)))
 
     def search(self, data: Data, axes: Grid, key: Array | None) -> Search:
-        (*steps, last), earlier, data = (
-            self.steps[self._start :],
-            data.X.earlier,
-            data.X.placed_in(data),
-        )
+        *steps, last = self.steps[self._start :]
+        earlier, data = data.X.earlier, data.X.placed_in(data)
         keys = tuple((name, name.rpartition(".")[2]) for name in axes)
         axes = {bare: axes[name] for name, bare in keys}
         if not steps:

@@ -16,19 +16,19 @@ from jaxml._runtime.arrays import (
     xp,
 )
 from jaxml._runtime.known import either, possibly, require_known, surely, void
-from jaxml._runtime.stages import inlined, kernel
+from jaxml._runtime.stages import compiled, inlined
 
 __all__ = [
     "AnyArray",
     "as_float",
     "blocks",
+    "compiled",
     "divide",
     "either",
     "epsilon",
     "float_dtype",
     "gather",
     "inlined",
-    "kernel",
     "loop",
     "on_device",
     "possibly",

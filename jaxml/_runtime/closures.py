@@ -2,7 +2,7 @@
 
 JAX remembers a function by its identity. One that reads a changed variable would keep its old
 meaning, and one made afresh would compile again. So no function of the user's is ever a static
-argument. Each call traces it, unless its recipe shows no change, and hands kernels a `Closure`.
+argument. Each call traces it, unless its recipe shows no change, and hands stages a `Closure`.
 """
 
 import contextlib
@@ -23,7 +23,7 @@ from jaxml._runtime.arguments import arrays_in
 from jaxml._runtime.arrays import aligned_empty, float_dtype
 from jaxml._runtime.placement import placed
 from jaxml._runtime.pytree import evolve, frozen, static
-from jaxml._runtime.stages import compiled, is_eager, kernel
+from jaxml._runtime.stages import compiled, is_eager, jitted
 
 T = TypeVar("T")
 _MOST_KEPT = 64
@@ -40,7 +40,7 @@ def is_built_in(function: Any) -> bool:
 class Aside(Generic[T]):
     """A static value that takes no part in comparisons, so that a new one does not compile.
 
-    A kernel goes on using the first that it met, so it may read only what another field stands for.
+    A stage goes on using the first that it met, so it may read only what another field stands for.
     """
 
     value: T = dataclasses.field(compare=False)
@@ -105,8 +105,8 @@ class Closure:
         return cls(tuple(map(_snapshot, program.consts)), numbers, code, results[-1])
 
     def __call__(self, *arguments: Any, mostly_ours: bool = False) -> Any:
-        """A program that is `mostly_ours` compiles as a kernel does."""
-        run = _evaluate_kernel if mostly_ours else evaluate
+        """A program that is `mostly_ours` compiles as our own stages do."""
+        run = _evaluate_compiled if mostly_ours else evaluate
         flat = run(self.arrays, self.numbers, jax.tree.leaves(arguments), code=self.code)
         return flat if self.results is None else self.results.unflatten(flat)
 
@@ -167,7 +167,7 @@ class _Settings:
     token: object = static()
 
 
-@compiled
+@jitted
 def _settings() -> _Settings:
     """Equal for as long as JAX would reuse a trace: under one precision, mesh and so on."""
     return _Settings(object())
@@ -183,7 +183,7 @@ def shapes_of(tree: Any) -> Any:
     return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), tree)
 
 
-@compiled
+@jitted
 def evaluate(arrays: Any, numbers: Any, arguments: list[Any], *, code: Code) -> list[Any]:
     """The leaves of a closure's result."""
     # What was concrete has no derivative. A tangent of zero could still make a NaN.
@@ -196,7 +196,7 @@ def evaluate(arrays: Any, numbers: Any, arguments: list[Any], *, code: Code) -> 
     return jaxpr_as_fun(ClosedJaxpr(code.jaxpr, []))(*(_as_type(v, var.aval) for v, var in inputs))
 
 
-_evaluate_kernel = kernel(vars(evaluate)["__wrapped__"])
+_evaluate_compiled = compiled(vars(evaluate)["__wrapped__"])
 
 
 def _as_type(value: Any, aval: Any) -> Any:
@@ -220,22 +220,26 @@ def _snapshot(value: Any) -> Any:
 
 def _without_constants(jaxpr: Jaxpr) -> tuple[Jaxpr, tuple[np.ndarray, ...]]:
     """`jaxpr` with its constants and then its floats as the first inputs, and those floats."""
-    found: dict[Any, dict[Var, Any]] = {}
+    lifted: dict[Any, dict[Var, Any]] = {}
 
     def lift(eqn: JaxprEqn, place: int, atom: Any) -> Any:
         if not _is_value(eqn, place, atom):
             return atom
         var = Var(atom.aval)
-        found.setdefault(atom.aval.dtype, {})[var] = atom.val
+        lifted.setdefault(atom.aval.dtype, {})[var] = atom.val
         return var
 
     eqns = [
         eqn.replace(invars=[lift(eqn, *each) for each in enumerate(eqn.invars)])
         for eqn in jaxpr.eqns
     ]
-    inputs = [*jaxpr.constvars, *(var for own in found.values() for var in own), *jaxpr.invars]
+    inputs = [
+        *jaxpr.constvars,
+        *(var for floats in lifted.values() for var in floats),
+        *jaxpr.invars,
+    ]
     info = jaxpr.debug_info.with_unknown_names()
-    numbers = tuple(np.array(list(own.values()), dtype) for dtype, own in found.items())
+    numbers = tuple(np.array(list(floats.values()), dtype) for dtype, floats in lifted.items())
     return Jaxpr([], inputs, jaxpr.outvars, eqns, jaxpr.effects, info), numbers
 
 

@@ -60,12 +60,14 @@ def of_program(jaxpr: Jaxpr, within: frozenset[str] = frozenset()) -> Fingerprin
 def of_value(value: Any, within: frozenset[str] = frozenset()) -> Any:
     """Of a constant, or of a parameter of a primitive."""
     if isinstance(value, Jaxpr | ClosedJaxpr):
-        if (found := _known.get(value)) is None:
+        if (fingerprint := _known.get(value)) is None:
             inner: Any = getattr(value, "jaxpr", value)
-            found = Fingerprint(of_program(inner, within), of_value(getattr(value, "consts", ())))
+            fingerprint = Fingerprint(
+                of_program(inner, within), of_value(getattr(value, "consts", ()))
+            )
             if not within:  # Else it may lack a rule.
-                _known[value] = found
-        return found
+                _known[value] = fingerprint
+        return fingerprint
     if isinstance(value, tuple | list):
         return tuple(of_value(item, within) for item in value)
     if isinstance(value, jax.core.Tracer):

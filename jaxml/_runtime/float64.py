@@ -17,7 +17,7 @@ from jax.interpreters import batching, mlir
 
 from jaxml._runtime import blocks, loop
 from jaxml._runtime.arrays import AnyArray, float_dtype, is_traced, on_device
-from jaxml._runtime.stages import is_eager, kernel
+from jaxml._runtime.stages import compiled, is_eager
 
 Result = TypeVar("Result")
 _PLATFORMS = ("cpu", "cuda", "rocm")  # These have float64.
@@ -62,7 +62,7 @@ def _cast(tree: Result, dtype: np.dtype) -> Result:
     return jax.tree.unflatten(structure, (cast.get(i, leaf) for i, leaf in enumerate(leaves)))
 
 
-@kernel
+@compiled
 def _cast_placed(arrays: Any, *, dtype: np.dtype) -> Any:
     return jax.tree.map(lambda array: array.astype(dtype), arrays)
 

@@ -9,7 +9,7 @@ from jaxml._runtime import blocks, loop, progress, threads
 from jaxml._runtime.arguments import arrays_in
 from jaxml._runtime.arrays import on_device
 from jaxml._runtime.closures import Closure, evaluate
-from jaxml._runtime.stages import compiled, is_eager
+from jaxml._runtime.stages import is_eager, jitted
 
 
 def over_grid(
@@ -31,7 +31,7 @@ def over_grid(
     return job.results.unflatten(loop.in_chunks(loop.stack(results), count))
 
 
-@compiled
+@jitted
 def _batched(
     job: Closure, given: list[Any], folds: Any, candidates: Any, key: Any, *, count: int
 ) -> list[Any]:

@@ -32,7 +32,7 @@ def each_matrix(function: Callable[..., Any], *arrays: Array) -> Any:
     If every device makes one at once, no thread is left, so several devices take them in turn.
     """
     if blocks.on_cpu() and jax.local_device_count() > 1:
-        return lax.map(lambda own: function(*own), arrays)
+        return lax.map(lambda matrices: function(*matrices), arrays)
     return jax.vmap(function)(*arrays)
 
 

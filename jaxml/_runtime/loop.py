@@ -16,7 +16,7 @@ from jax import lax
 
 from jaxml._runtime import blocks, progress, threads
 from jaxml._runtime.arrays import AnyArray, is_traced, readable, xp
-from jaxml._runtime.stages import is_eager, kernel
+from jaxml._runtime.stages import compiled, is_eager
 
 State = TypeVar("State")
 Result = TypeVar("Result")
@@ -24,17 +24,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def staged(function: Function) -> Function:
-    """For a function that runs compiled kernels with coefficient-sized bookkeeping between them.
+    """For a function that runs compiled stages with coefficient-sized bookkeeping between them.
 
     On CPU, NumPy does the bookkeeping sooner than XLA could compile it. On an accelerator the
     whole is compiled, so that nothing travels to the host.
     """
-    compiled = kernel(function)
+    whole = compiled(function)
 
     @functools.wraps(function)
     def run(*arguments: Any, **options: Any) -> Any:
         if not (is_eager() and blocks.on_cpu()):
-            return compiled(*arguments, **options)
+            return whole(*arguments, **options)
         with np.errstate(all="ignore"):  # As in XLA, overflow shows in the result.
             return function(*arguments, **options)
 
@@ -148,7 +148,7 @@ def map_batched(function: Callable[..., Result], arguments: Any, axes: Any) -> R
 
     def one(member: list[Any]) -> Result:
         pairs = zip(member, arguments, strict=True)
-        return function(*(shared if own is None else own for own, shared in pairs))
+        return function(*(shared if batched is None else batched for batched, shared in pairs))
 
     pairs = zip(arguments, axes, strict=True)
     return lax.map(one, [None if at is None else jnp.moveaxis(a, at, 0) for a, at in pairs])

@@ -55,12 +55,12 @@ def is_shared(program: Jaxpr) -> bool:
 
 
 def _collective_axes(program: Jaxpr) -> set[Any]:
-    found: set[Any] = set()
+    axes: set[Any] = set()
     for eqn in program.eqns:
         if eqn.primitive.name.startswith(_COLLECTIVES):
-            found.update(jax.tree.leaves([eqn.params.get("axes"), eqn.params.get("axis_name")]))
-        found.update(*map(_collective_axes, jaxprs_in_params(eqn.params)))
-    return found
+            axes.update(jax.tree.leaves([eqn.params.get("axes"), eqn.params.get("axis_name")]))
+        axes.update(*map(_collective_axes, jaxprs_in_params(eqn.params)))
+    return axes
 
 
 def typed(function: Callable[..., Any], closed: Any) -> Callable[..., Any]:

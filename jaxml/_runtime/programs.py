@@ -102,6 +102,8 @@ def forget_library_traces() -> None:
         traced, forget = trace_to_jaxpr.cache_keys(), trace_to_jaxpr.evict_weakref
     except (ImportError, AttributeError):
         return
-    for function in {id(own): own for own in (key[0]() for key in traced)}.values():
+    for function in {
+        id(traced_function): traced_function for traced_function in (key[0]() for key in traced)
+    }.values():
         if str(getattr(function, "__module__", "")).startswith("jax."):
             forget(function)

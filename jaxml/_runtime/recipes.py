@@ -141,10 +141,10 @@ def _is_fixed(value: Any) -> bool:
     module = getattr(value, "__module__", None)
     if not _in_library(module):
         return False
-    found: Any = sys.modules.get(str(module))
+    offered: Any = sys.modules.get(str(module))
     for name in getattr(value, "__qualname__", getattr(value, "__name__", "")).split("."):
-        found = getattr(found, name, None)
-    return found is value and name not in _OUTSIDE
+        offered = getattr(offered, name, None)
+    return offered is value and name not in _OUTSIDE
 
 
 def _is_small(array: Any) -> bool:
@@ -170,6 +170,6 @@ def _names(code: types.CodeType) -> tuple[tuple[str, ...], frozenset[str]]:
     loaded = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     inner = [_names(value) for value in code.co_consts if isinstance(value, types.CodeType)]
     return (
-        tuple(sorted(loaded.union(*(own for own, _ in inner)))),
-        frozenset(code.co_names).union(*(own for _, own in inner)),
+        tuple(sorted(loaded.union(*(part for part, _ in inner)))),
+        frozenset(code.co_names).union(*(part for _, part in inner)),
     )

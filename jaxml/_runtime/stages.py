@@ -38,15 +38,15 @@ def is_eager() -> bool:
     return get_opaque_trace_state() == _EAGER
 
 
-def compiled(function: Function, **options: Any) -> Function:
+def jitted(function: Function, **options: Any) -> Function:
     """`jax.jit`, with the keyword-only arguments static and the programs in the bounded store. For
     what runs the user's own code. It has `eval_shape`, and `lower`, whose program takes the
     leaves of the arguments."""
     return _stored(function, lambda arguments: options)
 
 
-def kernel(function: Function, *, hot: bool = False) -> Function:
-    """`compiled`, with those options. A `hot` function is worth the best code when its input is
+def compiled(function: Function, *, hot: bool = False) -> Function:
+    """`jitted`, with those options. A `hot` function is worth the best code when its input is
     large, as any is whose input is sparse."""
 
     def options(arguments: tuple[Any, ...]) -> dict[str, Any]:
@@ -62,9 +62,9 @@ def kernel(function: Function, *, hot: bool = False) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A `kernel` when eager, and otherwise a plain call. For a few operations that eager code needs
+    """`compiled` when eager, and otherwise a plain call. For a few operations that eager code needs
     too: each would be a program of JAX's, which is never dropped."""
-    stored = kernel(function)
+    stored = compiled(function)
 
     @functools.wraps(function)
     def run(*arguments: Any, **named: Any) -> Any:
@@ -94,7 +94,7 @@ def _stored(function: Function, options: Callable[[tuple[Any, ...]], dict[str, A
             return function(*arguments, **named, **static)
 
         def make() -> Program:
-            return Program(flat, getattr(function, "__name__", "kernel"), **options(arguments))
+            return Program(flat, getattr(function, "__name__", "compiled"), **options(arguments))
 
         return programs.find(key, make), leaves
 

@@ -51,7 +51,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 
 def spread(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    """Map over the cores, for a function whose time goes on compiled kernels. A small kernel keeps
+    """Map over the cores, for a function whose time goes on compiled stages. A small stage keeps
     little more than one core busy."""
     plain = is_eager() and jax.sharding.get_abstract_mesh().empty and not jax.config.jax_disable_jit  # type: ignore[attr-defined]
     if min(len(items), cores()) < 2 or _inside.get() or not plain:

@@ -44,11 +44,11 @@ class InnerFolds:
     def within(self, training: np.ndarray) -> Folds:
         """Folds of the `training` rows. A row's copies are its weight, so they share a fold."""
         data, rows = self.data, np.flatnonzero(training * self.data.weights)
-        own = evolve(data, y=data.y[rows], weights=data.weights[rows])
+        subset = evolve(data, y=data.y[rows], weights=data.weights[rows])
         members = None if self.members is None else self.members[rows]
         if self.gap is None or is_splitter(self.scheme):
             scheme = applied(self.scheme, self.given, rows)
-            folds = as_folds(scheme, own, Given(None, None, members), self.key)
+            folds = as_folds(scheme, subset, Given(None, None, members), self.key)
         else:
             folds = _forward(_periods(len(rows), members), self.scheme, self.gap)
         ids = np.full((len(folds.ids), len(data.y)), UNUSED, np.int32)

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxml._inputs.data import Data
 from jaxml._operators.split import Split
-from jaxml._runtime import blocks, kernel, loop, possibly, readable, xp
+from jaxml._runtime import blocks, compiled, loop, possibly, readable, xp
 from jaxml._runtime.primitives import inverse_order
 from jaxml._runtime.pytree import evolve, frozen
 from jaxml._selection.scoring import Scoring
@@ -39,7 +39,7 @@ class OneFitStudy(Study):
         return Table({}, scores, None, by_fold, status, None)
 
 
-@kernel
+@compiled
 def _by_row(data: Data, scores: Array, scoring: Scoring) -> Array:
     """(candidates, n, metrics, 1 or targets) from scores (1, candidates, n, ...)."""
 

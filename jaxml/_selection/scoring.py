@@ -12,7 +12,7 @@ from jax import Array, lax
 from jaxml import losses, metrics
 from jaxml._inputs.data import Data
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, blocks, float_dtype, gather, kernel, loop, readable
+from jaxml._runtime import AnyArray, blocks, compiled, float_dtype, gather, loop, readable
 from jaxml._runtime.closures import Aside, Closure, is_built_in
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml._runtime.status import Code
@@ -34,7 +34,7 @@ _TAKE_RAW_SCORES = metrics.log_loss.function, metrics.top_k_accuracy.function
 
 @frozen
 class Scoring:
-    """Named metrics, of which the first selects. A kernel takes it as `at` gives it."""
+    """Named metrics, of which the first selects. A stage takes it as `at` gives it."""
 
     given: Aside[tuple[tuple[tuple[str, Metric], ...], Readout]] = static()
     meaning: Hashable = static()  # stands for `given` in comparisons
@@ -179,8 +179,8 @@ def as_scoring(metric: Any, readout: Readout, per_target: bool) -> Scoring:
         named = [(name, _as_metric(each, readout)) for name, each in given.items()]
     else:
         listed = given if isinstance(given, list | tuple) else [given]
-        found = [_as_metric(each, readout) for each in listed]
-        named = [("loss" if m.function is _mean_loss else m.name, m) for m in found]
+        chosen = [_as_metric(each, readout) for each in listed]
+        named = [("loss" if m.function is _mean_loss else m.name, m) for m in chosen]
     names = [name for name, _ in named]
     if not names or len(set(names)) < len(names):
         raise ValueError(f"metric must hold one or more metrics with different names, not {names}.")
@@ -216,7 +216,7 @@ def score(batch: Batch, data: Data, split: Split, counts: AnyArray, scoring: Sco
     return readable(_score(*given)).swapaxes(0, 1)
 
 
-@kernel
+@compiled
 def _score(
     scorer: Scorer, status: Array, data: Data, rows: Array, counts: Array, scoring: Scoring
 ) -> Array:
@@ -257,7 +257,7 @@ def score_pooled(data: Data, scores: AnyArray, weights: AnyArray, scoring: Scori
     return readable(_score_pooled(evolve(data, X=None), scores, weights, scoring))[:, None]
 
 
-@kernel
+@compiled
 def _score_pooled(data: Data, scores: Array, weights: Array, scoring: Scoring) -> Array:
     values = loop.over(lambda column: scoring(data, data.y, column, weights), scores.swapaxes(0, 1))
     return jnp.where(weights.any(), values, jnp.nan)

@@ -35,15 +35,15 @@ class _Spread(Study):
         """`lax.map`, with a share of the items on each device."""
         padded = loop.in_chunks(items, self.mesh.size).reshape(-1, *items.shape[1:])
 
-        def run(own: AnyArray) -> Any:
-            found = lax.map(function, own)
+        def run(share: AnyArray) -> Any:
+            results = lax.map(function, share)
             return jax.tree.map(
-                lambda a: lax.all_gather(a, self.mesh.axis_names, tiled=True), found
+                lambda a: lax.all_gather(a, self.mesh.axis_names, tiled=True), results
             )
 
         specs = {"in_specs": PartitionSpec(self.mesh.axis_names), "out_specs": PartitionSpec()}
-        found = jax.shard_map(run, mesh=self.mesh, check_vma=False, **specs)(padded)  # type: ignore[call-overload]
-        return loop.take(found, np.s_[: len(items)])
+        results = jax.shard_map(run, mesh=self.mesh, check_vma=False, **specs)(padded)  # type: ignore[call-overload]
+        return loop.take(results, np.s_[: len(items)])
 
     def _tile(self, candidates: int) -> tuple[int, int]:
         folds, size = Study._tile(self, candidates)
@@ -62,7 +62,7 @@ class _Spread(Study):
 
 
 def _staged(stage: Callable[..., Any], *arguments: Any) -> Any:
-    """A plain kernel would keep the user's functions, and hand back the first that it met."""
+    """A plain stage would keep the user's functions, and hand back the first that it met."""
     return Closure.of(stage, *arguments)(*arguments, mostly_ours=True)
 
 

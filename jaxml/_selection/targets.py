@@ -23,11 +23,11 @@ def summary(study: Study, table: Table) -> Summary:
     whole = (defined | ~counted).all(axis=0).any()
     used = counted & (defined | ~whole)
     mean, error = choice.summarise(scores, used[:, None], study.folds.count)
-    found = choice.as_losses(mean, eligible, study.scoring.selector)
-    unscored = ~xp.isfinite(found).any(axis=0, keepdims=True)
+    losses = choice.as_losses(mean, eligible, study.scoring.selector)
+    unscored = ~xp.isfinite(losses).any(axis=0, keepdims=True)
     if surely(whole):
         _name(study, (counted & ~defined).any(axis=0), unscored[0])
-    return Summary(xp.where(unscored & ~unscored.all() & eligible[:, None], 0, found), mean, error)
+    return Summary(xp.where(unscored & ~unscored.all() & eligible[:, None], 0, losses), mean, error)
 
 
 def _name(study: Study, undefined: np.ndarray, unscored: np.ndarray) -> None:
@@ -39,12 +39,12 @@ def _name(study: Study, undefined: np.ndarray, unscored: np.ndarray) -> None:
     }
     sentences = []
     for cause, targets in causes.items():
-        found = [names[i] if names else i for i in np.flatnonzero(targets).tolist()]
-        listed = ", ".join(map(repr, found[:_MOST_NAMED]))
-        listed += f" and {len(found) - _MOST_NAMED} more" * (len(found) > _MOST_NAMED)
-        if found:
+        affected = [names[i] if names else i for i in np.flatnonzero(targets).tolist()]
+        listed = ", ".join(map(repr, affected[:_MOST_NAMED]))
+        listed += f" and {len(affected) - _MOST_NAMED} more" * (len(affected) > _MOST_NAMED)
+        if affected:
             sentences.append(
-                f"{'Each of the targets' if found[1:] else 'Target'} {listed} {cause}."
+                f"{'Each of the targets' if affected[1:] else 'Target'} {listed} {cause}."
             )
     if sentences:
         warn(" ".join(sentences))
@@ -65,9 +65,9 @@ def _flat(study: Study) -> np.ndarray:
 
 def _varies_in_one_fold(y: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """For each column, whether it has one value outside the rows that one fold holds out."""
-    found = np.zeros(y.shape[1], bool)
+    flat = np.zeros(y.shape[1], bool)
     for row in 0, np.argmax(ids != ids[0]):  # No fold holds out both.
         others, folds = y != y[row], np.broadcast_to(ids[:, None], y.shape)
         last = folds.max(axis=0, where=others, initial=UNUSED)
-        found |= (last != TRAIN_ONLY) & (folds == last).all(axis=0, where=others)
-    return found
+        flat |= (last != TRAIN_ONLY) & (folds == last).all(axis=0, where=others)
+    return flat

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxml._operators import distances
-from jaxml._runtime import blocks, kernel
+from jaxml._runtime import blocks, compiled
 from jaxml._runtime.linalg import matmul
 from jaxml._runtime.pytree import evolve, frozen, static
 
@@ -100,12 +100,12 @@ class Matrix:
         return evolve(self, values=lax.dynamic_update_slice_in_dim(values, row[:, None], slot, 1))
 
 
-@partial(kernel, hot=True)
+@partial(compiled, hot=True)
 def of_centroids(points: Array, sizes: Array) -> tuple[Array, Array]:
     return _agglomerate(Centroids(points.T, sizes))
 
 
-@partial(kernel, hot=True)
+@partial(compiled, hot=True)
 def of_points(points: Array, sizes: Array, *, method: str) -> tuple[Array, Array]:
     n, size = len(points), blocks.rows(len(points), len(points))
 
@@ -120,7 +120,7 @@ def of_points(points: Array, sizes: Array, *, method: str) -> tuple[Array, Array
     return _agglomerate(Matrix.of(values, sizes, method))
 
 
-@kernel
+@compiled
 def of_distances(values: Array, sizes: Array, *, method: str) -> tuple[Array, Array]:
     return _agglomerate(Matrix.of(values, sizes, method))
 

@@ -14,7 +14,7 @@ from jaxml._inputs.names import match
 from jaxml._inputs.points import as_points, as_points_like, root
 from jaxml._operators import distances
 from jaxml._operators.design import Dense
-from jaxml._runtime import as_float, kernel, loop, on_device, readable, surely, void, xp
+from jaxml._runtime import as_float, compiled, loop, on_device, readable, surely, void, xp
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml._runtime.status import Code, Status, warn
 from jaxml.cluster._lloyd import Clustering, lloyd, spread_out
@@ -64,7 +64,7 @@ class KMeansFit(Fit):
         return _to_centres(as_points_like(X, self.placed), self.placed)
 
 
-@kernel
+@compiled
 def _to_centres(points: Array, centres: Dense) -> Array:
     return root(distances.by_differences(points.T, centres.values.T)) / centres.gain[0]
 

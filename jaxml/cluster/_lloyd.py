@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jaxml._operators import distances
 from jaxml._operators.design import Block, Dense
-from jaxml._runtime import AnyArray, blocks, divide, gather, kernel, loop
+from jaxml._runtime import AnyArray, blocks, compiled, divide, gather, loop
 from jaxml._runtime.linalg import einsum, matmul
 from jaxml._runtime.pytree import frozen
 
@@ -29,7 +29,7 @@ def _lengths(points: Array) -> Array:
     return jnp.sum(points**2, axis=1)
 
 
-@kernel
+@compiled
 def spread_out(X: Dense, weights: Array, keys: Array, *, k: int, exact: bool) -> Array:
     """Greedy k-means++: each centre is the best of a few rows, drawn in proportion to their squared
     distance from the centres so far. One start (k, p) for each key."""
@@ -102,7 +102,7 @@ class _State(NamedTuple):
     settled: Array
 
 
-@partial(kernel, hot=True)
+@partial(compiled, hot=True)
 def lloyd(
     X: Dense,
     weights: Array,

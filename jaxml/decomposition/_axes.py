@@ -11,7 +11,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxml._operators.design import Block, Design
 from jaxml._operators.moments import Form, fold_moments
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, epsilon, kernel, loop, readable
+from jaxml._runtime import AnyArray, compiled, epsilon, loop, readable
 from jaxml._runtime.linalg import einsum, matmul
 from jaxml._runtime.pytree import frozen
 
@@ -44,19 +44,19 @@ def by_covariance(X: Design, weights: AnyArray, *, k: int, by_qr: bool) -> tuple
     return Axes(directions, variances, total, mean, np.int32(0), np.True_), _doubtful(variances)
 
 
-@kernel
+@compiled
 def _eigen(covariance: Array, *, k: int) -> tuple[Array, Array]:
     values, vectors = jnp.linalg.eigh(covariance)
     return vectors.T[::-1][:k], values[::-1][:k]
 
 
-@kernel
+@compiled
 def _singular(root: Array, *, k: int) -> tuple[Array, Array]:
     directions, values, _ = jnp.linalg.svd(root.T, full_matrices=False)
     return directions.T[:k], values[:k] ** 2
 
 
-@kernel
+@compiled
 def by_rows(X: Design, weights: Array, *, k: int, by_qr: bool) -> tuple[Axes, Array]:
     """`by_covariance` for wide dense X, from the products of its rows."""
     shares, rows = weights / weights.sum(), X.columns()
@@ -93,7 +93,7 @@ class _Search(NamedTuple):
     converged: Array
 
 
-@kernel
+@compiled
 def _iterate(X: Design, weights: Array, mean: Array, key: Array, *, k: int) -> tuple[Array, ...]:
     size, shares = min(-(-(k + max(k // 2, 10)) // 8) * 8, X.shape[1]), weights / weights.sum()
 

@@ -13,7 +13,7 @@ from jaxml._inputs.data import Data
 from jaxml._inputs.points import as_points
 from jaxml._inputs.sparse_input import as_stored
 from jaxml._operators.design import Design
-from jaxml._runtime import AnyArray, as_float, divide, epsilon, kernel, loop, readable, xp
+from jaxml._runtime import AnyArray, as_float, compiled, divide, epsilon, loop, readable, xp
 from jaxml._runtime.linalg import matmul
 from jaxml._runtime.placement import placed
 from jaxml._runtime.precision import own_precision, require_unharmed
@@ -64,7 +64,7 @@ class PCAFit(Fit):
         return _project(features.as_design_like(X, self.origin, self.feature_names), self)
 
 
-@kernel
+@compiled
 def _project(X: Design, fit: PCAFit) -> Array:
     scores = X.times(fit.components).T - matmul(fit.components, fit.centre)[None]
     return jnp.where(_is_resolved(fit.scale), divide(scores, fit.scale[None]), jnp.nan)
@@ -97,7 +97,7 @@ def inverse_transform(fit: PCAFit, scores: Matrix) -> Array:
     return _restore(scores, fit)
 
 
-@kernel
+@compiled
 def _restore(scores: Array, fit: PCAFit) -> Array:
     return matmul(scores * fit.scale[None], fit.components) + fit.mean[None]
 

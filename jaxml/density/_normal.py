@@ -17,9 +17,9 @@ from jaxml._runtime import (
     AnyArray,
     as_float,
     blocks,
+    compiled,
     divide,
     epsilon,
-    kernel,
     loop,
     readable,
     surely,
@@ -120,14 +120,14 @@ class Normal(Model):
             return _as_fit(moments, frame, ridge, data.valid, root_noise(n, p))
 
 
-@kernel
+@compiled
 def _with_root(moments: Moments) -> tuple[Moments, Array]:
     """From a Gram matrix, and whether the columns are so correlated that they need QR."""
     inflation = jnp.sum(inverse_root(moments.matrix) ** 2, axis=0) * moments.squares
     return evolve(moments, matrix=cholesky(moments.matrix).T), ~(inflation.max() < 100)
 
 
-@kernel
+@compiled
 def _as_fit(moments: Moments, frame: Dense, ridge: Array, valid: Array, noise: float) -> NormalFit:
     valid &= ridge >= 0
     centre = jnp.where(valid, moments.mean / frame.gain, jnp.nan)
@@ -178,7 +178,7 @@ def log_density(fit: Fit, X: Matrix) -> Array:
     return fit.log_density(read_like(fit, X))
 
 
-@kernel
+@compiled
 def _log_density(fit: NormalFit, X: Design) -> Array:
     z, logs = (X.columns() - fit.centre[None]) / fit.scale[None], jnp.log(fit.scale)
     if fit.root is not None:
@@ -216,7 +216,7 @@ def sample(fit: NormalFit, n: int, *, key: Array) -> Array:
     return _sample(fit, key, n=checks.as_count(n, "n"))
 
 
-@kernel
+@compiled
 def _sample(fit: NormalFit, key: Array, *, n: int) -> Array:
     z = jax.random.normal(key, (n, len(fit.mean)), fit.mean.dtype)
     return fit.mean[None] + (z if fit.root is None else matmul(z, fit.root)) * fit.scale[None]

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jaxml import losses
-from jaxml._runtime import AnyArray, kernel
+from jaxml._runtime import AnyArray, compiled
 from jaxml.linear import huber_delta
 from jaxml.linear._huber import is_automatic
 
@@ -123,7 +123,7 @@ def _derivatives(
     return slope[:, first:], second[:, first:, first:]
 
 
-@kernel
+@compiled
 def _by_row(scores: AnyArray, y: AnyArray, loss: losses.Loss) -> tuple[jax.Array, ...]:
     y = y if loss.task == "multiclass" else y.astype(scores.dtype)
     return tuple(

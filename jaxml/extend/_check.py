@@ -208,11 +208,11 @@ class _Trial:
             return
         weights = as_float(np.stack([np.ones(len(self.rows)), 1 + self.rows % 3]))
         chex.clear_trace_counter()
-        traced = jax.jit(chex.assert_max_traces(lambda own: self.fit(self.rows, own), n=1))
-        batch = jax.vmap(lambda own: self.fit(self.rows, own))(weights)
-        for number, own in enumerate(weights):
-            expected = self.outputs(self.fit(self.rows, own))
-            for fit in traced(own), loop.take(batch, number):
+        traced = jax.jit(chex.assert_max_traces(lambda shares: self.fit(self.rows, shares), n=1))
+        batch = jax.vmap(lambda shares: self.fit(self.rows, shares))(weights)
+        for number, shares in enumerate(weights):
+            expected = self.outputs(self.fit(self.rows, shares))
+            for fit in traced(shares), loop.take(batch, number):
                 _assert_close(self.outputs(fit), expected)
 
     def check_compilations(self) -> None:

@@ -30,7 +30,7 @@ def description(model: Any, data: Data) -> dict[str, Any]:
 
 
 def described(fit: Any, fields: dict[str, Any], valid: AnyArray = True) -> Fit:
-    """If it has no status to tell that traced input was not `valid`, its numbers are NaN."""
+    """With its `description`. With the default features, it also fails if X was not `valid`."""
     if not isinstance(fit, Fit):
         raise TypeError(f"fit must return a jaxml.extend.Fit, not a {type(fit).__name__}.")
     if "width" in fields and not surely(valid):

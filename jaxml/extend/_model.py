@@ -23,6 +23,7 @@ from jaxml.extend._fitting import fitted
 from jaxml.extend._one_by_one import one_by_one
 from jaxml.extend._search import Grid, Search, are_continuous, as_axis
 from jaxml.extend._targets import Targets
+from jaxml.typing import Labels, Matrix, Vector
 
 Features = Callable[[Any, AnyArray | None], tuple[Any, AnyArray]]
 """From the user's X and any weights to X as a model takes it, and whether that is valid."""
@@ -98,7 +99,11 @@ class Model:
 
     @final
     def prepare(
-        self, X: Any, y: Any = None, sample_weight: Any = None, classes: Any = None
+        self,
+        X: Matrix,
+        y: Vector | None = None,
+        sample_weight: Vector | None = None,
+        classes: Labels | None = None,
     ) -> Data:
         """The user's input, checked and converted by `features` and `targets`."""
         return prepare_all([self], X, y, sample_weight, classes)[0]

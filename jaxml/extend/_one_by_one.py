@@ -38,10 +38,8 @@ def _fit_and_score(
     rows, weights, tested = fold
     leaves = {name: values.pop(name) for name in values.keys() & vars(bare).keys()}
     model = evolve(bare, **fixed, **leaves).variants([values])[0]
-    fit, scores = (
-        described(train(model, data.on_rows(rows, weights), key), fields, data.valid),
-        None,
-    )
+    fit = described(train(model, data.on_rows(rows, weights), key), fields, data.valid)
+    scores = None
     if tested is not None:
         scores = data.less_offset(fit.scores(take_rows(data.X, tested)))
         scores = fields["readout"].checked(scores, len(tested), data.y.shape[1:])
@@ -95,8 +93,9 @@ class OnHost(OneByOne):
         weights, job = split.training_weights(self.data.weights), self.job.value
 
         def one(place: np.ndarray) -> tuple[Any, ...]:
-            rows, tested = np.flatnonzero(weights[place[0]]), loop.take(split.rows, place[0])
-            fold, values = (rows, weights[place[0], rows], tested), loop.take(candidates, place[1])
+            number, candidate = place
+            rows, tested = np.flatnonzero(weights[number]), loop.take(split.rows, number)
+            fold, values = (rows, weights[number, rows], tested), loop.take(candidates, candidate)
             fit, status, scores = job.function(self.data)(
                 job.bare, self.data, fold, values, self.key
             )

@@ -12,7 +12,7 @@ from jaxml._inputs import checks
 from jaxml._inputs.data import Data
 from jaxml._inputs.rows import take_rows
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, as_float, gather, kernel, loop, xp
+from jaxml._runtime import AnyArray, as_float, compiled, gather, loop, xp
 from jaxml._runtime.closures import call_afresh
 from jaxml._runtime.holding import released
 from jaxml._runtime.known import is_known
@@ -196,8 +196,8 @@ class Stacked:
         """From such fits, as two nested `vmap`s give them, scored on the rows of `split`."""
 
         def score(fits: Fit, X: Any, rows: Array) -> Array:
-            def one_fold(own: Fit, rows: Array) -> Array:
-                return jax.vmap(lambda fit: fit.scores(take_rows(X, rows)))(own)
+            def one_fold(candidates: Fit, rows: Array) -> Array:
+                return jax.vmap(lambda fit: fit.scores(take_rows(X, rows)))(candidates)
 
             return jax.vmap(one_fold)(loop.take(fits, np.s_[: len(rows)]), rows)
 
@@ -223,6 +223,6 @@ def all_scores(batch: Batch, data: Data, split: Split, choices: AnyArray | None 
     return _all_scores(scorer, split.rows, choices)
 
 
-@kernel
+@compiled
 def _all_scores(scorer: Scorer, rows: Array, choices: AnyArray) -> Array:
     return lax.map(lambda item: scorer(*item)(choices), (jnp.arange(len(rows)), rows))

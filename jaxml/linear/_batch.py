@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxml._inputs.data import Data
 from jaxml._operators.design import Dense, Design
-from jaxml._runtime import AnyArray, gather, kernel, loop, readable
+from jaxml._runtime import AnyArray, compiled, gather, loop, readable
 from jaxml._runtime.linalg import einsum
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml._runtime.status import Status
@@ -27,7 +27,7 @@ def _chosen(array: AnyArray, choices: AnyArray) -> AnyArray:
     return array[choices, np.broadcast_to(outputs, choices.shape)]
 
 
-@kernel
+@compiled
 def _multiply_out(factors: Factors, fit: int, choice: Array) -> tuple[Array, Array]:
     """One fit's slopes, and their product with the centre."""
     weights = _chosen(factors.gains[fit], choice) * factors.projections[fit]

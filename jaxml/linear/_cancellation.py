@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxml._inputs.data import Data
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, divide, kernel, loop, readable
+from jaxml._runtime import AnyArray, compiled, divide, loop, readable
 from jaxml._runtime.linalg import einsum, matmul
 from jaxml._runtime.pytree import evolve
 from jaxml.linear._factors import Factors
@@ -30,7 +30,7 @@ def is_spoilt(
     return readable(loop.when(suspect.any(), lambda _: _by_target(*inputs, measure=True), suspect))
 
 
-@kernel
+@compiled
 def _by_target(
     objective: Objective,
     data: Data,

@@ -17,10 +17,10 @@ from jaxml._runtime import (
     AnyArray,
     as_float,
     blocks,
+    compiled,
     epsilon,
     float64,
     float_dtype,
-    kernel,
     readable,
     xp,
 )
@@ -86,6 +86,6 @@ def _is_better_dense(X: Design) -> bool:
     return X.sparse and small and not has_gram(X) and not isinstance(X, ByFold)
 
 
-@kernel
+@compiled
 def _dense(X: Design) -> Dense:
     return Dense(X.rows(jnp.arange(X.shape[0])), None, X.gain, X.origin)

@@ -4,7 +4,7 @@ from jax import Array
 
 from jaxml._inputs.features import as_design_like
 from jaxml._operators.design import Design
-from jaxml._runtime import AnyArray, kernel, void
+from jaxml._runtime import AnyArray, compiled, void
 from jaxml._runtime.precision import require_unharmed
 from jaxml._runtime.pytree import frozen, is_none, static_if
 from jaxml._runtime.status import Status
@@ -73,7 +73,7 @@ class LinearFit(Fit):
         return f"LinearFit({', '.join(f'{k}={v}' for k, v in fields if v is not None)})"
 
 
-@kernel
+@compiled
 def _scores(X: Design, coef: Array, level: Array) -> Array:
     products = X.times(coef.reshape(len(coef), -1).T).T
     return products.reshape(-1, *level.shape) + level[None]

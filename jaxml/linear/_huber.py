@@ -11,7 +11,7 @@ from jaxml._inputs.data import Data
 from jaxml._operators.design import Design
 from jaxml._operators.medians import medians
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, as_float, divide, kernel, loop, readable, xp
+from jaxml._runtime import AnyArray, as_float, compiled, divide, loop, readable, xp
 from jaxml._runtime.pytree import evolve
 from jaxml.linear import _certified
 from jaxml.linear._objective import Objective, Strengths, effective_rows
@@ -94,12 +94,12 @@ def _delta(solver: Solve, objective: Objective, data: Data) -> AnyArray:
     return loop.scan(refit, first, np.arange(_ROUNDS))[0]
 
 
-@kernel
+@compiled
 def _residuals(X: Design, y: Array, solutions: Solutions) -> Array:
     return y - X.times(solutions.slopes[0, 0])[0] - solutions.level[0, 0, 0]
 
 
-@kernel
+@compiled
 def _scale(residuals: Array, weights: Array) -> Array:
     sizes = xp.where(weights > 0, abs(residuals - medians(residuals[:, None], weights)), 0)
     median = medians(sizes[:, None], weights)[0]

@@ -16,7 +16,7 @@ from jax import Array, lax
 from jaxml import losses
 from jaxml._inputs.data import Data
 from jaxml._operators.split import Split
-from jaxml._runtime import kernel
+from jaxml._runtime import compiled
 from jaxml._runtime.linalg import einsum
 from jaxml._runtime.pytree import evolve
 from jaxml.linear import _certified
@@ -49,7 +49,7 @@ def _solve_jvp(primals: _Inputs, tangents: _Inputs) -> tuple[Solutions, Solution
     return solutions, Solutions(slopes, level, counts, jnp.zeros_like(solutions.residual), counts)
 
 
-@kernel
+@compiled
 def _tangent(solutions: Solutions, primals: _Inputs, tangents: _Inputs) -> tuple[Array, Array]:
     objective, data, split, _ = primals
     n, p = data.X.shape

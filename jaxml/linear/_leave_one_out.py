@@ -16,7 +16,7 @@ from jaxml._inputs.data import Data
 from jaxml._operators.design import Block, Design
 from jaxml._operators.moments import fold_moments
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, blocks, divide, either, kernel, loop, readable, surely
+from jaxml._runtime import AnyArray, blocks, compiled, divide, either, loop, readable, surely
 from jaxml._runtime.linalg import einsum, matmul, root_noise
 from jaxml._runtime.pytree import evolve
 from jaxml.linear import _certified, _implicit, solvers
@@ -103,7 +103,7 @@ def _filtered(
     return lax.map(one_candidate, strengths)
 
 
-@kernel
+@compiled
 def _by_gram(
     X: Design,
     y: Array,
@@ -139,7 +139,7 @@ def _by_gram(
     return scores, divide(10 * error, jnp.maximum(gap, 0), jnp.inf)
 
 
-@kernel
+@compiled
 def _by_projection(
     X: Design,
     y: Array,

@@ -10,7 +10,7 @@ from jax import Array
 from jaxml._inputs.data import Data
 from jaxml._inputs.offsets import spread_rows
 from jaxml._operators.design import Design
-from jaxml._runtime import AnyArray, float_dtype, kernel, readable, xp
+from jaxml._runtime import AnyArray, compiled, float_dtype, readable, xp
 from jaxml._runtime.linalg import einsum
 
 _SINGLE = np.finfo(np.float32)
@@ -26,7 +26,7 @@ def sample_of(data: Data) -> AnyArray | None:
     return _rows(data.X, np.resize(spread_rows(n, data.weights), min(n, 64)))
 
 
-@kernel
+@compiled
 def _rows(X: Design, index: AnyArray) -> Array:
     return X.rows(index)
 
@@ -44,7 +44,7 @@ def marked(
     return class_weight * xp.where(needs, _BEYOND_FLOAT32, 1.0)
 
 
-@kernel
+@compiled
 def _needs_float64(sample: Array | None, slopes: Array, coef: Array) -> Array:
     """Whether a coefficient is out of float32's range, or large terms cancel on some rows."""
     beyond = (abs(coef) > float(_SINGLE.max)) | (coef != 0) & (abs(coef) < float(_SINGLE.tiny))

@@ -8,7 +8,7 @@ from jax import Array, lax
 from jaxml._inputs.data import Data
 from jaxml._operators.design import Block
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, blocks, divide, epsilon, kernel, loop, readable, xp
+from jaxml._runtime import AnyArray, blocks, compiled, divide, epsilon, loop, readable, xp
 from jaxml._runtime.linalg import add_diagonal, einsum, inverse_root, matmul
 from jaxml._runtime.pytree import evolve
 from jaxml.linear import _certified, solvers
@@ -50,7 +50,7 @@ def _attempt(
     return scores, ~(readable(errors) <= _LARGEST_ERROR).all()
 
 
-@kernel
+@compiled
 def _step_all(
     problem: Problem, solutions: Solutions, strengths: Strengths, noise: Array, *, size: int
 ) -> tuple[Array, Array]:

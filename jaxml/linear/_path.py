@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxml._inputs.data import Data
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, as_float, divide, kernel, loop, readable, xp
+from jaxml._runtime import AnyArray, as_float, compiled, divide, loop, readable, xp
 from jaxml._runtime.pytree import evolve
 from jaxml.linear import _certified
 from jaxml.linear._objective import Objective, Strengths, effective_rows
@@ -81,7 +81,7 @@ def strength_paths(objective: Objective, data: Data, l1_ratio: AnyArray) -> AnyA
     return _geometric(high, low, 50 if objective.has_l1 else 30)
 
 
-@kernel
+@compiled
 def _scales(problem: Problem, null: Solutions | None, leading: Array) -> _Scales:
     scale, weights = loop.take(problem.folds.scale, 0), problem.folds.weights
     targets = problem.y.reshape(len(problem.y), -1).T

@@ -16,7 +16,7 @@ from jaxml._inputs.data import Data
 from jaxml._operators.design import Block, Design
 from jaxml._operators.moments import Form, fold_moments
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, blocks, kernel, loop, on_device, readable, xp
+from jaxml._runtime import AnyArray, blocks, compiled, loop, on_device, readable, xp
 from jaxml._runtime.linalg import add_diagonal, einsum
 from jaxml._runtime.primitives import totals
 from jaxml._runtime.pytree import evolve, frozen, static
@@ -156,7 +156,7 @@ class Problem:
         return dead.astype(self.folds.weights.dtype)
 
 
-evaluate = kernel(Problem.evaluate)
+evaluate = compiled(Problem.evaluate)
 
 
 @loop.staged
@@ -202,7 +202,7 @@ def null_model(problem: Problem) -> Progress:
     return Progress(point, curvature, unknown, xp.zeros(unknown.shape, np.int32))
 
 
-@kernel
+@compiled
 def _best_constants(problem: Problem) -> Array:
     return jax.vmap(partial(_best_constant, problem))(problem.folds.weights)
 

@@ -15,7 +15,7 @@ from jaxml._inputs.data import Data
 from jaxml._inputs.points import as_points, as_points_like, coordinates
 from jaxml._operators.design import Dense
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, divide, gather, kernel, loop, readable
+from jaxml._runtime import AnyArray, compiled, divide, gather, loop, readable
 from jaxml._runtime.known import is_known
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml._runtime.status import Status
@@ -238,7 +238,7 @@ def _find(model: KNN, data: TrainingRows, queries: Array) -> tuple[Array, AnyArr
     return search(queries, coordinates(data.X), data.X.gain, model.k, model.metric, allowed)
 
 
-@kernel
+@compiled
 def _without_self(distances: Array, rows: Array) -> tuple[Array, Array]:
     """Drop each row from its own neighbours. If its copies have crowded it out, drop the last."""
     past = jnp.cumsum(rows == jnp.arange(len(rows))[:, None], axis=1)[:, :-1] > 0
@@ -247,13 +247,13 @@ def _without_self(distances: Array, rows: Array) -> tuple[Array, Array]:
     )
 
 
-@kernel
+@compiled
 def _vote_once(data: TrainingRows, distances: Array, rows: Array, k: Array, *, model: KNN) -> Array:
     scores = _vote(data, distances, rows, k[None], model=model)[0]
     return scores if data.classes else scores + data.y_offset[None]
 
 
-@kernel
+@compiled
 def _vote(data: TrainingRows, distances: Array, rows: Array, ks: Array, *, model: KNN) -> Array:
     """Scores (ks, queries, ...)."""
     votes, y = gather(data.weights, rows), gather(data.y, rows)
@@ -262,11 +262,13 @@ def _vote(data: TrainingRows, distances: Array, rows: Array, ks: Array, *, model
     votes = jnp.where(data.valid & ~jnp.isnan(distances), votes, jnp.nan)
 
     def with_first(k: Array) -> Array:
-        own = jnp.where(jnp.arange(rows.shape[1], dtype=k.dtype)[None] < k, votes, 0)
-        total = own.sum(axis=1, keepdims=True)
+        counted = jnp.where(jnp.arange(rows.shape[1], dtype=k.dtype)[None] < k, votes, 0)
+        total = counted.sum(axis=1, keepdims=True)
         if data.classes is None:
-            return (jnp.expand_dims(own / total, range(2, y.ndim)) * y).sum(axis=1)
-        tallies = jax.vmap(lambda y, w: jnp.bincount(y, w, length=len(data.classes or ())))(y, own)
+            return (jnp.expand_dims(counted / total, range(2, y.ndim)) * y).sum(axis=1)
+        tallies = jax.vmap(lambda y, w: jnp.bincount(y, w, length=len(data.classes or ())))(
+            y, counted
+        )
         logs = jnp.log(jnp.maximum(tallies / total, _FLOOR))
         return logs[:, 1] - logs[:, 0] if len(data.classes) == 2 else logs
 

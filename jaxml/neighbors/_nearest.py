@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from jaxml._inputs import checks
 from jaxml._inputs.points import as_points, as_points_like, coordinates, root
 from jaxml._operators import distances
-from jaxml._runtime import AnyArray, divide, kernel, on_device, void
+from jaxml._runtime import AnyArray, compiled, divide, on_device, void
 from jaxml._runtime.placement import placed
 from jaxml.typing import Matrix
 
@@ -18,7 +18,7 @@ def require_metric(metric: str) -> None:
         raise ValueError(f'metric must be "euclidean" or "cosine", not {metric!r}.')
 
 
-@kernel
+@compiled
 def _directions(X: Array, *, side: int) -> Array:
     """Unit rows, half of whose squared distance is the cosine distance. A row of zeros points along
     an axis that the other `side` never uses, and so is at distance 1 from all."""
@@ -38,7 +38,7 @@ def search(
     return _in_units(squares, gain, metric=metric), rows
 
 
-@kernel
+@compiled
 def _in_units(squares: Array, gain: Array, *, metric: str) -> Array:
     return squares / 2 if metric == "cosine" else root(squares) / gain[0]
 

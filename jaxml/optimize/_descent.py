@@ -14,7 +14,7 @@ from jaxml._inputs import checks
 from jaxml._runtime import float_dtype, manual
 from jaxml._runtime.closures import Closure, shapes_of
 from jaxml._runtime.pytree import evolve, frozen
-from jaxml._runtime.stages import compiled
+from jaxml._runtime.stages import jitted
 from jaxml._runtime.status import Code, Outcome, Status, warn_if_failed
 from jaxml.optimize import _line_search, _optax
 from jaxml.optimize._optax import Current, Optimizer
@@ -248,7 +248,7 @@ def _run(
     return result
 
 
-@compiled
+@jitted
 def _minimize(
     closure: Closure,
     params: Any,

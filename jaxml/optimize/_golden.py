@@ -13,7 +13,7 @@ from jaxml._inputs import checks
 from jaxml._runtime import as_float, divide
 from jaxml._runtime.closures import Closure, shapes_of
 from jaxml._runtime.pytree import frozen
-from jaxml._runtime.stages import compiled
+from jaxml._runtime.stages import jitted
 from jaxml._runtime.status import Code, Outcome, Status, warn_if_failed
 from jaxml.typing import Scalar
 
@@ -198,7 +198,7 @@ def _search_jvp(
     return minimum, (d_inside + d_bound, d_value.astype(value.dtype), *counts)
 
 
-@compiled
+@jitted
 def _golden_section(
     f: Closure, lower: Array, upper: Array, tol: Array, most: Array, valid: Array
 ) -> ScalarMinimum:

@@ -9,7 +9,7 @@ from jaxml._inputs.data import Data
 from jaxml._inputs.gaps import as_gappy
 from jaxml._operators.design import Dense
 from jaxml._operators.medians import medians
-from jaxml._runtime import AnyArray, divide, kernel
+from jaxml._runtime import AnyArray, compiled, divide
 from jaxml._runtime.linalg import matmul
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml.extend import Features, Fit, Step
@@ -71,7 +71,7 @@ def _as_gappy(X: Matrix, weights: AnyArray | None) -> tuple[Dense, AnyArray]:
     return as_gappy(X)
 
 
-@kernel
+@compiled
 def _means(values: Array, weights: Array) -> Array:
     present = ~jnp.isnan(values) & (weights > 0)[:, None]
     shares = weights / weights.sum()
@@ -84,13 +84,13 @@ def _means(values: Array, weights: Array) -> Array:
     return jnp.where(total > 0, mean(mean(jnp.zeros_like(total))), jnp.nan)
 
 
-@kernel
+@compiled
 def _as_fit(X: Dense, fill: Array) -> ImputeFit:
     # The origin comes from all rows, so a column with no value gets 0 in the user's units.
     fill = jnp.where(jnp.isnan(fill), -X.origin.sum(axis=0), fill)[None]
     return ImputeFit(fill[0] + X.origin.sum(axis=0), evolve(X, values=fill))
 
 
-@kernel
+@compiled
 def _filled(X: Dense, fill: Dense) -> Dense:
     return evolve(X, values=jnp.where(jnp.isnan(X.values), fill.values, X.values))

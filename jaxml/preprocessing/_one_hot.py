@@ -13,7 +13,7 @@ from jaxml._inputs.data import Data
 from jaxml._inputs.gaps import about_origin
 from jaxml._inputs.names import titles
 from jaxml._operators.design import Dense, Names
-from jaxml._runtime import AnyArray, blocks, kernel, require_known
+from jaxml._runtime import AnyArray, blocks, compiled, require_known
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml.extend import Features, Fit, Step
 from jaxml.preprocessing import _categories
@@ -176,7 +176,7 @@ def _layout(X: Coded) -> np.ndarray:
     return np.array(pairs, np.int32).reshape(-1, 2).T
 
 
-@kernel
+@compiled
 def _measure(X: Coded, weights: Array) -> OneHotFit:
     numbers = evolve(X.numbers, values=jnp.zeros_like(X.numbers.values[:1]))
     tallies = [
@@ -187,7 +187,7 @@ def _measure(X: Coded, weights: Array) -> OneHotFit:
     return OneHotFit(seen, evolve(X, numbers=numbers, codes=jnp.zeros_like(X.codes[:1])))
 
 
-@kernel
+@compiled
 def _expand(X: Coded, seen: Array) -> Dense:
     sources, codes = _layout(X)
     indicators = X.codes[:, sources] == jnp.where(seen, codes, -2)[None]

@@ -10,7 +10,7 @@ from jaxml._inputs import checks
 from jaxml._inputs.data import Data
 from jaxml._inputs.features import as_dense_design, as_design_like
 from jaxml._operators.design import Dense, Design
-from jaxml._runtime import kernel
+from jaxml._runtime import compiled
 from jaxml._runtime.pytree import evolve, frozen
 from jaxml.extend import Features, Fit, Step
 from jaxml.typing import Matrix
@@ -64,7 +64,7 @@ class Standardize(Step):
         return _measure(data.X, data.weights, data.valid)
 
 
-@kernel
+@compiled
 def _measure(X: Dense, weights: Array, valid: Array) -> StandardizeFit:
     weights = jax.lax.optimization_barrier(weights)  # XLA is slow to fold constant weights.
     shares = (weights / weights.sum())[None]
@@ -79,7 +79,7 @@ def _measure(X: Dense, weights: Array, valid: Array) -> StandardizeFit:
     )
 
 
-@kernel
+@compiled
 def _standardized(X: Design, fit: StandardizeFit) -> Design:
     values = (X.columns() - fit.centre[None]) / fit.scale[None]
     return evolve(X, **vars(Dense.of(values)) | {"names": fit.feature_names})

@@ -11,7 +11,7 @@ from jaxml._inputs import checks, features
 from jaxml._inputs.data import Data
 from jaxml._inputs.sparse_input import as_stored, from_dense
 from jaxml._operators.sparse import ByFold, Sparse
-from jaxml._runtime import AnyArray, as_float, divide, kernel
+from jaxml._runtime import AnyArray, as_float, compiled, divide
 from jaxml._runtime.pytree import frozen, static
 from jaxml.extend import Features, Fit, Step
 from jaxml.text._limits import as_bounds, as_limit, within_limits
@@ -120,7 +120,7 @@ class _Rule:
         return cls(bounds, step.scheme, step.sublinear, step.max_terms)
 
 
-@kernel
+@compiled
 def _measure(step: _Rule, X: Sparse, weights: Array) -> TfIdfFit:
     used = (weights > 0).astype(weights.dtype)[:, None]
     documents, having = used.sum(), X.map(jnp.sign).backward(used)[:, 0]
@@ -145,7 +145,7 @@ def _factors(fit: TfIdfFit, X: Sparse) -> tuple[Sparse, Array]:
     return X, divide(1, X.forward(fit.kept[:, None].astype(fit.idf.dtype))[:, 0])
 
 
-@kernel
+@compiled
 def _weigh(fit: TfIdfFit, X: Sparse, valid: Array) -> Sparse:
     X, by_row = _factors(fit, X)
     return X.scaled(jnp.where(valid, by_row, jnp.nan), fit.idf)
@@ -156,7 +156,7 @@ def weighed_by_fold(step: TfIdf, X: Sparse, weights: Array) -> tuple[TfIdfFit, B
     return _measure_each(_Rule.of(step), X, weights)
 
 
-@kernel
+@compiled
 def _measure_each(step: _Rule, X: Sparse, weights: Array) -> tuple[TfIdfFit, ByFold]:
     fits = jax.vmap(lambda training: _measure(step, X, training))(weights)
     X, by_row = jax.vmap(lambda fit: _factors(fit, X), out_axes=(None, 1))(fits)

@@ -16,7 +16,7 @@ import jaxml
 from jaxml import cluster, linear, neighbors
 from jaxml._runtime import programs, threads
 from jaxml._runtime.arrays import float_dtype
-from jaxml._runtime.stages import kernel
+from jaxml._runtime.stages import compiled
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def test_new_shapes_leave_no_program_behind(limit):
 def test_the_least_recently_used_goes_and_the_users_own_stay(limit):
     traced = []
 
-    @kernel
+    @compiled
     def double(x):
         traced.append(len(x))
         return 2 * x
@@ -70,7 +70,7 @@ def test_the_traces_of_jaxs_own_functions_are_bounded(limit):
     from jax._src.interpreters.partial_eval import trace_to_jaxpr
 
     limit(100)
-    shapes = kernel(lambda x: jnp.where(x > 0, jnp.tanh(x), x).sum()).eval_shape
+    shapes = compiled(lambda x: jnp.where(x > 0, jnp.tanh(x), x).sum()).eval_shape
     counts = []
     for size in range(1, 40):
         shapes(np.ones(size))
@@ -79,13 +79,13 @@ def test_the_traces_of_jaxs_own_functions_are_bounded(limit):
 
 
 def test_a_static_argument_keeps_its_type(limit):
-    constant = kernel(lambda *, value: jnp.asarray(value))
+    constant = compiled(lambda *, value: jnp.asarray(value))
     assert [constant(value=value).dtype.kind for value in (1, True, 1.0)] == ["i", "b", "f"]
 
 
 def test_threads_get_their_answers_while_programs_are_dropped(limit):
     limit(100)
-    total = kernel(lambda x: jnp.cumsum(x)[-1])
+    total = compiled(lambda x: jnp.cumsum(x)[-1])
     sizes = np.random.default_rng(0).integers(1, 9, 48)
     with ThreadPoolExecutor(4) as pool:
         totals = list(pool.map(lambda size: total(np.arange(size)), sizes))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
-from jaxml._runtime import epsilon, kernel, loop
+from jaxml._runtime import compiled, epsilon, loop
 from jaxml._runtime.linalg import add_diagonal, cholesky, matmul
 from jaxml.linear._numerics.limits import Limits, steepest
 from jaxml.linear._numerics.quadratic import Estimate, Quadratic
@@ -82,7 +82,7 @@ def active_set(
     return end.u, end.steps
 
 
-@kernel
+@compiled
 def finish(problem: Quadratic, estimate: Estimate, limits: Limits) -> Estimate:
     """Bring each unconverged candidate of `estimate` to its optimum."""
     if problem.gram.ndim > 2:

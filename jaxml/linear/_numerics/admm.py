@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._runtime import AnyArray, divide, kernel, loop, readable
+from jaxml._runtime import AnyArray, compiled, divide, loop, readable
 from jaxml._runtime.linalg import add_diagonal, inverse_root, matmul
 from jaxml.linear._numerics.active_set import finish
 from jaxml.linear._numerics.limits import Limits
@@ -41,7 +41,7 @@ def _coupling(problem: Quadratic, null_gradient: AnyArray) -> AnyArray:
     return (2 * depth**0.5).clip(0.03, 1)
 
 
-@kernel
+@compiled
 def _admm(problem: Quadratic, typical: Array, limits: Limits) -> Estimate:
     """Minimise, starting from the anchor. `typical` is what `_coupling` gives."""
     most = jnp.minimum(limits.max_iter, _MOST_STEPS)

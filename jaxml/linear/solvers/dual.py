@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxml._operators.design import Design
-from jaxml._runtime import AnyArray, blocks, divide, epsilon, kernel, loop, readable
+from jaxml._runtime import AnyArray, blocks, compiled, divide, epsilon, loop, readable
 from jaxml._runtime.pytree import evolve, frozen
 from jaxml.linear._numerics import certificate
 from jaxml.linear._numerics.conjugate_gradients import dot, each
@@ -91,7 +91,7 @@ class DualGradients(Iterative):
         return along(solve, (null, duals), strengths, size, problem, limits)
 
 
-@kernel
+@compiled
 def _descend(
     problem: Problem, start: _Dual, trend: _Dual, strengths: Strengths, limits: Limits
 ) -> tuple[Progress, _Pair]:

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxml._operators.design import Design
-from jaxml._runtime import epsilon, kernel, loop, readable
+from jaxml._runtime import compiled, epsilon, loop, readable
 from jaxml.linear._curvature import floor_of
 from jaxml.linear._numerics.lbfgs import Point, Progress
 from jaxml.linear._numerics.limits import Limits
@@ -35,7 +35,7 @@ class External(Iterative):
         return readable(_solve_path(problem, gram, null, strengths, limits, solver=solver))
 
 
-@kernel
+@compiled
 def _solve_path(
     problem: Problem,
     gram: Array | None,

@@ -10,7 +10,7 @@ from jaxml._inputs.data import Data
 from jaxml._operators.design import Design
 from jaxml._operators.moments import fold_moments
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, blocks, divide, epsilon, kernel, loop, on_device, xp
+from jaxml._runtime import AnyArray, blocks, compiled, divide, epsilon, loop, on_device, xp
 from jaxml._runtime.linalg import einsum
 from jaxml._runtime.pytree import evolve
 from jaxml.extend import Footprint
@@ -43,7 +43,7 @@ def _chunk_size(count: int, p: int) -> int:
     return blocks.even(count, max(25, 1600 // p))
 
 
-@kernel
+@compiled
 def _curvature_floor(gram: AnyArray) -> AnyArray:
     return curvature_floor(gram)[:, None]
 

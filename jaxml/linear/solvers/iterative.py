@@ -10,7 +10,7 @@ from jaxml import losses
 from jaxml._inputs.data import Data
 from jaxml._operators.design import Dense, Design
 from jaxml._operators.split import Split
-from jaxml._runtime import float_dtype, kernel, loop, readable, xp
+from jaxml._runtime import compiled, float_dtype, loop, readable, xp
 from jaxml._runtime.pytree import evolve
 from jaxml._runtime.status import Code
 from jaxml.extend import Footprint
@@ -105,7 +105,7 @@ def _check_unpenalised(
     return evolve(solutions, status=status)
 
 
-@kernel
+@compiled
 def _least_penalised(X: Design, penalty_factor: Array, *, count: int) -> Design:
     index = lax.top_k(-penalty_factor, count)[1]
     return X.subset(index) if X.sharded else Dense.of(X.columns(index))

@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from jaxml import losses
 from jaxml._operators.design import Block
-from jaxml._runtime import blocks, divide, epsilon, kernel, loop
+from jaxml._runtime import blocks, compiled, divide, epsilon, loop
 from jaxml._runtime.linalg import add_diagonal, after, matmul
 from jaxml.linear._numerics.active_set import active_set
 from jaxml.linear._numerics.certificate import curvature_floor
@@ -56,7 +56,7 @@ def separated_loss(problem: Problem, strengths: Strengths) -> Array:
     return jnp.where(unpenalised & weights.any(axis=1, keepdims=True), least / 2, -jnp.inf)
 
 
-@kernel
+@compiled
 def newton(
     problem: Problem, strengths: Strengths, limits: Limits, progress: Progress
 ) -> tuple[Progress, Array]:

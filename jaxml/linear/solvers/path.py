@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxml._runtime import AnyArray, blocks, kernel, loop, readable, xp
+from jaxml._runtime import AnyArray, blocks, compiled, loop, readable, xp
 from jaxml._runtime.pytree import evolve, frozen
 from jaxml.linear._numerics.lbfgs import Progress
 from jaxml.linear._numerics.limits import Limits
@@ -72,6 +72,6 @@ def _swap(ends: Descent) -> Descent:
     return jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), ends)
 
 
-@kernel
+@compiled
 def proved_separable(problem: Problem, strengths: Strengths, progress: Progress) -> Array:
     return progress.point.loss <= separated_loss(problem, strengths)

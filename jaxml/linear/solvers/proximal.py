@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxml._operators.design import Design
-from jaxml._runtime import AnyArray, divide, kernel
+from jaxml._runtime import AnyArray, compiled, divide
 from jaxml._runtime.closures import Precise
 from jaxml._runtime.pytree import evolve, frozen
 from jaxml.linear._curvature import floor_of
@@ -73,7 +73,7 @@ class ProximalGradient(Iterative):
         return along(solve, (null, None), strengths, size, problem, limits)
 
 
-_floor = kernel(floor_of)
+_floor = compiled(floor_of)
 
 
 class _Splitting:
@@ -139,7 +139,7 @@ class _State(NamedTuple):
     run: Array  # steps since the momentum was last dropped
 
 
-@kernel
+@compiled
 def _descend(
     problem: Problem, floor: Array | None, start: Progress, strengths: Strengths, limits: Limits
 ) -> Progress:

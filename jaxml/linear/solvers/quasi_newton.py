@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxml._operators.design import Design
-from jaxml._runtime import AnyArray, blocks, divide, epsilon, kernel, loop, readable, xp
+from jaxml._runtime import AnyArray, blocks, compiled, divide, epsilon, loop, readable, xp
 from jaxml._runtime.linalg import add_diagonal, after, each_matrix
 from jaxml._runtime.pytree import evolve, frozen
 from jaxml.linear._curvature import floor_of
@@ -133,7 +133,7 @@ def _finish(
     return loop.when(unfinished, lambda _: newton(problem, strengths, limits, progress), state)
 
 
-@kernel
+@compiled
 def _iterate(
     problem: Problem,
     guide: _Guide,
@@ -155,7 +155,7 @@ def _iterate(
     return progress, unfinished.any() & (steps == patience)
 
 
-@kernel
+@compiled
 def _weighted_gram(problem: Problem, progress: Progress) -> tuple[Array, Array]:
     """Each fold's Hessian at its hardest candidate, as a Gram matrix times a curvature."""
 
@@ -170,7 +170,7 @@ def _weighted_gram(problem: Problem, progress: Progress) -> tuple[Array, Array]:
     return loop.over(one_fold, (problem.folds, progress))
 
 
-@kernel
+@compiled
 def precondition(
     problem: Problem, gram: Array | None, damping: float = 0.0, *, with_floor: bool = False
 ) -> Preconditioner:

@@ -12,7 +12,7 @@ from jaxml._inputs.data import Data
 from jaxml._operators.design import Design
 from jaxml._operators.moments import fold_moments
 from jaxml._operators.split import Split
-from jaxml._runtime import epsilon, kernel, loop, readable, xp
+from jaxml._runtime import compiled, epsilon, loop, readable, xp
 from jaxml._runtime.linalg import einsum, root_noise
 from jaxml._runtime.status import Code
 from jaxml.extend import Footprint
@@ -78,7 +78,7 @@ def _solve(
     return Solutions(slopes, level, status, error, xp.zeros_like(status))
 
 
-@kernel
+@compiled
 def _shrink(
     matrix: Array,
     targets: Array,

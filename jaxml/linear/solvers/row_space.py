@@ -16,7 +16,7 @@ from jaxml import losses
 from jaxml._inputs.data import Data
 from jaxml._operators.design import Dense, Design
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, divide, epsilon, float_dtype, kernel, loop
+from jaxml._runtime import AnyArray, compiled, divide, epsilon, float_dtype, loop
 from jaxml._runtime.linalg import einsum, matmul
 from jaxml._runtime.pytree import evolve, frozen
 from jaxml.extend import Footprint
@@ -112,7 +112,7 @@ def _reduce(
     return small, evolve(data, X=rotation.X, weights=weights), rotation
 
 
-@kernel
+@compiled
 def _rotate(
     objective: Objective, X: Dense, fold: Folded, weights: Array, *, by_qr: bool
 ) -> tuple[_Rotation, AnyArray]:
@@ -149,7 +149,7 @@ def _rotate(
     return _Rotation(Dense.of(columns), mix, rows, units, (free, size), evenness), doubtful
 
 
-@kernel
+@compiled
 def _unrotate(small: Solutions, rotation: _Rotation, centre: Array) -> Solutions:
     slopes = small.slopes
     if isinstance(slopes, Factors):

@@ -14,7 +14,7 @@ from jax import Array, lax
 
 from jaxml import losses
 from jaxml._operators.design import Design
-from jaxml._runtime import AnyArray, blocks, kernel, loop, readable, xp
+from jaxml._runtime import AnyArray, blocks, compiled, loop, readable, xp
 from jaxml._runtime.linalg import add_diagonal, einsum
 from jaxml._runtime.primitives import scatter
 from jaxml._runtime.pytree import evolve
@@ -186,7 +186,7 @@ def _screen(
     return readable((evolve(progress, residual=residual), priority, wanted))
 
 
-@kernel
+@compiled
 def _claims(
     problem: Problem, progress: Progress, strengths: Strengths, limits: Limits
 ) -> tuple[Array, Array, Array]:
@@ -203,7 +203,7 @@ def _claims(
     return residual, priority, jnp.where(going, jnp.minimum(wanted + 1, priority.shape[1]), 0)
 
 
-@kernel
+@compiled
 def _own_set(problem: Problem, priority: Array, *, size: int) -> tuple[Array, Problem, Array]:
     """The set, with the intercept last, and the problem and Gram matrix on it."""
     columns = lax.top_k(priority, size)[1]
