@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import in_turn
 from hypothesis import given
@@ -80,6 +81,7 @@ def test_keys_and_repeats():
 def test_ids_and_indices():
     assert as_lists(folds.from_ids([7, -1, 3, 7])) == [([0, 1, 3], [2]), ([1, 2], [0, 3])]
     assert as_lists(folds.from_indices([0, 1], [3], n=5)) == [([0, 1], [3])]
+    assert as_lists(folds.from_indices(pd.Series([0, 1]), pd.Index([3]))) == [([0, 1], [3])]
     assert as_lists(folds.from_indices([True, False, False], [False, True, False])) == [([0], [1])]
     uneven = [([1, 2], [0]), ([0, 2], [1]), ([0], [2])]
     assert as_lists(folds.from_splits(uneven, 3)) == uneven
