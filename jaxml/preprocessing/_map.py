@@ -19,7 +19,7 @@ from jaxml._runtime.known import is_known
 from jaxml._runtime.pytree import frozen, static
 from jaxml.extend import Features, Fit, Step
 
-_PROBED = 256  # rows, and as many again that have gaps
+_PROBED = 512  # rows, of which up to half are chosen for their gaps
 
 
 @frozen
@@ -73,14 +73,10 @@ class Map(Step):
 
     def fit(self, data: Data, key: Array | None) -> MapFit:
         X = data.X if is_known(data.X) else np.random.default_rng(0).random((16, data.X.shape[1]))
-        rows = np.linspace(0, X.shape[0] - 1, _PROBED).astype(int)
-        gappy: AnyArray = (
-            [] if checks.is_sparse(X) else np.flatnonzero(np.isnan(X).any(axis=1))[:_PROBED]
-        )
-        sample = X[np.resize(np.union1d(rows, gappy).astype(int), min(X.shape[0], 2 * _PROBED))]
+        sample = X[_probed_rows(X)]
         whole, half = self._try(sample), sample.shape[0] // 2
         # Neither a statistic of all rows nor a neighbour is the same in both halves, turned round.
-        for part in (np.s_[1::2], np.s_[::-2])[: 2 * bool(half)]:
+        for part in (np.s_[-2::-2], np.s_[::-2])[: 2 * bool(half)]:
             if surely(~_agree(whole[part], self._try(sample[part]))):
                 raise ValueError(
                     f"{self!r} gives a row different values beside other rows, so held-out rows "
@@ -112,6 +108,16 @@ class Map(Step):
             )
             for mask in masks
         )
+
+
+def _probed_rows(X: Any) -> np.ndarray:
+    """Distinct rows in their order, and as many whatever X holds, so that shapes repeat."""
+    n = X.shape[0]
+    rows = np.random.default_rng(0).choice(n, min(n, _PROBED), replace=False)
+    if not checks.is_sparse(X):
+        gappy = np.flatnonzero(np.isnan(X).any(axis=1))[: _PROBED // 2]
+        rows = np.r_[gappy, rows[~np.isin(rows, gappy)]][: len(rows)]
+    return np.sort(rows)
 
 
 def _agree(first: AnyArray, second: AnyArray) -> AnyArray:

@@ -129,6 +129,11 @@ class Estimator(Step):
         vars(self).update(estimator=clone(self.estimator))
         parts = self.estimator, *self.estimator.get_params().values()
         for part in (part for part in parts if isinstance(part, BaseEstimator)):
+            if getattr(part, "probability", None) is True:
+                raise ValueError(
+                    f"The labels of {part!r} do not follow its probabilities. Leave out "
+                    "probability=True, and wrap it in CalibratedClassifierCV(..., ensemble=False)."
+                )
             if isinstance(part, FixedThresholdClassifier | TunedThresholdClassifierCV):
                 raise ValueError(
                     f"The labels of {part!r} do not follow its greatest score. Wrap its estimator, "
@@ -186,6 +191,12 @@ class Estimator(Step):
         if has_fit_parameter(estimator, "sample_weight"):
             weights = counts if is_whole else weights
             options = {"sample_weight": weights} if (weights != 1).any() else {}
+        elif any(name.split("__")[-1] == "cv" for name in estimator.get_params()):
+            if np.ptp(weights):
+                raise ValueError(
+                    f"{estimator!r} takes no sample_weight, and copies of a row would fall on both "
+                    "sides of its own folds. It cannot take unequal weights or a bootstrap."
+                )
         elif is_whole and counts.mean() <= _MOST_COPIES:
             rows = np.repeat(rows, counts.astype(int))
             data = data.on_rows(rows, data.weights[rows]) if counts.max() > 1 else data
@@ -238,8 +249,12 @@ def _read_named(X: Any, weights: AnyArray | None) -> tuple[Any, AnyArray]:
 
 
 def _takes_names(estimator: BaseEstimator) -> bool:
-    """Whether to hand on the names that a step gave. LightGBM refuses many of `OneHot`'s."""
-    return type(estimator).__module__.startswith("sklearn.") and bool(find_spec("pandas"))
+    """Whether to hand on a step's names in a DataFrame: only if all the code is scikit-learn's.
+    LightGBM refuses many of `OneHot`'s names, and a user's function may index an array."""
+    parts = estimator, *estimator.get_params().values()
+    code = (p for p in parts if (callable(p) or hasattr(p, "fit")) and not isinstance(p, type))
+    modules = (getattr(part, "__module__", None) or "" for part in code)
+    return all(name.startswith("sklearn.") for name in modules) and bool(find_spec("pandas"))
 
 
 def _as_table(X: Any, named: bool) -> Any:

@@ -66,6 +66,19 @@ def test_a_function_that_mixes_rows_is_refused(name):
         jaxml.fit(Map(MIXERS[name]), X)
 
 
+@pytest.mark.parametrize("n", [10, 11, 1000])
+@pytest.mark.parametrize("row", [4, 5])
+def test_one_row_that_the_others_read_is_found_wherever_it_is(n, row):
+    peak, gappy = np.ones((n, 2)), rng.normal(size=(n, 2))
+    peak[row], gappy[row, 0] = [np.nan, 9], np.nan
+    for function, table in (
+        (lambda X: X / np.nanmax(X), peak),
+        (lambda X: np.where(np.isnan(X), np.nanmean(X, axis=0), X), gappy),
+    ):
+        with pytest.raises(ValueError, match="CustomStep"):
+            jaxml.fit(Map(function), table)
+
+
 def test_so_are_mean_imputation_a_traced_mixer_and_lost_rows():
     gappy = rng.normal(size=(3000, 2))
     gappy[1234, 0] = np.nan

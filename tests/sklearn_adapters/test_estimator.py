@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_diabetes, load_wine
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor, VotingRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import LinearRegression
@@ -28,7 +28,7 @@ from sklearn.model_selection import (
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, TargetEncoder
+from sklearn.preprocessing import FunctionTransformer, StandardScaler, TargetEncoder
 from sklearn.svm import SVC
 
 import jaxml
@@ -178,6 +178,24 @@ def test_an_encoder_of_y_cross_fits_as_in_scikit_learns_pipeline():
     assert_allclose(cv.scores[:, 0], -expected, rtol=1e-4)
 
 
+def test_an_encoder_gets_no_copies_that_would_tell_a_row_its_own_y():
+    encoder = TargetEncoder(target_type="continuous", cv=KFold(5, shuffle=True, random_state=0))
+    model, ids = Pipeline(Estimator(encoder), linear.LeastSquares()), np.arange(len(y))[:, None]
+    doubled = jaxml.fit(model, ids, y, sample_weight=np.full(len(y), 2))
+    assert_allclose(doubled[-1].coef, jaxml.fit(model, ids, y)[-1].coef, rtol=1e-4)
+    with pytest.raises(ValueError, match="its own folds"):
+        jaxml.fit(model, ids, y, sample_weight=1 + np.arange(len(y)) % 2)
+
+
+def test_others_code_inside_it_gets_an_array_from_a_step():
+    table = WINE.rename(columns=lambda name: f"[{name}]")
+    first = Estimator(FunctionTransformer(lambda X: X[:, :1]))
+    vote = Estimator(VotingRegressor([("trees", lightgbm.LGBMRegressor(verbose=-1))]))
+    for steps in ((first, linear.LeastSquares()), (vote,)):
+        fit = jaxml.fit(Pipeline(preprocessing.Standardize(), *steps), table, WINE.alcohol)
+        assert_allclose(jaxml.predict(fit, table), WINE.alcohol, rtol=0.1)
+
+
 def test_names_and_sparse_results_reach_it_from_a_step():
     model = Pipeline(preprocessing.Standardize(), Estimator(SelectKBest(k=1)), linear.Logistic(1.0))
     assert jaxml.fit(model, WINE, KINDS)[-1].feature_names == ("flavanoids",)
@@ -201,6 +219,7 @@ def test_a_grid_keeps_counts_apart_from_shares():
     [
         (make_pipeline(SVC(decision_function_shape="ovo")), "ovr"),
         (FixedThresholdClassifier(SVC(), threshold=1.0), "choose_threshold"),
+        (SVC(probability=True), "CalibratedClassifierCV"),
         (SVC(kernel="precomputed"), "precomputed"),
     ],
 )
