@@ -34,7 +34,8 @@ _MOST_COPIES = 100  # of each row on average, for an estimator that takes no wei
 @frozen
 class EstimatorFit(Fit):
     """The fit of an `Estimator`. A classifier's raw scores are the logs of its probabilities, or
-    for two classes their difference. Without probabilities they are its decision function.
+    for two classes their difference. Without probabilities they are its decision function, in
+    which the class that it predicts is lifted to the top if it lies below.
 
     Attributes:
         estimator: The fitted clone.
@@ -71,10 +72,12 @@ class EstimatorFit(Fit):
         """A classifier's own labels, also where its scores tie."""
         if self.codes is None or self.classes is None:
             return super().predict(X)
-        seen = self._call("predict", X)[:, None] == self.estimator.classes_[None]
-        return labels.decode(
-            np.array(self.codes, np.int32)[seen.argmax(axis=1)], self.classes, None
-        )
+        codes = np.array(self.codes, np.int32)[self._chosen(X).argmax(axis=1)]
+        return labels.decode(codes, self.classes, None)
+
+    def _chosen(self, X: Any) -> np.ndarray:
+        """Whether each class that it has seen is a row's label: (rows, classes)."""
+        return self._call("predict", X)[:, None] == self.estimator.classes_[None]
 
     def scores(self, X: Any) -> AnyArray:
         if self.readout is None:
@@ -86,10 +89,14 @@ class EstimatorFit(Fit):
             seen = np.log(np.maximum(self._call("predict_proba", X), _FLOOR))
         elif hasattr(self.estimator, "decision_function"):
             seen = self._call("decision_function", X)
-            seen = np.stack([-seen, seen], axis=1) / 2 if seen.ndim == 1 else seen
+            if seen.ndim == 1:
+                seen = np.stack([-seen, seen], axis=1) / 2
+            elif seen.shape[1] == len(self.codes):  # SVC settles tied votes without its scores.
+                top = seen.max(axis=1, keepdims=True)
+                seen = np.where(self._chosen(X) & (seen < top), top + 1e-5 * (1 + abs(top)), seen)
             scores += np.minimum(seen.min(axis=1, keepdims=True), 0)
         else:
-            seen = (self._call("predict", X)[:, None] == self.estimator.classes_[None]) - 0.5
+            seen = self._chosen(X) - 0.5
         if seen.shape[1] != len(self.codes):
             raise ValueError(f"{self.estimator!r} must give one score for each class.")
         scores[:, self.codes] = seen
