@@ -233,14 +233,10 @@ def _without_constants(jaxpr: Jaxpr) -> tuple[Jaxpr, tuple[np.ndarray, ...]]:
         eqn.replace(invars=[lift(eqn, *each) for each in enumerate(eqn.invars)])
         for eqn in jaxpr.eqns
     ]
-    inputs = [
-        *jaxpr.constvars,
-        *(var for floats in lifted.values() for var in floats),
-        *jaxpr.invars,
-    ]
-    info = jaxpr.debug_info.with_unknown_names()
     numbers = tuple(np.array(list(floats.values()), dtype) for dtype, floats in lifted.items())
-    return Jaxpr([], inputs, jaxpr.outvars, eqns, jaxpr.effects, info), numbers
+    return traces.opened(
+        jaxpr, eqns, [var for floats in lifted.values() for var in floats]
+    ), numbers
 
 
 def _is_value(eqn: JaxprEqn, place: int, atom: Any) -> bool:

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxml._runtime import blocks, progress, threads
+from jaxml._runtime import blocks, progress, threads, traces
 from jaxml._runtime.arrays import AnyArray, is_traced, readable, xp
 from jaxml._runtime.stages import compiled, is_eager
 
@@ -78,7 +78,7 @@ def retry(attempt: Callable[[State], tuple[Result, AnyArray, State]], state: Sta
 
     def replay(traced: dict[int, Any], state: State) -> Any:
         values = [traced.get(place, value) for place, value in enumerate(constants)]
-        leaves = jax.core.eval_jaxpr(jaxpr, values, *jax.tree.leaves(state))
+        leaves = jax.core.eval_jaxpr(jaxpr, [], *values, *jax.tree.leaves(state))
         return jax.tree.unflatten(jax.tree.structure(shapes), leaves)
 
     @jax.custom_jvp
@@ -91,7 +91,7 @@ def retry(attempt: Callable[[State], tuple[Result, AnyArray, State]], state: Sta
         last = lax.stop_gradient(settle(*primals)[0])
         return jax.jvp(lambda traced: (last, replay(traced, last)[0]), primals[:1], tangents[:1])
 
-    jaxpr = program.jaxpr
+    jaxpr = traces.opened(program.jaxpr)  # The rule above outlives this trace.
     return settle(traced, state)[1]
 
 

@@ -34,6 +34,13 @@ def afresh(function: Callable[..., Any], arguments: Sequence[Any]) -> ClosedJaxp
         return jax.make_jaxpr(function)(*arguments)
 
 
+def opened(jaxpr: Jaxpr, eqns: Any = None, lifted: Sequence[Any] = ()) -> Jaxpr:
+    """`jaxpr` with its constants, and then any `lifted` variables of its new `eqns`, as the first
+    inputs. In JAX 0.12 it would otherwise hold the constants' values, tracers included."""
+    inputs, info = [*jaxpr.constvars, *lifted, *jaxpr.invars], jaxpr.debug_info.with_unknown_names()
+    return Jaxpr([], inputs, jaxpr.outvars, eqns or jaxpr.eqns, jaxpr.effects, info)
+
+
 def _bodies(program: Jaxpr) -> Iterator[Jaxpr]:
     """Not those under a `jit`: a library's never change, and the user's own is meant to last."""
     for eqn in program.eqns:

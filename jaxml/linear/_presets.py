@@ -72,8 +72,7 @@ def Lasso(strength: Scalar | None = None, **options: Any) -> Linear:
         strength: Of the penalty. Leave it out for `cross_validate` to tune.
         **options: Those of `Linear`: `penalty` (one in place of the L1 term), `penalty_factor` (one
             for each column), `standardize` (whether s is the columns' standard deviations, or 1),
-            `intercept` (whether to fit one), `tol` and `max_iter` (when to stop), and `solver`
-            (gradient descent or an optax optimiser, if there is no L1 term).
+            `intercept` (whether to fit one), and `tol` and `max_iter` (when to stop).
 
     Returns:
         The `Linear` model.

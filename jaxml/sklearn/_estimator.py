@@ -134,20 +134,9 @@ class Estimator(Step):
                 f"Estimator takes an instance, such as Ridge(), not {self.estimator!r}."
             )
         vars(self).update(estimator=clone(self.estimator))
-        parts = self.estimator, *self.estimator.get_params().values()
-        for part in (part for part in parts if isinstance(part, BaseEstimator)):
-            if getattr(part, "probability", None) is True:
-                raise ValueError(
-                    f"The labels of {part!r} do not follow its probabilities. Leave out "
-                    "probability=True, and wrap it in CalibratedClassifierCV(..., ensemble=False)."
-                )
-            if isinstance(part, FixedThresholdClassifier | TunedThresholdClassifierCV):
-                raise ValueError(
-                    f"The labels of {part!r} do not follow its greatest score. Wrap its estimator, "
-                    "and give cv.predictions to metrics.choose_threshold."
-                )
-        if any(isinstance(part, str) and part == "ovo" for part in parts):
-            raise ValueError('A score for each class needs decision_function_shape="ovr".')
+        for part in _parts(self.estimator):
+            if remedy := _if_labels_stray(part):
+                raise ValueError(f"The labels of {part!r} do not follow its scores. {remedy}.")
         if get_tags(self.estimator).input_tags.pairwise:
             raise ValueError("Folds divide the rows of X alone, so it cannot be precomputed pairs.")
 
@@ -255,12 +244,27 @@ def _read_named(X: Any, weights: AnyArray | None) -> tuple[Any, AnyArray]:
     return _as_table(X, True), np.True_
 
 
+def _parts(estimator: BaseEstimator) -> list[Any]:
+    """The estimator, and the estimators and functions within it."""
+    parts = estimator, *estimator.get_params().values()
+    return [p for p in parts if (callable(p) or hasattr(p, "fit")) and not isinstance(p, type)]
+
+
+def _if_labels_stray(part: Any) -> str | None:
+    """The remedy, if it does not predict the class with the greatest score."""
+    if getattr(part, "probability", None) is True:
+        return "Leave out probability=True, and use CalibratedClassifierCV(..., ensemble=False)"
+    if getattr(part, "decision_function_shape", None) == "ovo":
+        return 'Pass decision_function_shape="ovr"'
+    if isinstance(part, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        return "Wrap its estimator, and give cv.predictions to metrics.choose_threshold"
+    return None
+
+
 def _takes_names(estimator: BaseEstimator) -> bool:
     """Whether to hand on a step's names in a DataFrame: only if all the code is scikit-learn's.
     LightGBM refuses many of `OneHot`'s names, and a user's function may index an array."""
-    parts = estimator, *estimator.get_params().values()
-    code = (p for p in parts if (callable(p) or hasattr(p, "fit")) and not isinstance(p, type))
-    modules = (getattr(part, "__module__", None) or "" for part in code)
+    modules = (getattr(part, "__module__", None) or "" for part in _parts(estimator))
     return all(name.startswith("sklearn.") for name in modules) and bool(find_spec("pandas"))
 
 
