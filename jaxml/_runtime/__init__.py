@@ -3,7 +3,7 @@
 The rest of the package is written once for all of these, and never asks which is the case.
 """
 
-from jaxml._runtime import blocks, loop
+from jaxml._runtime import blocks, host, loop
 from jaxml._runtime.arrays import (
     AnyArray,
     as_float,
@@ -28,6 +28,7 @@ __all__ = [
     "epsilon",
     "float_dtype",
     "gather",
+    "host",
     "inlined",
     "loop",
     "on_device",
