@@ -29,9 +29,11 @@ notebooks: $(VENV)/.notebooks
 	JAXML_DATA=$(abspath $(or $(JAXML_DATA),../shared/data)) $(BIN)/jupyter nbconvert --execute \
 		--inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
 
-# Rewrites the tables of the performance page. For some jobs alone: make bench JOBS="logistic pca"
+# Stores its results in benchmarks/results. For some jobs alone: make bench JOBS="logistic pca"
+# To fill the performance page from them too: make bench PAGE=docs/performance.md
 bench: $(VENV)/.peers
-	$(BIN)/python -m benchmarks $(or $(JOBS),--page docs/performance.md)
+	$(BIN)/python -m benchmarks $(JOBS)
+	$(if $(PAGE),$(BIN)/python -m benchmarks.page $(PAGE))
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

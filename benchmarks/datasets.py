@@ -3,6 +3,7 @@
 import functools
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,13 +29,13 @@ def synthetic(n: int, p: int, kind: str, outputs: int = 1, dtype: str = "float32
     return X.astype(dtype), y
 
 
-def _read(name: str) -> "pandas.DataFrame":  # noqa: F821
+def _read(name: str, **options: Any) -> "pandas.DataFrame":  # noqa: F821
     import pandas
 
     path = Path(os.environ.get("JAXML_DATA", "../shared/data")) / name
     if not path.exists():
         raise Unavailable(f"{name} is not in JAXML_DATA")
-    return pandas.read_csv(path)
+    return pandas.read_csv(path, **options)
 
 
 def spambase() -> Data:
@@ -50,6 +51,11 @@ def california() -> Data:
 @functools.cache
 def enron() -> Data:
     frame = _read("enron_spam.csv.gz")
+    return frame["text"].to_numpy(object), (frame["label"] == "spam").to_numpy(int)
+
+
+def sms() -> Data:
+    frame = _read("SMSSpamCollection", sep="\t", names=["label", "text"], quoting=3)
     return frame["text"].to_numpy(object), (frame["label"] == "spam").to_numpy(int)
 
 

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
+import joblib
 
 from benchmarks.calls import features, linear, metrics, studies, unsupervised
 from benchmarks.calls._case import Call, Case
@@ -27,12 +28,21 @@ def _seconds(call: Call, arguments: tuple[Any, ...], enough: float = 0.15) -> tu
     return seconds[0], min(seconds)
 
 
+def _peer_seconds(call: Call, case: Case) -> float:
+    """In one process or in one for each core, whichever is quicker."""
+    seconds = []
+    for jobs in (1, -1) if case.parallel else (1,):
+        with joblib.parallel_config(n_jobs=jobs):
+            seconds.append(_seconds(call, case.arguments)[1])
+    return min(seconds)
+
+
 def measure(case: Case) -> dict[str, Any]:
     jax.clear_caches()
     first, eager = _seconds(case.ours, case.arguments)
     jitted = _seconds(jax.jit(case.ours), case.arguments)[1] if case.jit else None
     with warnings.catch_warnings(action="ignore"):
-        peers = {name: _seconds(call, case.arguments)[1] for name, call in case.peers.items()}
+        peers = {name: _peer_seconds(call, case) for name, call in case.peers.items()}
     time.sleep(0.15)  # Their threads go on spinning.
     name = min(peers, key=peers.__getitem__)
     return {

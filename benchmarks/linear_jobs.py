@@ -1,183 +1,192 @@
-"""Cross-validated linear models: the jobs, and the check that the answers are equally accurate."""
+"""Cross-validated linear models."""
 
-import dataclasses
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from benchmarks import datasets
 from benchmarks.datasets import Data, synthetic
+from benchmarks.job import Job
 
-Arrays = dict[str, np.ndarray]
+
+def fold_ids(n: int, folds: int) -> np.ndarray:
+    return np.random.default_rng(1).permutation(n) % folds
 
 
-@dataclasses.dataclass(frozen=True)
-class LinearJob:
-    """Every contestant gets the same folds and strengths, and refits at its best strength.
+def linear_job(
+    subject: str,
+    data: Callable[[], Data],
+    model: str,
+    size: tuple[int, int],
+    span: tuple[float, float],
+    peers: tuple[str, ...],
+    reference: str,
+    **bounds: float,
+) -> Job:
+    """Everyone gets the same Z, folds and strengths, and refits at its best strength.
 
-    jaxml gets X as it is. The peers get it standardised, which is not counted in their time.
+    Dense X is standardised once, outside the timing, and nobody scales it again in a fold.
+    `model` is "ridge", "lasso", "logistic" or "l1-logistic", and `size` is (folds, strengths).
+    `span` holds the first and last strength: for dense L1, as shares of the one that zeroes all.
     """
+    folds, count = size
 
-    subject: str
-    data: Callable[[], Data]
-    model: str  # "ridge", "lasso", "logistic" or "l1-logistic"
-    folds: int
-    strengths: int
-    span: tuple[float, float]  # for L1, as shares of the strength that zeroes every coefficient
-    peers: tuple[str, ...]
-    ours: str = "jaxml_linear"
-
-    def inputs(self) -> Arrays:
-        X, y = self.data()
-        Z = ((X - X.mean(axis=0, dtype=float)) / X.std(axis=0, dtype=float)).astype(X.dtype)
-        top = np.abs((y - y.mean()) @ Z).max() / len(y) if self.l1 else 1
-        ids = np.random.default_rng(1).permutation(len(y)) % self.folds
-        strengths = top * np.geomspace(*self.span, self.strengths)
-        return {"X": X, "Z": Z, "y": y, "ids": ids, "strengths": strengths, "model": self.model}
-
-    @property
-    def title(self) -> str:
-        return f"{self.subject} ({self.folds} x {self.strengths})"
-
-    @property
-    def l1(self) -> bool:
-        return self.model in ("lasso", "l1-logistic")
-
-    def excess(self, inputs: Arrays, ours: Arrays, peer: Arrays) -> float:
-        """By what share jaxml's objective is above the peer's, at the peer's best strength."""
-        best = int(peer["best"])
-        strength, Z = inputs["strengths"][best], inputs["Z"][()].astype(float)
-        own = self._objective(Z, inputs["y"], ours["coef"][best], ours["intercept"][best], strength)
-        other = self._objective(Z, inputs["y"], peer["coef"], peer["intercept"], strength)
-        return own / other - 1
-
-    def _objective(
-        self, Z: np.ndarray, y: np.ndarray, coef: np.ndarray, intercept: np.ndarray, strength: float
-    ) -> float:
-        coef = coef.astype(float).reshape(Z.shape[1], -1)
-        scores = Z @ coef + intercept
-        if "logistic" in self.model:
-            scores = np.c_[np.zeros(len(y)), scores] if scores.shape[1] == 1 else scores
-            loss = np.logaddexp.reduce(scores, axis=1) - scores[np.arange(len(y)), y]
+    def inputs() -> dict[str, Any]:
+        X, y = data()
+        strengths = np.geomspace(*span, count)
+        if scipy.sparse.issparse(X):
+            Z = np.empty((), object)
+            Z[()] = X
         else:
-            loss = np.sum((scores - y.reshape(scores.shape)) ** 2, axis=1) / 2
-        return loss.mean() + strength * (np.abs(coef).sum() if self.l1 else np.sum(coef**2) / 2)
+            Z = ((X - X.mean(axis=0, dtype=float)) / X.std(axis=0, dtype=float)).astype(X.dtype)
+            if model in ("lasso", "l1-logistic"):
+                # Rounded, so that the reference's key does not depend on the order of a sum.
+                strengths *= float(f"{np.abs((y - y.mean()) @ Z).max() / len(y):.3g}")
+        ids = fold_ids(len(y), folds)
+        return {"Z": Z, "y": y, "ids": ids, "strengths": strengths, "model": model}
+
+    return Job(f"{subject} ({folds} x {count})", inputs, "jaxml_linear", peers, reference, bounds)
 
 
 _regression = partial(synthetic, kind="regression")
 _labels = partial(synthetic, kind="labels")
-_NEWTON, _LBFGS, _CG = (f"sklearn_linear:{s}" for s in ("newton-cholesky", "lbfgs", "newton-cg"))
-_LASSO, _RIDGE = "sklearn_linear:lasso", "himalaya_ridge"
+NEWTON, LBFGS, CG = (f"sklearn_path:{s}" for s in ("newton-cholesky", "lbfgs", "newton-cg"))
+LOGISTIC_CV, _LASSO_CV = "sklearn_cv:LogisticRegressionCV", "sklearn_cv:LassoCV"
+_GRAM, _LASSO = "gram_lasso:Gram matrices and lasso_path", "sklearn_path:lasso_path"
 _PATHS, _CELER = ("glmnet", "adelie_path"), "celer_path"
+_WIDE = 1e-2  # A wide lasso's objective is nearly flat where its held-out scores are not.
 
 JOBS = {
-    "logistic": LinearJob(
+    "logistic": linear_job(
         "L2 logistic, 50,000 x 256",
         partial(_labels, 50_000, 256),
         "logistic",
-        5,
-        20,
+        (5, 20),
         (1, 1e-5),
-        (_LBFGS, _NEWTON, _CG, "glmnet"),
+        (LBFGS, LOGISTIC_CV, NEWTON, CG, "intelex_path", "glmnet"),
+        NEWTON,
     ),
-    "l1-logistic": LinearJob(
+    "l1-logistic": linear_job(
         "L1 logistic, 50,000 x 256",
         partial(_labels, 50_000, 256),
         "l1-logistic",
-        5,
-        50,
+        (5, 50),
         (1, 1e-3),
         _PATHS,
+        "glmnet",
     ),
-    "softmax": LinearJob(
+    "softmax": linear_job(
         "Softmax, 20,000 x 384, 10 classes",
         partial(_labels, 20_000, 384, outputs=10),
         "logistic",
-        5,
-        10,
+        (5, 10),
         (1, 1e-4),
-        (_LBFGS, _CG),
+        (LBFGS, LOGISTIC_CV, CG),
+        CG,
     ),
-    "lasso-tall": LinearJob(
+    "lasso-tall": linear_job(
         "Lasso, 100,000 x 200",
         partial(_regression, 100_000, 200),
         "lasso",
-        10,
-        100,
+        (10, 100),
         (1, 1e-3),
-        (_LASSO, *_PATHS),
+        (_GRAM, _LASSO_CV, *_PATHS),
+        _LASSO,
     ),
-    "lasso-wide": LinearJob(
+    "lasso-wide": linear_job(
         "Lasso, 500 x 10,000",
         partial(_regression, 500, 10_000),
         "lasso",
-        10,
-        100,
+        (10, 100),
         (1, 1e-2),
         (*_PATHS, _CELER),
+        _CELER,
+        scores=_WIDE,
     ),
-    "lasso-small": LinearJob(
+    "lasso-small": linear_job(
         "Lasso, 442 x 10",
         partial(_regression, 442, 10),
         "lasso",
-        10,
-        100,
+        (10, 100),
         (1, 1e-3),
-        (_LASSO, "glmnet"),
+        ("glmnet", _GRAM, _LASSO_CV),
+        _LASSO,
     ),
-    "ridge-targets": LinearJob(
+    "ridge-targets": linear_job(
         "Ridge, 4,000 x 1,000, 2,000 targets",
         partial(_regression, 4000, 1000, outputs=2000),
         "ridge",
-        5,
-        20,
+        (5, 20),
         (1e2, 1e-4),
-        (_RIDGE,),
+        ("eigh_ridge:eigh by hand", "himalaya_ridge"),
+        "sklearn_path:Ridge",
     ),
-    "lasso-tall-f64": LinearJob(
+    "lasso-tall-f64": linear_job(
         "Lasso, 100,000 x 200, float64",
         partial(_regression, 100_000, 200, dtype="float64"),
         "lasso",
-        10,
-        100,
+        (10, 100),
         (1, 1e-3),
-        (_LASSO,),
+        (_GRAM, _LASSO_CV),
+        _LASSO,
     ),
-    "logistic-odd": LinearJob(
+    "logistic-odd": linear_job(
         "L2 logistic, 131,071 x 47, float64",
         partial(_labels, 131_071, 47, dtype="float64"),
         "logistic",
-        7,
-        13,
+        (7, 13),
         (1, 1e-5),
-        (_NEWTON, _LBFGS),
+        (LBFGS, NEWTON, LOGISTIC_CV, "intelex_path"),
+        NEWTON,
+        scores=2e-4,  # With so many rows to a column, a leak would gain little.
     ),
-    "spambase": LinearJob(
+    "spambase": linear_job(
         "L2 logistic, spambase 4,601 x 57",
         datasets.spambase,
         "logistic",
-        5,
-        20,
+        (5, 20),
         (1, 1e-6),
-        (_NEWTON, _LBFGS, "glmnet"),
+        (NEWTON, LOGISTIC_CV, "glmnet"),
+        NEWTON,
     ),
-    "spambase-l1": LinearJob(
-        "L1 logistic, spambase", datasets.spambase, "l1-logistic", 5, 50, (1, 1e-4), _PATHS
+    "spambase-l1": linear_job(
+        "L1 logistic, spambase",
+        datasets.spambase,
+        "l1-logistic",
+        (5, 50),
+        (1, 1e-4),
+        _PATHS,
+        "glmnet",
     ),
-    "california": LinearJob(
+    "california": linear_job(
         "Lasso, California 20,640 x 8",
         datasets.california,
         "lasso",
-        10,
-        100,
+        (10, 100),
         (1, 1e-4),
-        (_LASSO, "glmnet"),
+        (_GRAM, "glmnet", _LASSO_CV),
+        _LASSO,
     ),
-    "golub": LinearJob(
-        "Lasso, Golub 72 x 7,129", datasets.golub, "lasso", 10, 100, (1, 1e-2), (*_PATHS, _CELER)
+    "golub": linear_job(
+        "Lasso, Golub 72 x 7,129",
+        datasets.golub,
+        "lasso",
+        (10, 100),
+        (1, 1e-2),
+        (*_PATHS, _CELER),
+        _CELER,
+        scores=_WIDE,
     ),
-    "golub-logistic": LinearJob(
-        "L2 logistic, Golub", datasets.golub, "logistic", 5, 20, (1e2, 1e-3), (_LBFGS, _CG)
+    "golub-logistic": linear_job(
+        "L2 logistic, Golub",
+        datasets.golub,
+        "logistic",
+        (5, 20),
+        (1e2, 1e-3),
+        (f"{NEWTON} in the row space", LOGISTIC_CV),
+        CG,
     ),
 }

@@ -1,25 +1,13 @@
-"""Jobs whose contestants report the loss that they reached."""
+"""Evaluation, unsupervised models and optimisers."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from benchmarks.accuracy import Arrays
 from benchmarks.datasets import synthetic
-
-Arrays = dict[str, np.ndarray]
-
-
-@dataclasses.dataclass(frozen=True)
-class LossJob:
-    title: str
-    inputs: Callable[[], Arrays]
-    ours: str
-    peers: tuple[str, ...]
-
-    def excess(self, inputs: Arrays, ours: Arrays, peer: Arrays) -> float:
-        return float(np.max(ours["loss"] / peer["loss"]) - 1)
+from benchmarks.job import beside
 
 
 def _network() -> Arrays:
@@ -41,61 +29,78 @@ def _scores() -> Arrays:
     return {"y": y, "scores": y + rng.normal(size=len(y))}
 
 
-def beside(module: str, title: str, inputs: Callable[[], Arrays], *peers: str) -> LossJob:
-    """For a module whose options are jaxml and the packages of its peers."""
-    return LossJob(title, inputs, f"{module}:jaxml", tuple(f"{module}:{peer}" for peer in peers))
-
-
 JOBS = {
     "leave-one-out": beside(
         "leave_one_out",
         "Ridge leave-one-out, 100,000 x 200, 50 strengths",
         _data(100_000, 200, "regression", strengths=np.geomspace(10, 1e-5, 50)),
-        "sklearn",
+        "numpy eigh by hand",
+        "sklearn RidgeCV",
     ),
     "permutation": beside(
         "permutation",
         "Permutation test, ridge 200 x 500, 5 folds, 1,000 draws",
         _data(200, 500, "regression"),
-        "sklearn",
+        "sklearn cross_val_predict",
+        "sklearn permutation_test_score",
+        null=0.02,  # Each side draws its own shuffles.
     ),
     "nested": beside(
         "nested",
         "Nested logistic, 1,000 x 30 (5 x 5 x 20)",
-        _data(1000, 30, "labels", strengths=np.geomspace(1, 1e-5, 20)),
-        "sklearn",
+        _data(1000, 30, "labels", strengths=np.geomspace(1, 1e-5, 20), model="logistic"),
+        "sklearn newton-cholesky",
+        "sklearn lbfgs",
     ),
-    "auc": beside("auc", "ROC AUC, 1,000,000 scores", _scores, "sklearn"),
+    "auc": beside("auc", "ROC AUC, 1,000,000 scores", _scores, "sklearnex", "sklearn"),
     "kmeans": beside(
         "kmeans",
         "k-means, 200,000 x 64, k = 100, 30 passes",
         _data(200_000, 64, "labels"),
+        "sklearnex",
         "sklearn",
         "faiss",
+        values=1e-4,  # Rounding moves rows between centres, and the runs drift apart.
     ),
     "nearest": beside(
         "nearest",
         "10 neighbours, 5,000 in 100,000 x 64",
         _data(105_000, 64, "labels"),
+        "sklearnex",
         "sklearn",
         "faiss",
     ),
-    "ward": beside(
-        "ward", "Ward linkage, 10,000 x 32", _data(10_000, 32, "labels"), "fastcluster", "scipy"
-    ),
+    **{
+        f"ward-{p}": beside(
+            "ward",
+            f"Ward linkage, 10,000 x {p}",
+            _data(10_000, p, "labels"),
+            "fastcluster linkage",
+            "fastcluster linkage_vector",
+            "scipy",
+        )
+        for p in (40, 64)
+    },
     "pca": beside(
-        "pca", "PCA, 100,000 x 256, 10 components", _data(100_000, 256, "labels"), "sklearn"
+        "pca",
+        "PCA, 100,000 x 256, 10 components",
+        _data(100_000, 256, "labels"),
+        "sklearnex",
+        "sklearn",
     ),
-    "network": LossJob(
+    "network": beside(
+        "network",
         "Network with Adam, 2,000 x 32, 32 hidden units, 200 steps (5 x 8)",
         _network,
-        "network:jaxml",
-        ("network:loop", "network:vmap"),
+        "vmap",
+        "loop",
     ),
-    "searches": LossJob(
+    "searches": beside(
+        "searches",
         "100,000 scalar searches",
         _searches,
-        "searches:jaxml",
-        ("searches:minimize_scalar", "searches:find_minimum"),
+        "find_minimum",
+        "minimize_scalar",
+        values=1e-3,  # the tolerance that is asked for
     ),
 }

@@ -1,39 +1,30 @@
-"""The warm ratios of a run, as a picture."""
+"""Every job's warm and first ratios, as a picture."""
 
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
 
-_SHOWN = (
-    "permutation",
-    "leave-one-out",
-    "logistic",
-    "nested",
-    "lasso-tall",
-    "spam",
-    "enron",
-    "ward",
-    "nearest",
-    "lasso-wide",
-    "pca",
-)
+from benchmarks.markdown import times
+from benchmarks.report import Result, ratio
 
 
-def draw(run: dict[str, Any], picture: Path) -> None:
-    jobs = [job for job in run["jobs"] if job["job"] in _SHOWN and job["peers"]]
-    ratios = {
-        j["title"]: min(p["warm"] for p in j["peers"].values()) / j["jaxml"]["warm"] for j in jobs
-    }
-    titles = sorted(ratios, key=ratios.__getitem__)
-    ax = Figure(figsize=(8.5, 3), layout="constrained").subplots()
-    ax.bar_label(
-        ax.barh(titles, [ratios[title] for title in titles]),
-        fmt=lambda ratio: f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.2g}x",
-        padding=3,
-    )
-    ax.axvline(1, color="0.3", linewidth=1)
-    ax.set(xscale="log", xlim=(0.4, 250), xticks=[1, 10, 100], xticklabels=["1x", "10x", "100x"])
-    ax.set_xlabel(f"Speed once compiled, over the fastest peer ({run['cores']} cores)")
+def draw(jobs: list[Result], picture: Path) -> None:
+    jobs = sorted(jobs, key=lambda job: ratio(job, "warm"))
+    warm, first = ([ratio(job, call) for job in jobs] for call in ("warm", "first"))
+    titles, machine = [job["title"] for job in jobs], jobs[0]["machine"]
+    ax = Figure(figsize=(9, 1 + 0.2 * len(jobs)), layout="constrained").subplots()
+    ax.hlines(titles, first, warm, color="0.8", zorder=1)
+    ax.scatter(warm, titles, label="Once compiled")
+    ax.scatter(first, titles, label="First call", facecolor="white", edgecolor="C1")
+    for title, value in zip(titles, warm, strict=True):
+        ax.annotate(
+            times(value), (value, title), (6, 0), textcoords="offset points", va="center", size=8
+        )
+    ax.axvline(1, color="0.3", linewidth=1, zorder=0)
+    ax.set(xscale="log", xlim=(min(*first, 1) / 1.5, max(*warm, 1) * 2.5), ylim=(-1, len(jobs)))
+    ax.xaxis.set_major_formatter("{x:g}x")
+    ax.tick_params(axis="y", labelsize=8)
+    ax.set_xlabel(f"Speed over the fastest peer ({machine['cores']} cores, jax {machine['jax']})")
     ax.spines[["top", "right"]].set_visible(False)
+    ax.figure.legend(loc="outside upper right", ncols=2, frameon=False)
     ax.figure.savefig(picture, dpi=100)

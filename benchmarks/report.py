@@ -1,55 +1,57 @@
-"""Results as a Markdown table."""
+"""The jobs' results as Markdown tables."""
 
-import json
-import subprocess
-import sys
 from typing import Any
 
-HEAD = (
-    "| Job | Fastest peer | Peer | jaxml warm | Ratio | jaxml first | Ratio | Peak MB | Excess "
-    "| Of matmul |\n|---|---|--:|--:|--:|--:|--:|--:|--:|--:|"
-)
+from benchmarks.contest import Timing, fastest
+from benchmarks.markdown import duration, table, times
+
+Result = dict[str, Any]
 
 
-_NAMED = "sklearn_linear", "network", "searches"  # Their option names a method.
+def ratio(result: Result, call: str) -> float:
+    """The fastest peer's warm time over jaxml's "warm" or "first" call."""
+    return fastest(result["peers"])["warm"] / result["jaxml"][call]
 
 
-def machine() -> dict[str, Any]:
-    """Measured in a process of its own, so that this one holds no accelerator memory."""
-    command = [sys.executable, "-m", "benchmarks.machine"]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+def _name(peer: Timing) -> str:
+    tighter = f"tolerance x {peer['tighten']:g}" if peer["tighten"] < 1 else ""
+    return ", ".join(filter(None, [peer["version"], peer["method"], tighter]))
 
 
-def duration(seconds: float) -> str:
-    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+def _error(timing: Timing) -> str:
+    return f"{max(timing['errors'].values()):.0e}" + ("" if timing["accurate"] else ", too large")
 
 
-def row(result: dict[str, Any], machine: dict[str, Any]) -> str:
-    ours, peers = result["jaxml"], result["peers"]
-    name, peer, ratios, excess = "none run", "", ["", ""], ""
-    if peers:
-        fastest = min(peers.values(), key=lambda peer: peer["warm"])
-        name, peer = fastest["version"], duration(fastest["warm"])
-        name += next(
-            f" {key.split(':')[1]}" if key.startswith(_NAMED) else ""
-            for key in peers
-            if peers[key] is fastest
-        )
-        ratios = [f"{fastest['warm'] / ours[call]:.3g}x" for call in ("warm", "first")]
-        excess = f"{max(peer['excess'] for peer in peers.values()):.0e}"
-    cells = [
-        result["title"],
-        name,
-        peer,
-        duration(ours["warm"]),
-        ratios[0],
-        duration(ours["first"]),
-    ]
-    rate = (result["flops"] or 0) / ours["warm"] / 1e9 / machine["matmul GFLOP/s"]
-    cells += [ratios[1], f"{ours['peak_mb']:.0f}", excess, f"{rate:.0%}" if rate else ""]
-    return "| " + " | ".join(cells) + " |"
+def _job(result: Result) -> list[str]:
+    ours, rival = result["jaxml"], fastest(result["peers"])
+    skipped = f" ({len(result['skipped'])} skipped)" if result["skipped"] else ""
+    cells = [result["title"], (_name(rival) if rival else "none run") + skipped]
+    cells += [duration(rival["warm"]), _error(rival)] if rival else ["", ""]
+    for call in ("warm", "first"):
+        cells += [duration(ours[call]), times(ratio(result, call)) if rival else ""]
+    rate = ours["flops"] / ours["warm"] / 1e9 / result["machine"]["matmul GFLOP/s"]
+    return [*cells, _error(ours), f"{ours['peak_mb']:.0f}", f"{rate:.0%}" if rate else ""]
 
 
-def markdown(machine: dict[str, Any], results: list[dict[str, Any]]) -> str:
-    facts = [f"{key} {value}" for key, value in machine.items()]
-    return "\n".join([", ".join(facts), "", HEAD, *(row(r, machine) for r in results), ""])
+def jobs(results: list[Result]) -> str:
+    """jaxml beside the fastest peer."""
+    head = "Job | Fastest peer | Peer | Its error | jaxml warm | Ratio | jaxml first | Ratio"
+    return table(f"{head} | Error | Peak MB | Of matmul", 2, [*map(_job, results)])
+
+
+def peers(results: list[Result]) -> str:
+    """Every peer of every job, those that were skipped too."""
+    rows = []
+    for result in results:
+        cells = [
+            [
+                _name(peer),
+                duration(peer["warm"]),
+                times(peer["warm"] / result["jaxml"]["warm"]),
+                _error(peer),
+            ]
+            for peer in sorted(result["peers"], key=lambda peer: peer["warm"])
+        ]
+        cells += [[f"`{peer}`: {reason}", "", "", ""] for peer, reason in result["skipped"].items()]
+        rows += [["" if i else result["title"], *row] for i, row in enumerate(cells)]
+    return table("Job | Peer | Time | Ratio | Error", 2, rows)

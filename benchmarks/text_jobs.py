@@ -1,74 +1,66 @@
 """Jobs on the Enron messages."""
 
-import dataclasses
+import functools
+from typing import Any
 
 import numpy as np
 
 from benchmarks import datasets
-from benchmarks.linear_jobs import Arrays, LinearJob
-from benchmarks.other_jobs import beside
-
-
-@dataclasses.dataclass(frozen=True)
-class SparseJob(LinearJob):
-    """Everyone gets the same TF-IDF matrix. `span` holds the first and the last strength."""
-
-    def inputs(self) -> Arrays:
-        from sklearn.feature_extraction.text import TfidfVectorizer
-
-        documents, y = self.data()
-        X = np.empty((), object)
-        X[()] = TfidfVectorizer().fit_transform(documents)
-        strengths = np.geomspace(*self.span, self.strengths)
-        return {"X": X, "Z": X, "y": y, "ids": _ids(y), "strengths": strengths, "model": self.model}
-
-
-def _ids(y: np.ndarray) -> np.ndarray:
-    return np.random.default_rng(1).permutation(len(y)) % 5
-
-
-def _raw(longest: int = 1) -> Arrays:
-    documents, y = datasets.enron()
-    strengths = np.geomspace(*_L2, 10)
-    return {
-        "documents": documents,
-        "y": y,
-        "ids": _ids(y),
-        "strengths": strengths,
-        "longest": longest,
-    }
-
+from benchmarks.job import beside
+from benchmarks.linear_jobs import CG, LBFGS, LOGISTIC_CV, fold_ids, linear_job
 
 _L2 = 1e-2, 1e-7
+
+
+@functools.cache
+def _weighted() -> datasets.Data:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    documents, y = datasets.enron()
+    return TfidfVectorizer().fit_transform(documents), y
+
+
+def _raw(longest: int = 1) -> dict[str, Any]:
+    documents, y = datasets.enron()
+    study = {"ids": fold_ids(len(y), 5), "strengths": np.geomspace(*_L2, 10), "model": "logistic"}
+    return {"documents": documents, "y": y, "longest": longest} | study
+
+
+_DUAL, _NEWTON = "sklearn counted once, liblinear dual", "sklearn counted once, newton-cg"
 JOBS = {
-    "enron": SparseJob(
+    "enron": linear_job(
         "L2 logistic, Enron TF-IDF 27,715 x 136,429",
-        datasets.enron,
+        _weighted,
         "logistic",
-        5,
-        10,
+        (5, 10),
         _L2,
-        ("sklearn_linear:newton-cg, tol 1e-8", "sklearn_linear:lbfgs, tol 1e-8"),
+        ("sklearn_path:liblinear dual", CG, LBFGS, LOGISTIC_CV),
+        CG,
     ),
-    "enron-loose": SparseJob(
-        "L2 logistic, Enron, peers at their default tolerance",
-        datasets.enron,
-        "logistic",
-        5,
-        10,
-        _L2,
-        ("sklearn_linear:lbfgs", "sklearn_linear:newton-cg"),
-    ),
-    "enron-l1": SparseJob(
+    "enron-l1": linear_job(
         "L1 logistic, Enron TF-IDF",
-        datasets.enron,
+        _weighted,
         "l1-logistic",
-        5,
-        10,
+        (5, 10),
         (3e-3, 3e-6),
-        ("sklearn_linear:liblinear", "skglm_path"),
+        ("sklearn_path:liblinear L1", "glmnet", "skglm_path"),
+        "glmnet",
     ),
-    "count": beside("count", "Counting words in Enron, 42 MB", _raw, "sklearn"),
-    "spam": beside("spam", "Enron, from raw text to a selected model (5 x 10)", _raw, "sklearn"),
-    "spam-bigrams": beside("spam", "The same with 2-grams, 1,426,362 columns", lambda: _raw(2)),
+    "count": beside(
+        "count", "Counting words in Enron, 42 MB", _raw, "sklearn a half on each core", "sklearn"
+    ),
+    "spam": beside(
+        "spam",
+        "Enron, from raw text to a selected model (5 x 10)",
+        _raw,
+        _DUAL,
+        _NEWTON,
+        "sklearn GridSearchCV",
+    ),
+    "spam-bigrams": beside(
+        "spam",
+        "Enron, from raw text with 2-grams, 1,426,362 columns (5 x 10)",
+        lambda: _raw(2),
+        _DUAL,
+    ),
 }

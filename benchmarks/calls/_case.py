@@ -21,6 +21,7 @@ class Case(NamedTuple):
     ours: Call
     peers: dict[str, Call]
     jit: bool = True  # False where the arguments or the function cannot be traced
+    parallel: bool = False  # True where a peer may gain by a process for each core
 
 
 class Sample(NamedTuple):

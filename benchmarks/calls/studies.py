@@ -38,9 +38,14 @@ def _refits(X: np.ndarray, y: np.ndarray) -> Any:
 
 
 def cases(large: bool) -> Iterator[Case]:
+    return (case._replace(parallel=True) for case in _cases(large))
+
+
+def _cases(large: bool) -> Iterator[Case]:
     n, p = (20_011, 61) if large else (211, 13)
+    train = 0.8 * n  # A fold's training rows, which scale the penalty of a summed loss.
     Z, X, y, _ = sample(n, p)
-    logistic, peer = linear.Logistic(1e-3), scaled(lm.LogisticRegression(C=1e3 / n))
+    logistic, peer = linear.Logistic(1e-3), scaled(lm.LogisticRegression(C=1e3 / train))
     yield Case(
         "CV, one candidate", (X, y > 0), _cv(logistic), {"sklearn": ms.GridSearchCV(peer, {}).fit}
     )
@@ -55,12 +60,12 @@ def cases(large: bool) -> Iterator[Case]:
         "CV, elastic net", (X, y), _cv(linear.ElasticNet(), l1_ratio=[0.2, 0.8]), peers, False
     )
     search = lm.LogisticRegressionCV(
-        Cs=1 / (n * _STRENGTHS), scoring="neg_log_loss", max_iter=1000, n_jobs=-1
+        Cs=1 / (train * _STRENGTHS), scoring="neg_log_loss", max_iter=1000
     )
     ours = _cv(linear.Logistic(classes=range(5)), strength=_STRENGTHS)
     yield Case("CV, 5 classes", (X, classes(Z, 5)), ours, {"sklearn": scaled(search).fit})
     search = ms.GridSearchCV(
-        peer, {"logisticregression__C": 1 / (n * _STRENGTHS)}, scoring="roc_auc"
+        peer, {"logisticregression__C": 1 / (train * _STRENGTHS)}, scoring="roc_auc"
     )
     ours = partial(_cv(linear.Logistic(), strength=_STRENGTHS), metric="roc_auc")
     yield Case("CV by AUC", (X, y > 0), ours, {"sklearn": search.fit})
@@ -70,9 +75,9 @@ def cases(large: bool) -> Iterator[Case]:
     search = ms.GridSearchCV(
         make_pipeline(decomposition.PCA(), lm.Ridge()), {"pca__n_components": [2, 5, 11]}
     )
-    ours = _cv(jaxml.Pipeline(PCA(), linear.Ridge(1 / n)), k=[2, 5, 11])
+    ours = _cv(jaxml.Pipeline(PCA(), linear.Ridge(1 / train)), k=[2, 5, 11])
     yield Case("CV, PCA and ridge", (Z, y), ours, {"sklearn": search.fit})
-    ridge, ridge_peer = linear.Ridge(0.1), scaled(lm.Ridge(0.1 * n))
+    ridge, ridge_peer = linear.Ridge(0.1), scaled(lm.Ridge(0.1 * train))
     lasso_peer = scaled(lm.LassoCV(alphas=50))
     for title, target, ours, theirs in [
         (
@@ -91,7 +96,7 @@ def cases(large: bool) -> Iterator[Case]:
             "permutation_test, logistic",
             y > 0,
             partial(evaluation.permutation_test, logistic, key=KEY, permutations=19),
-            partial(ms.permutation_test_score, peer, n_permutations=19, n_jobs=-1),
+            partial(ms.permutation_test_score, peer, n_permutations=19),
         ),
         ("bootstrap", y, partial(evaluation.bootstrap, ridge, key=KEY, draws=50), _refits),
         ("bias_variance", y, partial(evaluation.bias_variance, ridge, key=KEY, draws=50), _refits),

@@ -1,52 +1,50 @@
-from collections.abc import Callable
+"""jaxml on the peers' problem: Z is standardised already, and is not scaled again in a fold."""
+
 from typing import Any
 
 import jax
 import numpy as np
 
 import jaxml
+from benchmarks.contestants import _linear
+from benchmarks.contestants._common import Call, Inputs, version
 from jaxml import linear
 
-VERSION = f"jax {jax.__version__}"
-INPUTS = "X", "y", "ids", "strengths", "model"
+VERSION = version("jaxml")
 _MODELS = {
-    "ridge": linear.Ridge(),
-    "lasso": linear.Lasso(),
-    "logistic": linear.Logistic(),
-    "l1-logistic": linear.Logistic(l1_ratio=1),
+    "ridge": linear.Ridge(standardize=False),
+    "lasso": linear.Lasso(standardize=False),
+    "logistic": linear.Logistic(standardize=False),
+    "l1-logistic": linear.Logistic(l1_ratio=1, standardize=False),
 }
 
 
-def _run(inputs: dict[str, Any], **options: Any) -> jaxml.CrossValidation:
+def _run(inputs: Inputs, **options: Any) -> jaxml.CrossValidation:
     model, grid = _MODELS[str(inputs["model"])], {"strength": inputs["strengths"]}
-    X, y, ids = inputs["X"], inputs["y"], inputs["ids"]
-    return jax.block_until_ready(jaxml.cross_validate(model, X, y, folds=ids, grid=grid, **options))
+    Z, y, ids = inputs["Z"], inputs["y"], inputs["ids"]
+    return jax.block_until_ready(jaxml.cross_validate(model, Z, y, folds=ids, grid=grid, **options))
 
 
-def prepare(inputs: dict[str, Any], option: str) -> Callable[[], Any]:
+def prepare(inputs: Inputs, option: str) -> Call:
     return lambda: _run(inputs)
 
 
-def answer(inputs: dict[str, Any], result: jaxml.CrossValidation) -> dict[str, Any]:
-    """The same solve again, keeping the fit at every strength, on standardised columns."""
-    if not result.converged.all():
+def answer(inputs: Inputs, cv: jaxml.CrossValidation) -> Inputs:
+    if not cv.converged.all():
         raise RuntimeError("Some fits did not converge, so the time does not count.")
-    path, X = _run(inputs, path=True).path, inputs["X"].astype(float)
-    if not isinstance(X, np.ndarray):  # Sparse X is not standardised.
-        return {"coef": path.coef, "intercept": path.intercept}
-    coef = np.asarray(path.coef, float).reshape(len(path.coef), X.shape[1], -1)
-    at_mean = np.asarray(path.intercept, float).reshape(len(coef), -1) + X.mean(axis=0) @ coef
-    return {
-        "coef": coef * X.std(axis=0)[:, None],
-        "intercept": at_mean,
-        "flops": _flops(inputs, path),
-    }
+    coef = np.asarray(cv.fit.coef).reshape(inputs["Z"].shape[1], -1).T
+    refit = _linear.Fits(coef[None], np.asarray(cv.fit.intercept).reshape(1, -1))
+    found = _linear.answer(inputs, _linear.Study(np.asarray(cv.scores), refit), int(cv.best_index))
+    return found | {"flops": _flops(inputs) if inputs["count_flops"] else 0}
 
 
-def _flops(inputs: dict[str, Any], path: Any) -> float:
-    """In products with tall X: its Gram matrix, and two for each iteration of each fit."""
-    (n, p), fits = inputs["X"].shape, inputs["ids"].max() + 2
-    if n < p or inputs["y"].ndim > 1:
+def _flops(inputs: Inputs) -> float:
+    """In products with tall dense Z: its Gram matrix, and two for each iteration of each fit."""
+    (n, p), fits = inputs["Z"].shape, inputs["ids"].max() + 2
+    if n < p or inputs["y"].ndim > 1 or not isinstance(inputs["Z"], np.ndarray):
         return 0
-    passes = np.sum(np.asarray(path.iterations)) * fits if "logistic" in inputs["model"] else 0
-    return 2.0 * n * p * p + 4.0 * n * path.coef[0].size * passes
+    gram = 2.0 * n * p * p
+    if "logistic" not in inputs["model"]:
+        return gram
+    path = _run(inputs, path=True).path
+    return gram + 4.0 * n * path.coef[0].size * np.sum(np.asarray(path.iterations)) * fits

@@ -12,14 +12,15 @@ from jax import Array
 import jaxml
 
 VERSION = f"jax {jax.__version__}"
-INPUTS = "X", "y", "ids", "rates"
 _WIDTH, _STEPS = 32, 200
 
 
 def _init(key: Array, X: Array) -> tuple[Array, ...]:
+    """Drawn in float32, so that the float64 reference starts from the same point."""
     first, second = jax.random.split(key)
-    hidden = jax.random.normal(first, (X.shape[1], _WIDTH)) / X.shape[1] ** 0.5
-    return hidden, jnp.zeros(_WIDTH), jax.random.normal(second, (_WIDTH,)) / 10, jnp.zeros(())
+    hidden = jax.random.normal(first, (X.shape[1], _WIDTH), "float32").astype(X.dtype)
+    output = jax.random.normal(second, (_WIDTH,), "float32").astype(X.dtype)
+    return hidden / X.shape[1] ** 0.5, jnp.zeros(_WIDTH), output / 10, jnp.zeros(())
 
 
 def _apply(params: tuple[Array, ...], X: Array) -> Array:
@@ -47,7 +48,8 @@ def _score(X: Array, y: Array, train: Array, test: Array, rate: Array) -> Array:
 
 
 def prepare(inputs: dict[str, Any], option: str) -> Callable[[], Any]:
-    X, y, ids, rates = (inputs[name] for name in INPUTS)
+    jax.config.update("jax_enable_x64", inputs["reference"])
+    X, y, ids, rates = (inputs[name] for name in ("X", "y", "ids", "rates"))
     trains, tests = map(np.array, zip(*jaxml.folds.from_ids(ids), strict=True))
     by_rate = jax.vmap(_score, (None, None, None, None, 0))
     nested = jax.jit(jax.vmap(by_rate, (None, None, 0, 0, None)))
@@ -55,13 +57,13 @@ def prepare(inputs: dict[str, Any], option: str) -> Callable[[], Any]:
         _init, _apply, jaxml.losses.logistic, lambda h: optax.adam(h["rate"]), _STEPS
     )
 
-    def ours() -> float:
+    def ours() -> tuple[Any, Any]:
         cv = jaxml.cross_validate(
             model, X, y, folds=ids, grid={"rate": rates}, key=jax.random.key(0)
         )
-        return np.min(np.asarray(jax.block_until_ready(cv).mean))
+        return jax.block_until_ready(cv).scores, cv.best_index
 
-    def by_hand() -> float:
+    def by_hand() -> tuple[Any, Any]:
         if option == "vmap":
             scores = nested(X, y, trains, tests, rates)
         else:
@@ -69,12 +71,12 @@ def prepare(inputs: dict[str, Any], option: str) -> Callable[[], Any]:
                 [_score(X, y, *rows, rate) for rate in rates]
                 for rows in zip(trains, tests, strict=True)
             ]
-        means = np.mean(np.asarray(scores), axis=0)
-        jax.block_until_ready(_fit(X, y, rates[means.argmin()]))
-        return means.min()
+        best = np.mean(np.asarray(scores), axis=0).argmin()
+        jax.block_until_ready(_fit(X, y, rates[best]))
+        return scores, best
 
     return ours if option == "jaxml" else by_hand
 
 
-def answer(inputs: dict[str, Any], loss: float) -> dict[str, Any]:
-    return {"loss": loss}
+def answer(inputs: dict[str, Any], found: tuple[Any, Any]) -> dict[str, Any]:
+    return {"scores": np.asarray(found[0]), "best": found[1]}

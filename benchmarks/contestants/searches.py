@@ -9,9 +9,9 @@ import numpy as np
 import scipy.optimize.elementwise
 
 import jaxml
+from benchmarks.contestants._common import version
 
-VERSION = f"SciPy {scipy.__version__}"
-INPUTS = ("slopes",)
+VERSION = version("scipy")
 _TOL = 1e-3
 
 
@@ -39,10 +39,10 @@ def prepare(inputs: dict[str, Any], option: str) -> Callable[[], Any]:
         "jaxml": lambda: np.asarray(ours(slopes)),
         "minimize_scalar": lambda: np.array([one(slope) for slope in slopes]),
         "find_minimum": together,
+        "reference": lambda: np.log(slopes),
     }[option]
 
 
 def answer(inputs: dict[str, Any], x: np.ndarray) -> dict[str, Any]:
-    """The values are shifted to make every minimum 1, so that none can cancel another."""
-    slopes = inputs["slopes"]
-    return {"loss": np.mean(_f(x.astype(float), slopes) - _f(np.log(slopes), slopes)) + 1}
+    """A relative error in exp(x) is an absolute one in x."""
+    return {"values": np.exp(x.astype(float))}

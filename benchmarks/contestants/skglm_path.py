@@ -1,41 +1,23 @@
-"""skglm's proximal Newton solver along the path, with the folds spread over the cores."""
+"""skglm's proximal Newton solver along the path."""
 
+from functools import partial
 from typing import Any
 
-import joblib
 import numpy as np
 import skglm
 
-from benchmarks.contestants._common import Call, Inputs
+from benchmarks.contestants import _linear, _paths
+from benchmarks.contestants._common import Call, Inputs, version
 
-VERSION = f"skglm {skglm.__version__}"
-INPUTS = "Z", "y", "ids", "strengths"
-
-
-def _losses(Z: Any, y: np.ndarray, test: np.ndarray, strengths: np.ndarray) -> list[float]:
-    model, train, found = (
-        skglm.SparseLogisticRegression(warm_start=True, tol=1e-6),
-        Z[~test].tocsc(),
-        [],
-    )
-    for strength in strengths:
-        model.set_params(alpha=strength).fit(train, y[~test])
-        scores = Z[test] @ model.coef_.ravel() + model.intercept_
-        found.append(np.mean(np.logaddexp(0, scores) - y[test] * scores))
-    return found
+VERSION = version("skglm")
+answer = _linear.answer
 
 
-def prepare(inputs: Inputs, option: str) -> Call:
-    Z, y, ids, strengths = (inputs[name] for name in INPUTS)
-
-    def run() -> Inputs:
-        folds = (joblib.delayed(_losses)(Z, y, ids == fold, strengths) for fold in np.unique(ids))
-        best = np.mean(joblib.Parallel(-1)(folds), axis=0).argmin()
-        fit = skglm.SparseLogisticRegression(strengths[best], tol=1e-6).fit(Z.tocsc(), y)
-        return {"best": best, "coef": fit.coef_.T, "intercept": fit.intercept_}
-
-    return run
+def _path(tol: float, Z: Any, y: np.ndarray, strengths: np.ndarray) -> _linear.Fits:
+    model = skglm.SparseLogisticRegression(warm_start=True, tol=tol)
+    return _paths.refitting(model, Z.tocsc(), y, [{"alpha": strength} for strength in strengths])
 
 
-def answer(inputs: Inputs, result: Inputs) -> Inputs:
-    return result
+def prepare(inputs: Inputs, option: str) -> list[Call]:
+    """Its default tolerance is above the weakest strengths, so it starts from a tighter one."""
+    return _paths.ways(partial(_path, 1e-6 * inputs["tighten"]), inputs)

@@ -1,4 +1,4 @@
-"""The loss is the sum of the heights."""
+"""The values that are checked are the heights of all the merges."""
 
 import numpy as np
 import scipy.cluster.hierarchy
@@ -10,13 +10,13 @@ VERSION = version
 
 
 def prepare(inputs: Inputs, option: str) -> Call:
-    if option == "fastcluster":
+    linkage = jaxml.cluster.linkage if option == "jaxml" else scipy.cluster.hierarchy.linkage
+    if option.startswith("fastcluster"):
         import fastcluster
 
-        return lambda: fastcluster.linkage(inputs["X"], "ward")
-    linkage = jaxml.cluster.linkage if option == "jaxml" else scipy.cluster.hierarchy.linkage
-    return lambda: linkage(inputs["X"], "ward")
+        linkage = getattr(fastcluster, option.split()[1])
+    return lambda: np.asarray(linkage(inputs["X"], "ward"))
 
 
 def answer(inputs: Inputs, tree: np.ndarray) -> Inputs:
-    return {"loss": tree[:, 2].sum()}
+    return {"values": np.sort(tree[:, 2])}
