@@ -25,6 +25,7 @@ Timing = dict[str, Any]
 _REFERENCE = Settings(limit=0, tighten=1e-6, reference=True)
 _TIGHTER = 1, 1e-1, 1e-2, 1e-3, 1e-4  # Factors on a peer's default tolerance.
 _OUR_LIMIT, _PEER_LIMIT = 20, 3  # Seconds past which a call is not repeated in its process.
+_FIRST_PATIENCE = 300  # Seconds after which a job's first peer is stopped.
 
 
 class Contest:
@@ -80,9 +81,10 @@ class Contest:
             "accurate": accuracy.within(errors, self.job.bounds, slack),
         }
 
-    def screen(self, peer: str, to_beat: float) -> Iterator[Timing]:
+    def screen(self, peer: str, rival: Timing | None) -> Iterator[Timing]:
         """At its default tolerance, then at tighter ones while it is inaccurate but could win."""
-        patience = 4 * to_beat + 30 if np.isfinite(to_beat) else None
+        to_beat = rival["warm"] if rival and rival["accurate"] else np.inf
+        patience = 4 * rival["warm"] + 30 if rival else _FIRST_PATIENCE
         last_error = np.inf
         for tighten in _TIGHTER:
             timing = self.time(peer, Settings(min(_PEER_LIMIT, to_beat + 1), tighten), patience)
@@ -100,11 +102,8 @@ class Contest:
             self.job.peers[peer_count:] if peer_count is not None else (), "not run"
         )
         for peer in self.job.peers[:peer_count]:
-            to_beat = min(
-                (timing["warm"] for timing in peers if timing["accurate"]), default=np.inf
-            )
             try:
-                for timing in self.screen(peer, to_beat):
+                for timing in self.screen(peer, fastest(peers)):
                     peers.append(timing)
             except Unavailable:
                 skipped[peer] = "not installed"

@@ -15,7 +15,7 @@ def draw(jobs: list[Result], picture: Path) -> None:
     ax = Figure(figsize=(9, 1 + 0.2 * len(jobs)), layout="constrained").subplots()
     ax.hlines(titles, first, warm, color="0.8", zorder=1)
     ax.scatter(warm, titles, label="Once compiled")
-    ax.scatter(first, titles, label="First call", facecolor="white", edgecolor="C1")
+    ax.scatter(first, titles, label="First call", facecolor="none", edgecolor="C1")
     for title, value in zip(titles, warm, strict=True):
         ax.annotate(
             times(value), (value, title), (6, 0), textcoords="offset points", va="center", size=8

@@ -43,8 +43,9 @@ JOBS = {
         "l1-logistic",
         (5, 10),
         (3e-3, 3e-6),
-        ("sklearn_path:liblinear L1", "glmnet", "skglm_path"),
-        "glmnet",
+        ("sklearn_path:liblinear L1", "skglm_path", "glmnet"),
+        "skglm_path",
+        scores=1e-2,  # Words that always occur together in training can share a weight in any way.
     ),
     "count": beside(
         "count", "Counting words in Enron, 42 MB", _raw, "sklearn a half on each core", "sklearn"
