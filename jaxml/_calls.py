@@ -14,7 +14,7 @@ from jaxml._runtime import as_float, meshes, on_device
 from jaxml._runtime.precision import own_precision
 from jaxml._runtime.status import warn_if_failed
 from jaxml.extend import Fit, Model, Readout
-from jaxml.extend._fit import placed_scores, transformed
+from jaxml.extend._fit import checked_scores, transformed
 from jaxml.extend._fitting import fitted
 from jaxml.extend._model import require_model
 from jaxml.typing import Labels, Matrix, Vector
@@ -85,7 +85,7 @@ def decision_function(fit: Fit, X: Matrix) -> Array:
     >>> print(f"{decision_function(line, [[3]])[0]:.2f}")
     7.00
     """
-    return placed_scores(_require_fit(fit), X)
+    return on_device(checked_scores(_require_fit(fit), X))
 
 
 @aligned
@@ -111,6 +111,7 @@ def predict(fit: Fit, X: Matrix) -> Array | np.ndarray:
     return _require_fit(fit).predict(X)
 
 
+@aligned
 @own_precision
 @meshes.by_rows
 def predict_proba(fit: Fit, X: Matrix) -> Array:
@@ -128,7 +129,7 @@ def predict_proba(fit: Fit, X: Matrix) -> Array:
     >>> print(predict_proba(odds, [[0]]).round(2))
     [[0.5 0.5]]
     """
-    scores = decision_function(fit, X)
+    scores = checked_scores(_require_fit(fit), X)
     return cast(Readout, fit.readout).probabilities(scores)
 
 
@@ -157,4 +158,6 @@ def transform(fit: Fit, X: Matrix) -> Any:
         not hasattr(result, "__array__") and not isinstance(result, Dense)
     ):
         return result
-    return checks.narrowed(result) if isinstance(result, Dense) else on_device(as_float(result))
+    if isinstance(result, Dense):
+        return on_device(checks.narrowed(result))
+    return on_device(as_float(result))

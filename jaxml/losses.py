@@ -16,7 +16,7 @@ from jax import Array
 from jax.tree_util import GetAttrKey, Partial
 from jax.typing import ArrayLike
 
-from jaxml._runtime import as_float, float_dtype, surely, xp
+from jaxml._runtime import as_float, float_dtype, primitives, surely, xp
 from jaxml._runtime.closures import Closure, Precise, is_built_in
 from jaxml._runtime.known import is_known
 from jaxml._runtime.options import Described, Unknown
@@ -201,7 +201,7 @@ def _identity(score: Array) -> Array:
 
 
 def _exp(score: Array) -> Array:
-    return jnp.exp(score)
+    return primitives.exp(score)
 
 
 def _log(mean: Array) -> Array:
@@ -209,7 +209,7 @@ def _log(mean: Array) -> Array:
 
 
 def _sigmoid(score: Array) -> Array:
-    return jax.nn.sigmoid(score)
+    return primitives.sigmoid(score)
 
 
 def _logit(mean: Array) -> Array:
@@ -217,7 +217,7 @@ def _logit(mean: Array) -> Array:
 
 
 def _softmax(scores: Array) -> Array:
-    return jax.nn.softmax(scores, axis=-1)
+    return primitives.softmax(scores)
 
 
 @jax.custom_jvp

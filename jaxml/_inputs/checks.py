@@ -14,16 +14,22 @@ import numpy as np
 
 from jaxml._inputs import frames
 from jaxml._inputs.missing import where_missing
+from jaxml._operators.applying import over_rows
 from jaxml._operators.design import Dense, Names
-from jaxml._runtime import AnyArray, as_float, compiled, meshes, readable, surely, xp
+from jaxml._runtime import AnyArray, as_float, meshes, on_device, readable, surely, xp
 from jaxml._runtime.arrays import is_traced
 from jaxml._runtime.pytree import evolve
 
 
 def is_sparse(value: Any) -> bool:
     """Whether it is one of SciPy's, JAX's or our own sparse types, without importing them."""
+    return _is_sparse_type(type(value))  # type: ignore[arg-type]
+
+
+@functools.lru_cache(maxsize=256)
+def _is_sparse_type(kind: type) -> bool:
     modules = ("scipy.sparse", "jax.experimental.sparse", "jaxml._operators.sparse")
-    return any(kind.__module__.startswith(modules) for kind in type(value).__mro__)
+    return any(base.__module__.startswith(modules) for base in kind.__mro__)
 
 
 def require_dense(value: Any, name: str) -> None:
@@ -37,19 +43,19 @@ def in_units(X: Dense) -> AnyArray:
     """What a pipeline step gave, as an array: float64 if that keeps the digits of an offset."""
     origin = readable(X.origin)
     if is_traced(X) or not origin.any():
-        return narrowed(X)
+        return on_device(narrowed(X))
     return np.asarray(narrowed(evolve(X, origin=0 * origin)), float) + origin[1:] + origin[:1]
 
 
-@compiled
-def narrowed(X: Dense) -> jax.Array:
+@over_rows()
+def narrowed(X: Dense) -> AnyArray:
     """What a pipeline step gave, in JAX's precision."""
     return X.columns() / X.gain[None] + X.origin[1:] + X.origin[:1]
 
 
 def as_array(value: Any, name: str) -> AnyArray:
     """A JAX array as it is, and anything else as a NumPy array."""
-    if isinstance(value, jax.Array):
+    if type(value) is np.ndarray or isinstance(value, jax.Array):
         return value
     if isinstance(value, Dense):
         return in_units(value)
@@ -68,6 +74,10 @@ def as_array(value: Any, name: str) -> AnyArray:
 
 def as_numbers(value: Any, name: str) -> AnyArray:
     """`as_array`, holding real numbers or booleans."""
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":
+        return value
+    if (plain := frames.plain_numbers(value)) is not None:
+        return plain
     table = frames.wrap(value)
     array = as_array(value, name) if table is None else frames.as_numbers(table, name)
     if array.dtype == object:

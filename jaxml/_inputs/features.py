@@ -2,10 +2,10 @@
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxml._inputs import checks
@@ -21,10 +21,22 @@ from jaxml._inputs.offsets import (
     typical_offset,
 )
 from jaxml._inputs.sparse_input import as_sparse, as_sparse_like
+from jaxml._operators.applying import over_rows, work
 from jaxml._operators.design import Dense, Design, Names
 from jaxml._operators.sharded import dense
 from jaxml._operators.sparse import Joined
-from jaxml._runtime import AnyArray, blocks, compiled, float_dtype, loop, meshes, on_device, xp
+from jaxml._runtime import (
+    AnyArray,
+    blocks,
+    compiled,
+    float_dtype,
+    host,
+    loop,
+    meshes,
+    on_device,
+    readable,
+    xp,
+)
 from jaxml._runtime.arrays import aligned_empty, is_traced
 from jaxml._runtime.pytree import evolve
 
@@ -54,7 +66,7 @@ def as_design(
         )
         high, low = xp.asarray(X.origin)
         return evolve(design, origin=xp.stack([high, low + _total(design.origin)])), valid  # type: ignore[type-var]
-    names, values = names or column_names(X), as_matrix(X)
+    names, values = names or column_names(X), _near(as_matrix(X))
     sample = _sample(values, weights)
     offset = typical_offset(sample) if centre else xp.zeros_like(sample[0])
     deviations = sample - offset[None]
@@ -67,7 +79,10 @@ def as_design(
         largest = xp.maximum(*(abs(end - offset) for end in ends))
         return bounded(gain, largest.max(keepdims=True) if isotropic else largest)
 
-    return _place(values, as_origin(offset), loop.when((gain > 1).any(), bound, gain), names)
+    design, valid = _place(
+        values, as_origin(offset), loop.when((gain > 1).any(), bound, gain), names
+    )
+    return evolve(design, values=on_device(design.values)) if design.on_host else design, valid
 
 
 def _ends(values: AnyArray) -> tuple[AnyArray, AnyArray]:
@@ -94,10 +109,43 @@ def as_design_like(X: Any, origin: AnyArray, names: Names | None) -> Design:
         _require_finite(X.values, X.names)
         return about(X, origin)
     columns = origin.shape[-1]
-    return _place(as_matrix(X, names, columns), origin, np.ones(columns, float_dtype()), names)[0]
+    return _place(
+        _near(as_matrix(X, names, columns)),
+        readable(origin),
+        np.ones(columns, float_dtype()),
+        names,
+    )[0]
 
 
-@compiled
+def by_row(
+    stage: Callable[..., AnyArray], X: Any, fit: Any, outputs: int, *arguments: Any
+) -> AnyArray:
+    """`stage(design, *arguments)`, which gives so many `outputs` for each row of X about the origin
+    of `fit`. Where it is compiled and X is copied anyway, near numbers of rows share its code."""
+    origin, names = fit.origin, fit.feature_names
+    if isinstance(X, Design) or checks.is_sparse(X) or is_traced(origin):
+        return stage(as_design_like(X, origin, names), *arguments)
+    values, gain = (
+        _near(as_matrix(X, names, origin.shape[-1])),
+        np.ones(origin.shape[-1], float_dtype()),
+    )
+    rows = values.shape[0]
+    if isinstance(values, np.ndarray) and not host.suits(work(values.size, outputs)):
+        # Cutting the padding off would take an accelerator a program or a trip to the host.
+        rows = blocks.tuned(blocks.bucket(rows, 4), rows)
+    result = stage(_place(values, readable(origin), gain, names, rows)[0], *arguments)
+    return result if rows == values.shape[0] else readable(result)[: len(values)]
+
+
+def _near(values: AnyArray) -> AnyArray:
+    """A small JAX array as NumPy's, which is checked and centred with nothing to compile."""
+    small = (
+        isinstance(values, jax.Array) and not is_traced(values) and host.suits(work(values.size))
+    )
+    return np.asarray(values) if small and len(values.sharding.device_set) == 1 else values
+
+
+@over_rows()
 def about(X: Dense, origin: AnyArray) -> Dense:
     moved = X.about(origin)
     return evolve(moved, values=moved.columns(), shift=None)
@@ -133,42 +181,48 @@ def as_floats(X: Any, weights: AnyArray | None = None, gaps: bool = False) -> tu
     require_digits(
         values.astype(float, copy=False), "X", "Put preprocessing.Standardize first in a Pipeline"
     )
-    return floats, np.True_
+    return on_device(floats), np.True_
 
 
 def as_matrix(X: Any, names: Names | None = None, columns: int | None = None) -> AnyArray:
     """A checked two-dimensional array, with the columns of a fit if they are given."""
     values = checks.as_numbers(in_order(X, names), "X")
     checks.require_matrix(values.shape, columns)
+    if isinstance(values, np.ndarray):
+        return values
     placed = is_traced(values) or meshes.row_axes(values)
     return np.asarray(values) if _loses_digits(values) and not placed else values
 
 
 def _loses_digits(values: AnyArray) -> bool:
-    exact = values.dtype.itemsize <= 2 or np.can_cast(values.dtype, float_dtype())
-    return not exact
+    return not _holds(float_dtype(), values.dtype)
+
+
+@functools.cache
+def _holds(wide: np.dtype, dtype: np.dtype) -> bool:
+    return dtype.itemsize <= 2 or np.can_cast(dtype, wide)
 
 
 def _place(
-    values: AnyArray, origin: AnyArray, gain: AnyArray, names: Names | None
-) -> tuple[Design, AnyArray]:
-    """Narrow types stay as they are, and are widened a block at a time."""
+    values: AnyArray, origin: AnyArray, gain: AnyArray, names: Names | None, rows: int = 0
+) -> tuple[Dense, AnyArray]:
+    """Narrow types stay as they are, and are widened a block at a time. A copy is padded to so
+    many `rows`."""
     narrow = values.dtype.itemsize <= 2
     if isinstance(values, jax.Array):
         valid = _require_finite(values, names)
         design = dense(values, _total(origin), gain, origin, names)
         return design if narrow else evolve(design, values=_formed(design), shift=None), valid
     if narrow or (is_traced(origin) and not _loses_digits(values)):
-        stored = copied(values, values.dtype.newbyteorder("="), None, None, names)
+        stored = copied(values, values.dtype.newbyteorder("="), None, None, names, rows=rows)
         return Dense(stored, _total(origin), gain, origin, names), np.True_
     if is_traced(origin):
         # The fit's origin is out of reach, so narrow about one of our own and bridge the two.
         near = as_origin(typical_offset(sample_rows(values, None)))
         stored = copied(values, float_dtype(), near, None, names)
         return Dense(stored, _total(origin - near), gain, origin, names), np.True_
-    return Dense(
-        copied(values, float_dtype(), origin, gain, names), None, gain, origin, names
-    ), np.True_
+    stored = copied(values, float_dtype(), origin, gain, names, rows=rows)
+    return Dense(stored, None, gain, origin, names), np.True_
 
 
 _formed = compiled(Dense.columns)
@@ -186,25 +240,32 @@ def _require_finite(values: jax.Array, names: Names | None) -> AnyArray:
     return np.True_ if valid else checks.require_finite(meshes.on_host(values), "X", names)
 
 
-@compiled
-def _all_finite(values: jax.Array) -> jax.Array:
-    return jnp.isfinite(values).all()
+@host.light(lambda values: work(values.size))
+def _all_finite(values: AnyArray) -> AnyArray:
+    return xp.isfinite(values).all()
 
 
 def copied(
-    values: np.ndarray, dtype: np.dtype, origin: Any, gain: Any, names: Any, gaps: bool = False
-) -> jax.Array:
-    """(values - origin) * gain on the device, checked block by block while it is in the cache.
-    With `gaps`, NaN is allowed."""
+    values: np.ndarray,
+    dtype: np.dtype,
+    origin: Any,
+    gain: Any,
+    names: Any,
+    gaps: bool = False,
+    rows: int = 0,
+) -> AnyArray:
+    """(values - origin) * gain as a new NumPy array, checked block by block while it is in the
+    cache. With `gaps`, NaN is allowed. Zeros pad it to so many `rows`."""
     blocks.require_room(
         values.size * np.dtype(dtype).itemsize, "X", "Shard it, or use jaxml.streaming"
     )
-    stored = aligned_empty(values.shape, dtype)
-    parts: Any = () if origin is None else np.asarray(origin)
-    if len(parts) and parts.dtype == np.float64:  # It holds their sum, which saves a pass.
-        parts = parts.sum(axis=0, keepdims=True)
-    shifts = [part for part in parts if part.any()]
-    scales = gain is not None and (np.asarray(gain) != 1).any()
+    padded = aligned_empty((max(rows, len(values)), values.shape[1]), dtype)
+    stored, padded[len(values) :] = padded[: len(values)], 0
+    shifts: Any = () if origin is None else np.asarray(origin)
+    if len(shifts) and (shifts.dtype == np.float64 or not np.count_nonzero(shifts[1])):
+        shifts = [shifts[0] + shifts[1]]  # One number holds their sum, which saves a pass.
+    shifts = [shift for shift in shifts if np.count_nonzero(shift)]
+    scales = gain is not None and np.count_nonzero(np.asarray(gain) != 1)
     size = max(_CACHED_CELLS // max(values.shape[1], 1), 1)
     with np.errstate(over="ignore", invalid="ignore"):
         for start in range(0, len(values), size):
@@ -212,13 +273,13 @@ def copied(
             for shift in shifts:
                 block = block - shift
             out[...] = block * gain if scales else block
-            if np.isinf(out).any() if gaps else not np.isfinite(out).all():
+            if np.isinf(out).any() if gaps else np.count_nonzero(np.isfinite(out)) < out.size:
                 if gaps:
                     checks.require(~np.isinf(values), values, "X", "be finite or missing")
                 else:
                     checks.require_finite(values, "X", names)
                 raise ValueError(f"X has values too large for {dtype}. Rescale it or enable x64.")
-    return on_device(stored)
+    return padded
 
 
 def as_step_result(result: Any, rows: int, source: str) -> Any:

@@ -78,6 +78,8 @@ def from_rows(X: Any) -> Any:
 
 def column_names(X: Any) -> Names | None:
     """The names of a table's columns."""
+    if type(X) is np.ndarray:
+        return None
     X = from_rows(X)
     if isinstance(X, Dense | Named):
         return X.names
@@ -128,6 +130,14 @@ def target_names(y: Any) -> Names | None:
     """The names of several targets. One alone needs none to be told from the others."""
     names = column_names(y)
     return names if names and len(names) > 1 else None
+
+
+def plain_numbers(X: Any) -> np.ndarray | None:
+    """The values of a pandas table whose columns all hold NumPy's numbers. Else None."""
+    if not _is_pandas(X):
+        return None
+    kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in set(X.dtypes.values)}
+    return X.to_numpy() if kinds and kinds <= set("iuf") else None
 
 
 def as_numbers(table: Any, name: str) -> np.ndarray:

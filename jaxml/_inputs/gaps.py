@@ -9,7 +9,16 @@ from jaxml._inputs import features, frames
 from jaxml._inputs.missing import unmasked
 from jaxml._inputs.offsets import as_origin, require_range, sample_rows, spread_rows, typical_offset
 from jaxml._operators.design import Dense
-from jaxml._runtime import AnyArray, as_float, float_dtype, possibly, readable, surely, xp
+from jaxml._runtime import (
+    AnyArray,
+    as_float,
+    float_dtype,
+    on_device,
+    possibly,
+    readable,
+    surely,
+    xp,
+)
 from jaxml._runtime.arrays import is_symbolic, is_traced
 
 
@@ -30,6 +39,7 @@ def about_origin(values: AnyArray, names: Any, like: Dense | None) -> tuple[Dens
         centred, valid = values - origin[:1] - origin[1:], ~jnp.isinf(values).any()
     else:
         centred, valid = features.copied(values, float_dtype(), origin, None, names, True), np.True_
+        centred = on_device(centred) if like is None else centred  # A fit reads it many times.
     return Dense(centred, None, as_float(np.ones(values.shape[1])), origin, names), valid
 
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from jaxml._inputs import checks
 from jaxml._inputs.missing import where_missing
-from jaxml._runtime import AnyArray, gather, meshes
+from jaxml._runtime import AnyArray, meshes, on_device
 from jaxml._runtime.arrays import is_traced
+from jaxml._runtime.primitives import pick
 
 Classes = tuple[Any, ...]
 
@@ -181,10 +182,10 @@ def decode(codes: AnyArray, classes: Classes, scores: AnyArray) -> AnyArray:
     known = as_vector(classes)
     if known.dtype.kind in "biuf":
         narrowed = known.astype(jax.dtypes.canonicalize_dtype(known.dtype))
-        if np.array_equal(narrowed, known):
-            labels = gather(narrowed, codes)
+        if narrowed.tolist() == known.tolist():
+            labels = pick(narrowed, codes)
             if not is_traced(labels) or labels.dtype == bool:
-                return labels
+                return on_device(labels)
             none = jnp.nan if labels.dtype.kind == "f" else jnp.iinfo(labels.dtype).min
             return jnp.where(jnp.isnan(scores).any(tuple(range(1, scores.ndim))), none, labels)
     if is_traced(codes):

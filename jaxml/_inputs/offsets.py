@@ -1,12 +1,15 @@
 """An origin and a gain for each column, so that narrowing keeps its digits."""
 
+import functools
+
 import jax
 import numpy as np
 from jax import lax
 
 from jaxml._inputs import checks
-from jaxml._runtime import AnyArray, float_dtype, gather, xp
+from jaxml._runtime import AnyArray, float_dtype, gather, surely, xp
 from jaxml._runtime.arrays import is_traced
+from jaxml._runtime.primitives import order_statistics
 
 _SAMPLE_ROWS = 64
 _HEADROOM = 40  # A gain takes no value past this power of two, so that squares can be added up.
@@ -17,7 +20,12 @@ def spread_rows(n: int, weights: AnyArray | None) -> np.ndarray:
     if weights is not None:
         checks.require_rows(weights, n, "sample_weight")
     rows = np.arange(n) if weights is None or is_traced(weights) else np.flatnonzero(weights)
-    return rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE_ROWS)).astype(int)]
+    return rows[_spread(len(rows))]
+
+
+@functools.lru_cache(maxsize=64)
+def _spread(n: int) -> np.ndarray:
+    return np.linspace(0, n - 1, min(n, _SAMPLE_ROWS)).astype(int)
 
 
 def sample_rows(values: AnyArray, weights: AnyArray | None) -> AnyArray:
@@ -35,8 +43,9 @@ def typical_offset(sample: AnyArray) -> AnyArray:
 
     A mean would follow one outlier, and through rounding a held-out row would then reach a fit.
     """
-    ordered, quarter = xp.sort(sample, axis=0), len(sample) // 4
-    return xp.minimum(xp.maximum(ordered[quarter], 0), ordered[-1 - quarter])
+    quarter = len(sample) // 4
+    low, high = order_statistics(sample, (quarter, len(sample) - 1 - quarter))
+    return xp.minimum(xp.maximum(low, 0), high)
 
 
 def as_origin(offset: AnyArray) -> AnyArray:
@@ -50,14 +59,16 @@ def as_origin(offset: AnyArray) -> AnyArray:
             if is_traced(high)
             else high.astype(np.float32).astype(float)
         )
-    return xp.stack([high, (offset - high).astype(float_dtype())])
+    return xp.asarray([high, (offset - high).astype(float_dtype())])
 
 
 def gain_for(exponents: AnyArray, counts: AnyArray) -> AnyArray:
     """The power of two that brings a column near one, if it is far off, from the sum of the binary
     exponents of its non-zero deviations and their count."""
     typical = (exponents // xp.maximum(counts, 1)).astype(np.int32)
-    typical = xp.where(abs(typical) < 16, 0, typical)
+    if surely(near := abs(typical) < 16):
+        return np.ones(typical.shape, float_dtype())
+    typical = xp.where(near, 0, typical)
     limit = np.finfo(float_dtype()).maxexp - 4
     return xp.ldexp(xp.ones(typical.shape, float_dtype()), xp.clip(-typical, -limit, limit))
 

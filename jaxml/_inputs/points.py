@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxml._inputs import checks, features
+from jaxml._operators.applying import over_rows
 from jaxml._operators.design import Dense
-from jaxml._runtime import AnyArray, compiled, readable
+from jaxml._runtime import AnyArray, on_device, readable, xp
 from jaxml._runtime.precision import require_unharmed
 
 
@@ -28,16 +28,16 @@ def as_points_like(X: Any, frame: Dense) -> Array:
     return _with_gain(design, frame.gain)
 
 
-@compiled
+@over_rows()
 def _with_gain(X: Dense, gain: Array) -> Array:
     return X.columns() * gain[None]
 
 
 def coordinates(X: Dense) -> Array:
     """(n, p) in JAX's precision. It is no copy unless X is stored in a narrow type."""
-    return X.values if X.shift is None else _with_gain(X, jnp.ones_like(X.gain))
+    return X.values if X.shift is None else on_device(_with_gain(X, xp.ones_like(X.gain)))
 
 
 def root(squares: AnyArray) -> Array:
     """The square root, with a gradient of zero at zero."""
-    return jnp.where(squares == 0, 0, jnp.sqrt(jnp.where(squares == 0, 1, squares)))
+    return xp.where(squares == 0, 0, xp.sqrt(xp.where(squares == 0, 1, squares)))

@@ -8,6 +8,8 @@ import numpy as np
 from jaxml._inputs import checks
 from jaxml._inputs.offsets import as_origin, bounded, gain_for, spread_rows, typical_offset
 from jaxml._operators import segments
+from jaxml._operators.compressed import Compressed
+from jaxml._operators.design import Dense
 from jaxml._operators.segments import Segments
 from jaxml._operators.sparse import Joined, Operator, Sparse, plain_frame
 from jaxml._runtime import AnyArray, as_float, float_dtype, inlined, readable
@@ -17,7 +19,7 @@ from jaxml._runtime.arrays import is_traced
 def as_sparse(X: Any, weights: AnyArray | None, centre: bool) -> tuple[Operator, AnyArray]:
     """For fitting, and whether it is valid."""
     if isinstance(X, Operator):  # A pipeline step made it from checked input.
-        return X, np.True_
+        return X.for_device(), np.True_  # type: ignore[return-value]
     if is_traced(X):
         return as_stored(X)
     _check_shape(X, None)
@@ -38,7 +40,15 @@ def as_stored(
     X: Any, columns: int | None = None, *, signed: bool = True
 ) -> tuple[Sparse, AnyArray]:
     """With an origin of zero and no gain, and whether it is valid."""
-    if isinstance(X, Sparse):
+    design, valid = as_rows(X, columns, signed=signed)
+    return design.for_device(), valid  # type: ignore[return-value]
+
+
+def as_rows(
+    X: Any, columns: int | None = None, *, signed: bool = True
+) -> tuple[Sparse | Compressed, AnyArray]:
+    """`as_stored`, but the user's concrete rows stay on the host, and may share their memory."""
+    if isinstance(X, Sparse | Compressed):
         return X, np.True_
     _check_shape(X, columns)
     if is_traced(X):
@@ -46,10 +56,10 @@ def as_stored(
         values = design.by_row.values
         return design, (jnp.isfinite(values) & (signed | _countable(values))).all()
     matrix = as_scipy(X)
-    if not signed:
+    if not signed and not 1e-15 <= matrix.data.min(initial=1) <= matrix.data.max(initial=1) <= 1e15:
         _require(matrix.data >= 0, matrix, "hold counts, which are not negative")
         _require(_countable(matrix.data), matrix, "hold counts from 1e-15 to 1e15")
-    return Sparse(*_store(matrix, matrix.data), None, *plain_frame(X.shape[1])), np.True_
+    return Compressed(matrix.data, matrix.indices, matrix.indptr, X.shape[1]), np.True_
 
 
 def _countable(values: AnyArray) -> AnyArray:
@@ -62,13 +72,14 @@ def as_sparse_like(X: Any, origin: AnyArray) -> Operator:
     if isinstance(X, Operator):  # From the step that the fit was behind, so the origin is zero.
         return X
     _check_shape(X, origin.shape[1])
-    gain = plain_frame(X.shape[1])[0]
     if is_traced(X):
-        return Sparse(*_compress(X), origin[0] + origin[1], gain, origin)
-    matrix = as_scipy(X)
-    near = as_origin(_offset(matrix, None))
-    shift = (readable(origin) - near).sum(axis=0)
-    return Sparse(*_store(matrix, _less(matrix, near)), shift, gain, origin)
+        return Sparse(*_compress(X), origin[0] + origin[1], plain_frame(X.shape[1])[0], origin)
+    matrix, origin = as_scipy(X), readable(origin)
+    values, shift = matrix.data, None
+    if is_traced(origin) or origin.any():
+        near = as_origin(_offset(matrix, None))
+        values, shift = _less(matrix, near), (origin - near).sum(axis=0)
+    return Compressed(values, matrix.indices, matrix.indptr, X.shape[1], shift)
 
 
 def from_dense(values: AnyArray) -> Any:
@@ -88,13 +99,15 @@ def as_result(X: Any) -> Any:
 
     if isinstance(X, Joined):
         parts = [
-            as_result(p) if isinstance(p, Sparse) else from_dense(checks.in_units(p))
+            from_dense(checks.in_units(p)) if isinstance(p, Dense) else as_result(p)
             for p in X.parts
         ]
         if not is_traced(parts):
             return scipy.sparse.hstack(parts, format="csr")
         parts = [p if is_traced(p) else sparse.BCOO.from_scipy_sparse(p) for p in parts]
         return sparse.bcoo_concatenate(parts, dimension=1)
+    if isinstance(X, Compressed):
+        return X.as_scipy()
     if not is_traced(X):
         return X.by_row.as_scipy(X.shape[1])
     matrix = X.by_row
@@ -136,7 +149,7 @@ def _entries(X: Any) -> tuple[AnyArray, AnyArray, AnyArray]:
 
 
 def as_scipy(X: Any) -> Any:
-    """Float64 CSR with distinct indices and no stored zeros. It may share the user's memory."""
+    """Float64 CSR with distinct indices and no stored zeros. It may be the user's own."""
     import scipy.sparse
 
     if not scipy.sparse.issparse(X):
@@ -150,7 +163,9 @@ def as_scipy(X: Any) -> Any:
         matrix = scipy.sparse.csr_array((X.data.astype(np.float64), X.coords), X.shape)
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
-    matrix = scipy.sparse.csr_array(matrix, dtype=np.float64)
+    if type(matrix) is not scipy.sparse.csr_array or matrix.dtype != np.float64:
+        parts = matrix.data.astype(np.float64, copy=False), matrix.indices, matrix.indptr
+        matrix = scipy.sparse.csr_array(parts, X.shape)
     if max(matrix.nnz, *matrix.shape) >= 2**30:
         raise ValueError("Sparse X is limited to 2^30 stored values, rows and columns.")
     _require(

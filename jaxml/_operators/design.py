@@ -1,6 +1,7 @@
 """The design operator: the only code that touches the storage of X."""
 
 import abc
+import math
 from collections.abc import Callable, Hashable
 from typing import ClassVar, TypeVar
 
@@ -9,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._runtime import AnyArray, blocks, gather, inlined
+from jaxml._runtime import AnyArray, blocks, inlined, xp
 from jaxml._runtime.arrays import is_symbolic
-from jaxml._runtime.linalg import einsum, matmul
+from jaxml._runtime.linalg import einsum
+from jaxml._runtime.primitives import inner, pick, row_sums
 from jaxml._runtime.pytree import evolve, frozen, static
 
 Names = tuple[Hashable, ...]
@@ -56,6 +58,19 @@ class Block:
         return einsum("kb,bp->kp", R, self.values)
 
 
+class _Whole(Block):
+    """All rows, on the host."""
+
+    def take(self, array: Array) -> Array:
+        return array
+
+    def put(self, array: Array, part: Array) -> Array:
+        return part
+
+    def weights(self, weights: Array) -> Array:
+        return weights
+
+
 class Design(abc.ABC):
     """The matrix (X - origin) * gain.
 
@@ -73,8 +88,22 @@ class Design(abc.ABC):
     @abc.abstractmethod
     def shape(self) -> tuple[int, ...]: ...
 
+    @property
+    def on_host(self) -> bool:
+        """Whether its values are NumPy's, so that NumPy operands give NumPy results."""
+        return False
+
+    @property
+    def cells(self) -> float:
+        """The values that NumPy would pass over; infinite for a design that it cannot read."""
+        return math.inf
+
+    def for_device(self) -> "Design":
+        """In a form that a compiled stage takes."""
+        return self
+
     @abc.abstractmethod
-    def rows(self, index: Array) -> Array:
+    def rows(self, index: AnyArray) -> Array:
         """(len(index), p)."""
 
     @abc.abstractmethod
@@ -146,20 +175,28 @@ class Dense(Design):
     def of(cls, values: Array) -> "Dense":
         """Values that are already centred and scaled."""
         p = values.shape[1]
-        return cls(values, None, jnp.ones(p, values.dtype), jnp.zeros((2, p), values.dtype))
+        return cls(values, None, xp.ones_like(values, shape=p), xp.zeros_like(values, shape=(2, p)))
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.values.shape
 
+    @property
+    def on_host(self) -> bool:
+        return isinstance(self.values, np.ndarray)
+
+    @property
+    def cells(self) -> float:
+        return math.inf if self.sharded else self.values.size
+
     def take(self, index: Array) -> "Dense":
         """Some rows, as a design."""
-        return evolve(self, values=gather(self.values, index))
+        return evolve(self, values=pick(self.values, index))
 
     def about(self, origin: Array) -> "Dense":
         """The same rows about another origin, with no gain."""
         values, shift = self.columns() / self.gain[None], (origin - self.origin).sum(axis=0)
-        return Dense(values, shift, jnp.ones_like(shift), origin, self.names)
+        return Dense(values, shift, xp.ones_like(shift), origin, self.names)
 
     @property
     def _is_ready(self) -> bool:
@@ -168,13 +205,15 @@ class Dense(Design):
 
     def _widen(self, values: Array, columns: Array | slice = slice(None)) -> Array:
         if self.shift is None:
-            return values.astype(self.gain.dtype)
+            return values if values.dtype == self.gain.dtype else values.astype(self.gain.dtype)
         shift, gain = self.shift[None, columns], self.gain[None, columns]
         return (values.astype(shift.dtype) - shift) * gain
 
-    @inlined
     def rows(self, index: Array) -> Array:
-        return self._widen(gather(self.values, index))
+        return (Dense._rows if self.on_host else _compiled_rows)(self, index)
+
+    def _rows(self, index: Array) -> Array:
+        return self._widen(pick(self.values, index))
 
     def columns(self, index: Array | slice = slice(None)) -> Array:
         return self._widen(self.values[:, index], index)
@@ -183,6 +222,9 @@ class Dense(Design):
         self, step: Callable[[State, Block], State], state: State, width: int, merge: Merge = "sum"
     ) -> State:
         n, p = self.shape
+        if self.on_host:
+            start: AnyArray = np.int32(0)
+            return step(state, _Whole(self.columns(), start, xp.ones(n, bool)))
         whole = self._is_ready and blocks.at_once(n, width)  # One block needs no copy.
         return self.reduce_dense(step, state, n if whole else blocks.rows(n, max(width, p)))
 
@@ -191,22 +233,24 @@ class Dense(Design):
 
     def moments(self, weights: Array, centre: Array) -> tuple[Array, Array]:
         def add(totals: Array, block: Block) -> Array:
-            def one_fold(shares: Array, centre: Array) -> Array:
-                # The clip keeps a row of weight zero from overflowing.
-                offsets = jnp.clip(block.values - centre[None], -1e18, 1e18)
-                return jnp.stack([matmul(shares, offsets), matmul(shares, offsets**2)])
+            # The clip keeps a row of weight zero from overflowing.
+            offsets = (block.values[None] - centre[:, None]).clip(-1e18, 1e18)
+            shares = block.weights(weights)
+            return totals + xp.asarray([row_sums(shares, offsets), row_sums(shares, offsets**2)])
 
-            return totals + jax.vmap(one_fold, out_axes=1)(block.weights(weights), centre)
-
-        mean, square = self.reduce(add, jnp.zeros((2, *centre.shape), centre.dtype), centre.size)
+        zeros = xp.zeros_like(centre, shape=(2, *centre.shape))
+        mean, square = self.reduce(add, zeros, centre.size)
         return mean, square - mean**2
 
     def times(self, W: Array, index: Array | None = None) -> Array:
         n, p = self.shape
-        if index is None and (self._is_ready or is_symbolic(n)):
-            return einsum("kp,bp->kb", W, self._widen(self.values))
+        if self.on_host or (index is None and (self._is_ready or is_symbolic(n))):
+            return inner(W, self._widen(self.values) if index is None else self.rows(index))
         index = jnp.arange(n) if index is None else index
         size = blocks.even(len(index), max(_GATHERED_CELLS // p, 1))
         padded = jnp.pad(index, (0, -len(index) % size)).reshape(-1, size)
         products = lax.map(lambda rows: einsum("kp,bp->kb", W, self.rows(rows)), padded)
         return products.swapaxes(0, 1).reshape(len(W), -1)[:, : len(index)]
+
+
+_compiled_rows = inlined(Dense._rows)

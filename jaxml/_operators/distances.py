@@ -13,7 +13,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._runtime import AnyArray, blocks, compiled, either, gather, loop, readable, threads
+from jaxml._runtime import (
+    AnyArray,
+    blocks,
+    compiled,
+    either,
+    gather,
+    host,
+    loop,
+    on_device,
+    readable,
+    threads,
+)
 from jaxml._runtime.arrays import is_symbolic
 from jaxml._runtime.linalg import einsum
 
@@ -81,6 +92,51 @@ def nearest(queries: Array, X: Array, k: int, allowed: AnyArray | None = None) -
     """The squared distances (queries, k) to the nearest `allowed` rows, ascending, and the rows."""
     if is_symbolic(queries.shape[0]):
         return _for_any_count(partial(nearest, X=X, k=k, allowed=allowed), queries)
+    if host.suits(work(queries, X)):
+        return _by_sorting(readable(queries), readable(X), k, allowed)
+    return either(blocks.tuned(_in_buckets, _searched), _searched)(queries, X, k, allowed)
+
+
+def work(A: AnyArray, B: AnyArray) -> float:
+    """For `host.light`, of all distances between two sets of rows."""
+    return len(A) * len(B) * (A.shape[1] + 8) / 16
+
+
+def _by_sorting(
+    queries: np.ndarray, X: np.ndarray, k: int, allowed: AnyArray | None
+) -> _Neighbours:
+    """From all distances, in float64. Each one's last bits carry its row, so that of equally
+    distant rows the first are taken, as in the compiled search."""
+    squares, mask = between_rows(queries, X), (1 << len(X).bit_length()) - 1
+    marked = squares.view(np.int64) & (np.iinfo(np.int64).max - mask)
+    if allowed is not None:
+        marked[:, ~np.asarray(allowed)] = np.iinfo(np.int64).max - mask
+    marked |= np.arange(len(X))
+    marked.partition(k - 1, axis=1)
+    rows = np.sort(marked[:, :k], axis=1) & mask
+    squares = np.maximum.accumulate(squares[np.arange(len(rows))[:, None], rows], axis=1)
+    with np.errstate(over="ignore"):
+        return squares.astype(X.dtype), rows.astype(np.int32)
+
+
+def between_rows(A: AnyArray, B: AnyArray) -> AnyArray:
+    """`by_differences` for points as rows. NumPy's arrays give float64."""
+    if not (isinstance(A, np.ndarray) and isinstance(B, np.ndarray)):
+        return by_differences(A.T, B.T)
+    from scipy.spatial.distance import cdist
+
+    return cdist(A, B, "sqeuclidean")
+
+
+def _in_buckets(queries: Array, X: Array, k: int, allowed: AnyArray | None) -> _Neighbours:
+    """With copies of the last query, so that near counts of them share compiled code."""
+    count = len(queries)
+    if (size := blocks.bucket(count, 3 if count < 1024 else 6)) > count:
+        queries = loop.take(queries, np.minimum(np.arange(size), count - 1))
+    return loop.take(_searched(on_device(queries), X, k, allowed), slice(count))
+
+
+def _searched(queries: Array, X: Array, k: int, allowed: AnyArray | None) -> _Neighbours:
     on_host = blocks.tuned(_by_tree, _by_products) if _suits_tree(queries, X) else _by_products
     rows = either(on_host, _by_products)(queries, X, k, allowed)
     size = blocks.rows(len(queries), k * X.shape[1])

@@ -1,16 +1,35 @@
 """Weighted medians."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxml._runtime import compiled, loop
+from jaxml._runtime import AnyArray, compiled, host, loop, readable
 from jaxml._runtime.linalg import matmul
 
 
+def medians(values: AnyArray, weights: AnyArray) -> AnyArray:
+    """Of the columns of `values`, less any NaN."""
+    if host.suits(values.size):
+        return _by_sorting(*readable((values, weights)))
+    return _by_bisection(values, weights)
+
+
+def _by_sorting(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    columns = np.where(weights[None] > 0, values.T, np.nan)
+    order, each = columns.argsort(axis=1), np.arange(len(columns))
+    columns = columns[each[:, None], order]
+    up_to = np.where(np.isnan(columns), 0, weights[order]).cumsum(axis=1, dtype=float)
+    half, slack = up_to[:, -1:] / 2, np.finfo(weights.dtype).eps * up_to[:, -1:]
+    lower, upper = (
+        columns[each, (up_to >= half + side).argmax(axis=1)] for side in (-slack, slack)
+    )
+    return np.where(lower == upper, lower, lower / 2 + upper / 2)
+
+
 @compiled
-def medians(values: Array, weights: Array) -> Array:
-    """Of the columns of `values`, less any NaN. By bisection on the bits of a float, since XLA
-    sorts slowly."""
+def _by_bisection(values: Array, weights: Array) -> Array:
+    """On the bits of a float, since XLA sorts slowly."""
     bits = jnp.iinfo(f"int{8 * values.dtype.itemsize}")
 
     def flipped(number: Array) -> Array:

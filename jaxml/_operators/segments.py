@@ -18,6 +18,7 @@ from jax.interpreters import ad, batching, mlir
 
 from jaxml._runtime import AnyArray, blocks, float_dtype, gather, loop, on_device
 from jaxml._runtime.arrays import aligned_empty, is_symbolic
+from jaxml._runtime.primitives import pick
 from jaxml._runtime.pytree import evolve, frozen
 from jaxml._runtime.stages import jitted
 
@@ -57,7 +58,7 @@ class Segments:
         return matrix
 
     def scaled(self, by_owner: Array, by_index: Array) -> "Segments":
-        factors = gather(by_owner, self.owners)[:, None] * gather(by_index, self.indices)
+        factors = pick(by_owner, self.owners)[:, None] * pick(by_index, self.indices)
         return evolve(self, values=self.values * factors)
 
 
@@ -71,15 +72,16 @@ def orientations(matrix: "sparray", coarse: bool = False) -> tuple[Segments, Seg
 
 
 def _cut(values: np.ndarray, indices: np.ndarray, pointers: np.ndarray, coarse: bool) -> Segments:
-    lengths = np.diff(pointers).astype(np.int32)
-    width = min(_WIDTHS, key=lambda w: int((-(-lengths // w)).sum()) * (w + _OVERHEAD))
+    lengths = (pointers[1:] - pointers[:-1]).astype(np.int32)
+    width = min(_WIDTHS, key=lambda w: int(((lengths + (w - 1)) // w).sum()) * (w + _OVERHEAD))
     width = _WIDTHS[-1] if coarse else width
-    counts = -(-lengths // width)
-    starts = np.r_[0, np.cumsum(counts)].astype(np.int32)
+    counts, starts = np.zeros((2, len(pointers)), np.int32)
+    counts[:-1] = (lengths + (width - 1)) // width
+    counts[:-1].cumsum(out=starts[1:])
     total = blocks.bucket(max(int(starts[-1]), 1), 2 if coarse else 4)
-    owners = np.repeat(np.arange(len(starts), dtype=np.int32), np.r_[counts, total - starts[-1]])
-    filled = np.pad(lengths, (0, 1))[owners]
-    filled = filled - (np.arange(total) - starts[owners]) * width
+    counts[-1] = total - starts[-1]
+    owners = np.arange(len(starts), dtype=np.int32).repeat(counts)
+    filled = np.append(lengths, 0)[owners] - (np.arange(total) - starts[owners]) * width
     real = np.arange(width, dtype=np.int8)[None] < filled.clip(0, width).astype(np.int8)[:, None]
     stored = [aligned_empty(real.shape, dtype) for dtype in (float_dtype(), np.int32)]
     for out, source in zip(stored, (values, indices), strict=True):
@@ -112,7 +114,18 @@ def from_entries(values: Array, major: Array, minor: Array, size: int) -> Segmen
 
 def product(matrix: Segments, transposed: Segments, W: Array) -> Array:
     """matrix @ W: (columns, k) to (rows, k)."""
+    if isinstance(matrix.values, np.ndarray) and isinstance(W, np.ndarray):
+        sums = (matrix.values[:, None] @ W.take(matrix.indices, axis=0))[:, 0]
+        return sums_between(sums, matrix.pointers).astype(W.dtype)
     return _product.bind(W, *jax.tree.leaves((matrix, transposed)))
+
+
+def sums_between(terms: np.ndarray, pointers: np.ndarray) -> AnyArray:
+    """In float64, the sum of the terms from each pointer up to the next."""
+    filled = pointers[:-1] < pointers[1:]
+    sums = np.zeros((len(filled), *terms.shape[1:]))
+    sums[filled] = np.add.reduceat(terms[: pointers[-1]], pointers[:-1][filled], dtype=float)
+    return sums
 
 
 def _compute(W: Array, *arrays: Array) -> Array:

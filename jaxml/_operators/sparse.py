@@ -10,8 +10,9 @@ from jax import Array
 
 from jaxml._operators.design import Block, Dense, Design, Merge, State
 from jaxml._operators.segments import Segments, orientations, product
-from jaxml._runtime import AnyArray, as_float, blocks, either, gather, loop, readable, xp
+from jaxml._runtime import AnyArray, blocks, either, float_dtype, gather, loop, readable, xp
 from jaxml._runtime.linalg import einsum, matmul
+from jaxml._runtime.primitives import pick
 from jaxml._runtime.pytree import evolve, frozen
 
 
@@ -42,7 +43,7 @@ class Operator(Design):
 
     def times(self, W: Array, index: Array | None = None) -> Array:
         products = self.forward(W.T)
-        return (products if index is None else gather(products, index)).T
+        return (products if index is None else pick(products, index)).T
 
     def columns(self, index: Array | slice = slice(None)) -> Array:
         numbers = jnp.arange(self.shape[1])
@@ -63,7 +64,7 @@ class Operator(Design):
 
 def plain_frame(p: int) -> tuple[AnyArray, AnyArray]:
     """The gain and origin that change nothing."""
-    return as_float(np.ones(p)), as_float(np.zeros((2, p)))
+    return np.ones(p, float_dtype()), np.zeros((2, p), float_dtype())
 
 
 @frozen
@@ -81,6 +82,10 @@ class Sparse(Operator):
     def shape(self) -> tuple[int, ...]:
         return self.by_row.size, self.by_column.size
 
+    @property
+    def cells(self) -> float:
+        return 16 * self.by_row.values.size + sum(self.shape)  # Gathering is slow.
+
     def map(self, function: Callable[[Array], Array]) -> "Sparse":
         """A function of each stored value, which must keep zero at zero."""
         rows, columns = (evolve(m, values=function(m.values)) for m in self._both)
@@ -89,6 +94,10 @@ class Sparse(Operator):
     def scaled(self, rows: Array, columns: Array) -> "Sparse":
         by_row, by_column = self.by_row.scaled(rows, columns), self.by_column.scaled(columns, rows)
         return evolve(self, by_row=by_row, by_column=by_column)
+
+    def dot(self, vector: Array, function: Callable[[Array], Array]) -> Array:
+        """X @ function(vector), for a function of each entry."""
+        return self.forward(function(vector)[:, None])[:, 0]
 
     def subset(self, index: Array) -> Design:
         # Under a trace, it is not known how many values these columns hold.
@@ -112,6 +121,8 @@ class Sparse(Operator):
     def rows(self, index: Array) -> Array:
         """A dense block, which only a narrow X is asked for."""
         matrix, p = self.by_row, self.shape[1]
+        if isinstance(matrix.values, np.ndarray) and isinstance(index, np.ndarray):
+            return matrix.as_scipy(p, index).toarray()
         most = blocks.count(p, matrix.values.shape[1])
         places = gather(matrix.pointers, index)[:, None] + jnp.arange(most, dtype=jnp.int32)[None]
         in_row = places < gather(matrix.pointers, index + 1)[:, None]
@@ -120,15 +131,17 @@ class Sparse(Operator):
         return jnp.zeros((len(index), p), values.dtype).at[cells].add(values)
 
     def moments(self, weights: Array, centre: Array) -> tuple[Array, Array]:
-        return _moments(self, self.map(jnp.square), weights, centre)
+        return moments_of(self, self.map(jnp.square), weights, centre)
 
 
-def _moments(X: Operator, squares: Operator, weights: Array, centre: Array) -> tuple[Array, Array]:
+def moments_of(
+    X: Operator, squares: Operator, weights: Array, centre: Array
+) -> tuple[Array, Array]:
     mean, square = X.backward(weights.T).T, squares.backward(weights.T).T
     # A column that has zeros cancels this far only if it is constant on these rows.
     variance = square - mean**2
-    constant = variance < 64 * jnp.finfo(mean.dtype).eps * square
-    return mean - centre, jnp.where(constant, 0, variance)
+    constant = variance < 64 * np.finfo(mean.dtype).eps * square
+    return mean - centre, xp.where(constant, 0, variance)
 
 
 @frozen
@@ -169,7 +182,7 @@ class ByFold(Operator):
         squares = evolve(
             self, X=self.X.map(jnp.square), by_row=self.by_row**2, by_column=self.by_column**2
         )
-        return _moments(self, squares, weights, centre)
+        return moments_of(self, squares, weights, centre)
 
 
 def _scaled(columns: Array, factors: Array) -> Array:
@@ -180,7 +193,7 @@ def _scaled(columns: Array, factors: Array) -> Array:
 class Joined(Operator):
     """Sparse and dense columns, side by side."""
 
-    parts: tuple[Sparse | Dense, ...]
+    parts: tuple[Operator | Dense, ...]
     gain: Array
     origin: Array
 
@@ -192,6 +205,13 @@ class Joined(Operator):
     @property
     def shape(self) -> tuple[int, ...]:
         return self.parts[0].shape[0], len(self.gain)
+
+    @property
+    def on_host(self) -> bool:
+        return all(X.on_host if X.sparse else not X.sharded for X in self.parts)
+
+    def for_device(self) -> "Joined":
+        return evolve(self, parts=tuple(X.for_device() for X in self.parts))
 
     def beside(self, array: AnyArray, axis: int) -> zip:
         """Each part with its piece of an array that has an axis of columns."""

@@ -3,11 +3,13 @@
 They are not quite pytrees: JAX would sort the keys of a grid, and a list may hold a million values.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
 import numpy as np
+
+from jaxml._runtime.pytree import FLATTENERS
 
 _PLAIN = frozenset((np.ndarray, float, int, bool, str, type(None)))
 
@@ -19,24 +21,30 @@ def _is_leaf(node: Any) -> bool:
 
 def _may_hold_arrays(items: list[Any]) -> bool:
     """A long list is judged by its ends."""
-    return len(items) <= 16 or any(True for _ in arrays_in((items[0], items[-1])))
+    return len(items) <= 16 or bool(arrays_in((items[0], items[-1])))
 
 
-def arrays_in(tree: Any) -> Iterator[jax.Array]:
+def arrays_in(tree: Any) -> list[jax.Array]:
     """The JAX arrays and tracers."""
-    for leaf in tree if type(tree) is tuple else (tree,):
-        if type(leaf) in _PLAIN:
+    arrays: list[jax.Array] = []
+    _collect((tree,), arrays)
+    return arrays
+
+
+def _collect(nodes: Iterable[Any], arrays: list[jax.Array]) -> None:
+    for node in nodes:
+        if (kind := type(node)) in _PLAIN:
             continue
-        if type(leaf) is tuple:
-            yield from arrays_in(leaf)
-        elif type(leaf) is dict:
-            yield from arrays_in(tuple(leaf.values()))
-        elif type(leaf) is list and _may_hold_arrays(leaf):
-            yield from arrays_in(tuple(leaf))
-        elif isinstance(leaf, jax.Array):
-            yield leaf
-        elif (inner := jax.tree.leaves(leaf, _is_leaf)) and inner[0] is not leaf:
-            yield from arrays_in(tuple(inner))
+        if kind is tuple or (kind is list and _may_hold_arrays(node)):
+            _collect(node, arrays)
+        elif kind is dict:
+            _collect(node.values(), arrays)
+        elif isinstance(node, jax.Array):
+            arrays.append(node)
+        elif (flatten := FLATTENERS.get(kind)) is not None:
+            _collect(flatten(node)[0], arrays)
+        elif (inner := jax.tree.leaves(node, _is_leaf)) and inner[0] is not node:
+            _collect(inner, arrays)
 
 
 def map_arrays(function: Callable[[jax.Array], Any], tree: Any) -> Any:

@@ -12,12 +12,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxml._runtime.pytree import map_leaves
 from jaxml._runtime.stages import inlined, is_eager
+from jaxml._runtime.upload import upload
 
 AnyArray: TypeAlias = Any
 """A NumPy array, a JAX array or a tracer."""
 
 _ALIGNMENT = 64
+_ARRAYS = np.ndarray, jax.Array
 
 
 def is_traced(*trees: Any) -> bool:
@@ -49,12 +52,15 @@ xp = _Namespace()
 
 def readable(tree: Any) -> Any:
     """`tree` with all its arrays NumPy's or, if any is traced, all JAX's."""
-    return jax.tree.map(jnp.asarray if is_traced(tree) else np.asarray, tree)
+    convert: Any = jnp.asarray if is_traced(tree) else np.asarray
+    if isinstance(tree, _ARRAYS):
+        return convert(tree)
+    return map_leaves(convert, tree)
 
 
 def on_device(tree: Any) -> Any:
     """`jax.device_put`, whose rule for `vmap` fails on leaves that are batched along other axes."""
-    return jax.tree.map(jnp.asarray, tree) if is_traced(tree) else jax.device_put(tree)
+    return jax.tree.map(jnp.asarray, tree) if is_traced(tree) else upload(tree)
 
 
 def float_dtype() -> np.dtype:
@@ -69,6 +75,8 @@ def as_float(array: Any) -> AnyArray:
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """A host buffer that XLA on CPU adopts as it is; its own copy is five times slower."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < 1 << 14:  # It is copied sooner than its address is read.
+        return np.empty(shape, dtype)
     buffer = np.empty(size + _ALIGNMENT, np.uint8)
     start = -buffer.ctypes.data % _ALIGNMENT
     return buffer[start : start + size].view(dtype).reshape(shape)

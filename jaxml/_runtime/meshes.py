@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
+from jax.core import Tracer
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
 from jaxml._runtime import programs
@@ -61,11 +62,14 @@ def _moved(tree: Any, mesh: Mesh) -> Any:
     return jax.tree.map(move, tree)
 
 
-def _has_explicit_axes(array: jax.Array) -> bool:
+def _with_explicit_axes(arrays: list[jax.Array]) -> list[jax.Array]:
     """Most leaves are on one device, which is quicker to see than their type."""
-    if isinstance(array, jax.core.Tracer) or isinstance(array.sharding, NamedSharding):
-        return bool(jax.typeof(array).sharding.mesh.explicit_axes)
-    return False
+    return [
+        array
+        for array in arrays
+        if (isinstance(array, Tracer) or type(array.sharding) is NamedSharding)
+        and jax.typeof(array).sharding.mesh.explicit_axes
+    ]
 
 
 def any_axes(function: Function, *, by_row: bool = False) -> Function:
@@ -77,8 +81,8 @@ def any_axes(function: Function, *, by_row: bool = False) -> Function:
 
     @functools.wraps(function)
     def run(*arguments: Any, **options: Any) -> Any:
-        arrays = list(arrays_in((arguments, options)))
-        typed = list(filter(_has_explicit_axes, arrays))
+        arrays = arrays_in((arguments, options))
+        typed = _with_explicit_axes(arrays)
         if not typed:
             return function(*arguments, **options)
 

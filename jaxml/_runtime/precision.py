@@ -40,7 +40,7 @@ def own_precision(function: Function) -> Function:
 
 
 def _holds(tree: Any, dtype: np.dtype) -> bool:
-    return dtype in {getattr(leaf, "dtype", "") for leaf in jax.tree.leaves(tree)}
+    return dtype in {getattr(leaf, "dtype", "") for leaf in jax.tree_util.tree_leaves(tree)}
 
 
 def _may_be_differentiated(tree: Any) -> bool:
@@ -85,7 +85,7 @@ def _without_x64(leaf: Any) -> Any:
 
 def require_unharmed(unharmed: AnyArray) -> AnyArray:
     """Whether a float64 fit that was cast to float32 is still usable. Raises if concrete."""
-    if not is_traced(unharmed) and not unharmed:
+    if unharmed is not np.True_ and not is_traced(unharmed) and not unharmed:
         raise ValueError(
             "This fit was made in float64 and has since been cast to float32, which cannot hold "
             "it. Load it within `with jax.enable_x64():`, from a float64 template if it is a "

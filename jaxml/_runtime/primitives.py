@@ -1,6 +1,8 @@
 """Array operations that NumPy and JAX spell differently, or that each does best in its own way."""
 
+import functools
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,8 +10,10 @@ import numpy as np
 from jax import lax
 
 from jaxml._runtime import blocks
-from jaxml._runtime.arrays import AnyArray, as_float, is_traced
-from jaxml._runtime.linalg import each_matrix
+from jaxml._runtime.arrays import AnyArray, as_float, gather, is_traced
+from jaxml._runtime.linalg import cholesky, each_matrix, einsum
+
+_NUMPY = np.ndarray, np.generic
 
 
 def inverse_order(order: AnyArray) -> AnyArray:
@@ -44,6 +48,15 @@ def totals(codes: AnyArray, weights: AnyArray, count: int) -> AnyArray:
     return jnp.where(members, as_float(weights)[..., None, :], 0).sum(axis=-1)
 
 
+def totals_by_row(codes: AnyArray, weights: AnyArray, count: int) -> AnyArray:
+    """`bincount` for each row of `codes` and of `weights`, (n, k)."""
+    if not _in_numpy(codes, weights):
+        return jax.vmap(functools.partial(jnp.bincount, length=count))(codes, weights)
+    cells = codes + count * np.arange(len(codes))[:, None]
+    sums = np.bincount(cells.ravel(), weights.ravel(), len(codes) * count)
+    return sums.reshape(-1, count).astype(weights.dtype)
+
+
 def least_by_code(codes: AnyArray, values: AnyArray, initial: int) -> AnyArray:
     """For each item, the least of the values that share its code, which is below len(codes)."""
     least = np.full(len(codes), initial, values.dtype)
@@ -67,6 +80,21 @@ def descending(keys: AnyArray, values: AnyArray) -> tuple[AnyArray, AnyArray]:
         return keys[::-1], values[::-1]
     order = np.argsort(keys)[::-1]
     return keys[order], values[order]
+
+
+def order_statistics(sample: AnyArray, ranks: tuple[int, ...]) -> AnyArray:
+    """`sort(sample, axis=0)[ranks]` for a few rows. XLA counts far sooner than it sorts."""
+    if not is_traced(sample):
+        return np.sort(sample, axis=0)[list(ranks)]
+    below = lax.fori_loop(
+        0,
+        len(sample),
+        lambda row, count: jnp.where(sample[row][None] < sample, count + 1, count),
+        jnp.zeros(sample.shape, np.float32),
+        unroll=4,
+    )
+    wanted = np.reshape(ranks, (-1, *[1] * sample.ndim)).astype(np.float32)
+    return jnp.where(below[None] <= wanted, sample[None], -np.inf).max(axis=1)
 
 
 def least_ahead(values: AnyArray) -> AnyArray:
@@ -104,3 +132,104 @@ def rowwise(function: Callable[[AnyArray], AnyArray], rows: AnyArray, width: int
     for start in range(0, len(rows), size):
         result[start : start + size] = function(rows[start : start + size])
     return result
+
+
+def _in_numpy(*arrays: AnyArray) -> bool:
+    """Whether they are all NumPy's, as in a `host.light` stage."""
+    return all([isinstance(array, _NUMPY) for array in arrays])
+
+
+def pick(array: AnyArray, index: AnyArray) -> AnyArray:
+    """`gather`, which leaves NumPy's arrays in NumPy."""
+    return array.take(index, 0, mode="clip") if _in_numpy(array, index) else gather(array, index)
+
+
+def inner(a: AnyArray, b: AnyArray) -> AnyArray:
+    """a @ b.T."""
+    return a @ b.T if _in_numpy(a, b) else einsum("kp,bp->kb", a, b)
+
+
+def row_sums(weights: AnyArray, values: AnyArray) -> AnyArray:
+    """Of values (..., n, p) with weights (..., n). NumPy adds row by row, so it takes float64."""
+    if not _in_numpy(weights, values):
+        return einsum("...n,...np->...p", weights, values)
+    sums = weights.astype(float)[..., None, :] @ values.astype(float, copy=False)
+    return sums[..., 0, :].astype(weights.dtype)
+
+
+def unfolded(values: AnyArray) -> AnyArray:
+    """The same values. If they are constant, XLA will not work with them as it compiles."""
+    return values if _in_numpy(values) else lax.optimization_barrier(values)
+
+
+def exp(values: AnyArray) -> AnyArray:
+    return np.exp(values) if _in_numpy(values) else jnp.exp(values)
+
+
+def sigmoid(values: AnyArray) -> AnyArray:
+    if not _in_numpy(values):
+        return jax.nn.sigmoid(values)
+    return np.exp(np.minimum(values, 0)) / (1 + np.exp(-abs(values)))
+
+
+def softmax(values: AnyArray) -> AnyArray:
+    """Along the last axis."""
+    if not _in_numpy(values):
+        return jax.nn.softmax(values, axis=-1)
+    values = np.asfortranarray(values)  # NumPy is slow to reduce short rows.
+    odds = np.exp(values - values.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
+
+
+def leading_eigen(matrix: AnyArray, k: int) -> tuple[AnyArray, AnyArray]:
+    """The k greatest eigenvalues of a symmetric matrix, falling, and before them the vectors."""
+    if not _in_numpy(matrix):
+        values, vectors = jnp.linalg.eigh(matrix)
+    elif not np.isfinite(matrix).all():
+        values, vectors = matrix[0] * np.nan, matrix * np.nan
+    elif len(matrix) > max(4 * k, 32):
+        import scipy.linalg
+
+        last = len(matrix) - k, len(matrix) - 1
+        values, vectors = scipy.linalg.eigh(matrix, subset_by_index=last, check_finite=False)
+        if len(values) < k:  # LAPACK may miscount equal ones.
+            values, vectors = np.linalg.eigh(matrix)
+    else:
+        values, vectors = np.linalg.eigh(matrix)
+    return vectors.T[::-1][:k], values[::-1][:k]
+
+
+def left_singular(matrix: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """The left singular vectors, as columns, and the singular values."""
+    if _in_numpy(matrix) and not np.isfinite(matrix).all():
+        return matrix[:, : min(matrix.shape)] * np.nan, matrix.diagonal() * np.nan
+    return (np if _in_numpy(matrix) else jnp).linalg.svd(matrix, full_matrices=False)[:2]
+
+
+def orthonormal(columns: AnyArray) -> AnyArray:
+    """Q of the QR decomposition."""
+    return (np if _in_numpy(columns) else jnp).linalg.qr(columns)[0]
+
+
+def upper_root(matrix: AnyArray) -> AnyArray:
+    """The triangular R with R'R = `matrix`, if that is positive definite. Else NaN."""
+    if not _in_numpy(matrix):
+        return cholesky(matrix).T
+    root, failed = _lapack("potrf", matrix.dtype)(matrix.T)
+    return root * np.nan if failed else root
+
+
+def upper_inverse(root: AnyArray) -> AnyArray:
+    """Of an upper triangular matrix. It is not finite if that is singular."""
+    if not _in_numpy(root):
+        return lax.linalg.triangular_solve(root, jnp.eye(len(root), dtype=root.dtype))
+    inverse, failed = _lapack("trtri", root.dtype)(root)
+    return inverse * np.nan if failed else inverse
+
+
+@functools.cache
+def _lapack(name: str, dtype: np.dtype) -> Callable[..., Any]:
+    """SciPy's checks take ten times as long as a small factorisation."""
+    import scipy.linalg
+
+    return scipy.linalg.get_lapack_funcs(name, dtype=dtype)

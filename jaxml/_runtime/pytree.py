@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
@@ -10,6 +11,8 @@ import jax
 from jaxml._runtime.typed import Typed
 
 T = TypeVar("T")
+FLATTENERS: dict[type, Callable[[Any], tuple[Sequence[Any], Any]]] = {}
+"""From each `frozen` class to what gives an instance's children and its metadata."""
 
 
 def static(**options: Any) -> Any:
@@ -51,6 +54,19 @@ def evolve(instance: T, **changes: Any) -> T:
     return build(type(instance), (vars(instance) | changes).items())
 
 
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    """`jax.tree.map` for one tree, in less time."""
+    leaves, structure = jax.tree_util.tree_flatten(tree)
+    return jax.tree_util.tree_unflatten(structure, map(function, leaves))
+
+
+def _reader(names: tuple[str, ...]) -> Callable[[Any], Sequence[Any]]:
+    """From an instance to those attributes. `attrgetter` gives a tuple only for several."""
+    if len(names) > 1:
+        return operator.attrgetter(*names)
+    return lambda instance: [getattr(instance, name) for name in names]
+
+
 @dataclass_transform(frozen_default=True, field_specifiers=(static, static_if, dataclasses.field))
 def frozen(cls: type[T]) -> type[T]:
     """Make a class a frozen dataclass whose fields are pytree children unless marked `static`.
@@ -76,16 +92,17 @@ def frozen(cls: type[T]) -> type[T]:
         fixed = tuple(f.name for f in fields if f.metadata.get("static") or f.name in empty)
         return fixed, tuple(field.name for field in fields if field.name not in fixed)
 
-    def flatten(instance: T) -> tuple[list[Any], tuple[Any, ...]]:
-        empty = (
-            tuple([n for n, test in varying.items() if test(getattr(instance, n))])
-            if varying
-            else ()
-        )
-        fixed, traced = layout(empty)
-        values = [getattr(instance, name) for name in fixed]
-        metadata = (empty, *[Typed(v) if type(v) is tuple else v for v in values])
-        return [getattr(instance, name) for name in traced], metadata
+    readers = functools.cache(lambda empty: tuple(map(_reader, layout(empty))))
+
+    def flatten(instance: T) -> tuple[Sequence[Any], tuple[Any, ...]]:
+        empty: tuple[str, ...] = ()
+        for name, test in varying.items():
+            empty += (name,) if test(getattr(instance, name)) else ()
+        fixed, traced = readers(empty)
+        values = fixed(instance)
+        if tuple in map(type, values):
+            values = [Typed(value) if type(value) is tuple else value for value in values]
+        return traced(instance), (empty, *values)
 
     def flatten_with_keys(instance: T) -> tuple[list[Any], tuple[Any, ...]]:
         children, metadata = flatten(instance)
@@ -97,5 +114,6 @@ def frozen(cls: type[T]) -> type[T]:
         values = [v.values if type(v) is Typed else v for v in metadata[1:]]
         return build(cls, zip(fixed + traced, (*values, *children), strict=True))
 
+    FLATTENERS[cls] = flatten
     jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
     return cls

@@ -1,14 +1,17 @@
 """How a solver ended."""
 
 import enum
+import operator
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
-from jaxml._runtime.arrays import AnyArray, is_traced
+from jaxml._runtime.arrays import AnyArray, is_traced, on_device
 from jaxml._runtime.pytree import frozen
 
 
@@ -81,18 +84,27 @@ class Status:
         return np.array([code.name.lower() for code in Code])[np.asarray(self.code)].tolist()
 
     def __eq__(self, other: object) -> Any:
-        if isinstance(other, str):
-            other = Status(Code[other.upper()].value)
-        return self.code == other.code if isinstance(other, Status) else NotImplemented
+        return _compare(operator.eq, self, other)
 
     def __ne__(self, other: object) -> Any:
-        return (self == other) ^ True
+        return _compare(operator.ne, self, other)
 
     def __str__(self) -> str:
         return str(self.code if is_traced(self.code) else self.name)
 
     def __repr__(self) -> str:
         return f"Status({self})"
+
+
+def _compare(relation: Callable[[Any, Any], Any], status: Status, other: object) -> Any:
+    if isinstance(other, str):
+        other = Status(Code[other.upper()].value)
+    if not isinstance(other, Status):
+        return NotImplemented
+    codes = status.code, other.code
+    if is_traced(codes) or not any(isinstance(code, jax.Array) for code in codes):
+        return relation(*codes)
+    return on_device(relation(*map(np.asarray, codes)))  # JAX would compile the comparison.
 
 
 class Outcome:
@@ -120,5 +132,5 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 
 def warn_if_failed(status: Status) -> None:
-    if not is_traced(status) and np.any(np.asarray(status.code)):
+    if not is_traced(status) and np.count_nonzero(np.asarray(status.code)):
         warn(f"No convergence: {explain(status.code)}.", ConvergenceWarning)

@@ -14,7 +14,7 @@ from jaxml._inputs.names import match
 from jaxml._inputs.points import as_points, as_points_like, root
 from jaxml._operators import distances
 from jaxml._operators.design import Dense
-from jaxml._runtime import as_float, compiled, loop, on_device, readable, surely, void, xp
+from jaxml._runtime import as_float, host, loop, on_device, readable, surely, void, xp
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml._runtime.status import Code, Status, warn
 from jaxml.cluster._lloyd import Clustering, lloyd, spread_out
@@ -61,12 +61,12 @@ class KMeansFit(Fit):
         return on_device(xp.where(squares == squares, nearest, -1)[:, 0])
 
     def transform(self, X: Matrix) -> Array:
-        return _to_centres(as_points_like(X, self.placed), self.placed)
+        return on_device(_to_centres(as_points_like(X, self.placed), self.placed))
 
 
-@compiled
+@host.light(lambda points, centres: distances.work(points, centres.values))
 def _to_centres(points: Array, centres: Dense) -> Array:
-    return root(distances.by_differences(points.T, centres.values.T)) / centres.gain[0]
+    return as_float(root(distances.between_rows(points, centres.values))) / centres.gain[0]
 
 
 @frozen

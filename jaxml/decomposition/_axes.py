@@ -1,5 +1,6 @@
 """Three ways to the leading axes of a weighted design."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -11,8 +12,9 @@ from jax.scipy.linalg import solve_triangular
 from jaxml._operators.design import Block, Design
 from jaxml._operators.moments import Form, fold_moments
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, compiled, epsilon, loop, readable
+from jaxml._runtime import AnyArray, compiled, epsilon, host, loop, readable, surely, xp
 from jaxml._runtime.linalg import einsum, matmul
+from jaxml._runtime.primitives import inner, leading_eigen, left_singular, orthonormal
 from jaxml._runtime.pytree import frozen
 
 _MOST_PASSES = 100
@@ -44,33 +46,41 @@ def by_covariance(X: Design, weights: AnyArray, *, k: int, by_qr: bool) -> tuple
     return Axes(directions, variances, total, mean, np.int32(0), np.True_), _doubtful(variances)
 
 
-@compiled
+def _factorising(matrix: AnyArray, **_: int) -> float:
+    """XLA calls the same LAPACK, so it gains only on the passes round that."""
+    return matrix.size / 8
+
+
+@host.light(_factorising)
 def _eigen(covariance: Array, *, k: int) -> tuple[Array, Array]:
-    values, vectors = jnp.linalg.eigh(covariance)
-    return vectors.T[::-1][:k], values[::-1][:k]
+    return leading_eigen(covariance, k)
 
 
-@compiled
+@host.light(_factorising)
 def _singular(root: Array, *, k: int) -> tuple[Array, Array]:
-    directions, values, _ = jnp.linalg.svd(root.T, full_matrices=False)
+    directions, values = left_singular(root.T)
     return directions.T[:k], values[:k] ** 2
 
 
-@compiled
+@host.light(lambda X, weights, **_: math.prod(X.shape) / 4 if X.cells < math.inf else math.inf)
 def by_rows(X: Design, weights: Array, *, k: int, by_qr: bool) -> tuple[Axes, Array]:
-    """`by_covariance` for wide dense X, from the products of its rows."""
-    shares, rows = weights / weights.sum(), X.columns()
+    """`by_covariance` for wide X, from the products of its rows."""
+    shares, rows = (
+        weights / weights.sum(),
+        X.rows(np.arange(len(weights))) if X.sparse else X.columns(),
+    )
     anchor = rows[shares.argmax()]  # From a real row, a constant column stays exactly constant.
-    rows = jnp.where(shares[:, None] > 0, rows - anchor[None], 0)
+    rows = rows - anchor[None]
+    rows = rows if surely(shares > 0) else xp.where(shares[:, None] > 0, rows, 0)
     mean = matmul(shares, rows)
-    root = (rows - mean[None]) * jnp.sqrt(shares)[:, None]
+    root = (rows - mean[None]) * xp.sqrt(shares)[:, None]
     if by_qr:
-        (directions, variances), total = _singular(root, k=k), jnp.sum(root**2)
+        (directions, variances), total = _singular(root, k=k), xp.sum(root**2)
     else:
-        products = einsum("ip,jp->ij", root, root)
+        products = inner(root, root)
         (mixes, variances), total = _eigen(products, k=k), products.trace()
-        directions = jnp.linalg.qr(matmul(mixes, root).T)[0].T
-    axes = Axes(directions, variances, total, anchor + mean, jnp.int32(0), jnp.array(True))
+        directions = orthonormal(matmul(mixes, root).T).T
+    axes = Axes(directions, variances, total, anchor + mean, np.int32(0), np.True_)
     return axes, _doubtful(variances)
 
 

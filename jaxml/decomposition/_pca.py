@@ -4,7 +4,6 @@ import dataclasses
 from functools import partial
 from typing import ClassVar
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -12,8 +11,22 @@ from jaxml._inputs import checks, features
 from jaxml._inputs.data import Data
 from jaxml._inputs.points import as_points
 from jaxml._inputs.sparse_input import as_stored
+from jaxml._operators.applying import over_rows, work
 from jaxml._operators.design import Design
-from jaxml._runtime import AnyArray, as_float, compiled, divide, epsilon, loop, readable, xp
+from jaxml._operators.sparse import Sparse
+from jaxml._runtime import (
+    AnyArray,
+    as_float,
+    divide,
+    epsilon,
+    host,
+    loop,
+    on_device,
+    readable,
+    surely,
+    void,
+    xp,
+)
 from jaxml._runtime.linalg import matmul
 from jaxml._runtime.placement import placed
 from jaxml._runtime.precision import own_precision, require_unharmed
@@ -61,13 +74,17 @@ class PCAFit(Fit):
 
     def transform(self, X: Matrix) -> Array:
         require_unharmed(_is_resolved(readable(self.scale)))
-        return _project(features.as_design_like(X, self.origin, self.feature_names), self)
+        return on_device(
+            features.by_row(
+                _project, X, self, len(self.scale), self.components, self.centre, self.scale
+            )
+        )
 
 
-@compiled
-def _project(X: Design, fit: PCAFit) -> Array:
-    scores = X.times(fit.components).T - matmul(fit.components, fit.centre)[None]
-    return jnp.where(_is_resolved(fit.scale), divide(scores, fit.scale[None]), jnp.nan)
+@over_rows(lambda components, *_: len(components))
+def _project(X: Design, components: Array, centre: Array, scale: Array) -> AnyArray:
+    scores = X.times(components).T - matmul(components, centre)[None]
+    return scores if surely(scale == 1) else void(divide(scores, scale[None]), _is_resolved(scale))
 
 
 def _is_resolved(scale: AnyArray) -> AnyArray:
@@ -94,10 +111,10 @@ def inverse_transform(fit: PCAFit, scores: Matrix) -> Array:
     """
     scores = as_float(features.as_matrix(scores, None, len(fit.components)))
     checks.require_finite(scores, "scores")
-    return _restore(scores, fit)
+    return on_device(_restore(scores, fit))
 
 
-@compiled
+@host.light(lambda scores, fit: work(len(scores) * len(fit.mean), len(fit.scale)))
 def _restore(scores: Array, fit: PCAFit) -> Array:
     return matmul(scores * fit.scale[None], fit.components) + fit.mean[None]
 
@@ -160,7 +177,7 @@ class PCA(Step):
                 f"The exact PCA takes up to {_LARGEST_EXACT:,} sparse columns. Leave solver unset."
             )
         with serial_lapack(min(n, p)):
-            wide = p > n and not (X.sparse or X.sharded)
+            wide = p > n and not X.sharded and (isinstance(X, Sparse) or not X.sparse)
             find = partial(_axes.by_rows if wide else _axes.by_covariance, X, data.weights, k=k)
             # Centring leaves the last of n variances at zero.
             axes, doubtful = find(by_qr=k == n)
@@ -171,7 +188,7 @@ class PCA(Step):
 
 def _as_points_or_sparse(X: Matrix, weights: AnyArray | None) -> tuple[Design, AnyArray]:
     if isinstance(X, Design) and X.sparse:
-        return X, np.True_
+        return X.for_device(), np.True_
     return as_stored(X) if checks.is_sparse(X) else as_points(X, weights)
 
 

@@ -3,13 +3,13 @@
 from typing import ClassVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxml._inputs import checks, features
 from jaxml._inputs.data import Data
 from jaxml._inputs.features import as_dense_design
+from jaxml._operators.applying import over_rows
 from jaxml._operators.design import Dense, Design
 from jaxml._operators.moments import Form, Moments, fold_moments
 from jaxml._operators.split import Split
@@ -20,20 +20,27 @@ from jaxml._runtime import (
     compiled,
     divide,
     epsilon,
+    host,
     loop,
+    on_device,
+    possibly,
     readable,
     surely,
+    void,
     xp,
 )
-from jaxml._runtime.linalg import cholesky, einsum, inverse_root, matmul, root_noise
+from jaxml._runtime.linalg import einsum, matmul, root_noise
 from jaxml._runtime.placement import placed
 from jaxml._runtime.precision import own_precision, require_unharmed
+from jaxml._runtime.primitives import inner, triangle, upper_inverse, upper_root
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml._runtime.status import Code, Status, explain
 from jaxml._runtime.threads import serial_lapack
 from jaxml.extend import Features, Fit, Model
 from jaxml.extend._fit import read_like
 from jaxml.typing import Matrix, Scalar
+
+_LOG_2PI = float(np.log(2 * np.pi))
 
 
 @frozen
@@ -64,13 +71,15 @@ class NormalFit(Fit):
     root: Array | None
 
     def log_density(self, X: Matrix) -> Array:
-        if surely(xp.any(self.status.code)):
-            raise ValueError(f"There is no density: {explain(self.status.code)}.")
+        code, scale, root = readable((self.status.code, self.scale, self.root))
+        if surely(code != 0):
+            raise ValueError(f"There is no density: {explain(code)}.")
         checks.require_dense(X, "X")
-        require_unharmed(_is_regular(*readable((self.scale, self.root))))
-        design = features.as_design_like(X, self.origin, self.feature_names)
-        with serial_lapack(len(self.mean)):
-            return jax.block_until_ready(_log_density(self, design))
+        usable = require_unharmed(_is_regular(scale, root)) & (code == 0)
+        with serial_lapack(len(scale)):
+            outputs, parts = 1 if root is None else len(root), (self.centre, scale, root, usable)
+            values = on_device(features.by_row(_log_density, X, self, outputs, *parts))
+            return jax.block_until_ready(values)
 
 
 @frozen
@@ -120,35 +129,29 @@ class Normal(Model):
             return _as_fit(moments, frame, ridge, data.valid, root_noise(n, p))
 
 
-@compiled
+@host.light(lambda moments: moments.matrix.size)
 def _with_root(moments: Moments) -> tuple[Moments, Array]:
     """From a Gram matrix, and whether the columns are so correlated that they need QR."""
-    inflation = jnp.sum(inverse_root(moments.matrix) ** 2, axis=0) * moments.squares
-    return evolve(moments, matrix=cholesky(moments.matrix).T), ~(inflation.max() < 100)
+    root = upper_root(moments.matrix)
+    inflation = (upper_inverse(root) ** 2).sum(axis=1) * moments.squares
+    return evolve(moments, matrix=root), ~(inflation.max() < 100)
 
 
-@compiled
+@host.light(lambda moments, *_: moments.matrix.size + moments.mean.size)
 def _as_fit(moments: Moments, frame: Dense, ridge: Array, valid: Array, noise: float) -> NormalFit:
-    valid &= ridge >= 0
-    centre = jnp.where(valid, moments.mean / frame.gain, jnp.nan)
-    scale = jnp.where(
-        valid,
-        jnp.hypot(jnp.sqrt(moments.squares / moments.total) / frame.gain, ridge**0.5),
-        jnp.nan,
-    )
+    valid = valid & (ridge >= 0)
+    centre = void(moments.mean / frame.gain, valid)
+    scale = void(xp.hypot(xp.sqrt(moments.squares / moments.total) / frame.gain, ridge**0.5), valid)
     covariance, root, singular = scale**2, None, (scale == 0).any()
     if len(moments.matrix):
-        rows = jnp.vstack(
-            [
-                moments.matrix / (moments.total**0.5 * frame.gain[None]),
-                ridge**0.5 * jnp.eye(len(scale)),
-            ]
-        )
-        covariance = jnp.where(valid, einsum("ki,kj->ij", rows, rows), jnp.nan)
-        root = jnp.linalg.qr(divide(rows, scale[None]), mode="r")
-        singular |= jnp.abs(root.diagonal()).min() <= noise
-    code = jnp.select([~valid, singular], [Code.INVALID_INPUT.value, Code.SINGULAR.value], 0)
-    mean, status = frame.origin.sum(axis=0) + centre, Status(code.astype(jnp.int32))
+        rows = moments.matrix / (moments.total**0.5 * frame.gain[None])
+        if possibly(ridge != 0):
+            rows = xp.vstack([rows, ridge**0.5 * np.eye(len(scale), dtype=scale.dtype)])
+        covariance, root = void(inner(rows.T, rows.T), valid), divide(rows, scale[None])
+        root = triangle(root) if len(root) > len(scale) else root
+        singular |= abs(root.diagonal()).min() <= noise
+    code = void(singular.astype(np.int32) * Code.SINGULAR.value, valid, Code.INVALID_INPUT.value)
+    mean, status = frame.origin.sum(axis=0) + centre, Status(code)
     return NormalFit(
         mean, covariance, status, frame.origin, centre, scale, root, feature_names=frame.names
     )
@@ -178,14 +181,14 @@ def log_density(fit: Fit, X: Matrix) -> Array:
     return fit.log_density(read_like(fit, X))
 
 
-@compiled
-def _log_density(fit: NormalFit, X: Design) -> Array:
-    z, logs = (X.columns() - fit.centre[None]) / fit.scale[None], jnp.log(fit.scale)
-    if fit.root is not None:
-        z = matmul(z, jax.lax.linalg.triangular_solve(fit.root, jnp.eye(len(logs), dtype=z.dtype)))
-        logs += jnp.log(jnp.abs(fit.root.diagonal()))
-    values = -(jnp.sum(z**2, axis=1) + len(logs) * float(np.log(2 * np.pi))) / 2 - logs.sum()
-    return jnp.where(fit.converged & _is_regular(fit.scale, fit.root), values, jnp.nan)
+@over_rows(lambda centre, scale, root, usable: 1 if root is None else len(root))
+def _log_density(
+    X: Design, centre: Array, scale: Array, root: Array | None, usable: Array
+) -> Array:
+    z, logs = (X.columns() - centre[None]) / scale[None], xp.log(scale)
+    if root is not None:
+        z, logs = matmul(z, upper_inverse(root)), logs + xp.log(abs(root.diagonal()))
+    return void(-(einsum("np,np->n", z, z) + len(logs) * _LOG_2PI) / 2 - logs.sum(), usable)
 
 
 def _is_regular(scale: AnyArray, root: AnyArray | None) -> AnyArray:

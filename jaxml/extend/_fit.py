@@ -4,11 +4,10 @@ from typing import Any, cast
 
 import jax
 import numpy as np
-from jax import Array
 
 from jaxml._inputs import features, labels, pickles
 from jaxml._operators.design import Names
-from jaxml._runtime import AnyArray, as_float, on_device
+from jaxml._runtime import AnyArray, as_float
 from jaxml._runtime.pytree import frozen, static
 from jaxml._runtime.status import Outcome, Status
 from jaxml.extend._readout import Readout
@@ -67,7 +66,7 @@ class Fit(Outcome):
 
     def predict(self, X: Any) -> AnyArray:
         """Values or labels for X as the user holds it. By default the scores decide them."""
-        scores = placed_scores(self, X)
+        scores = checked_scores(self, X)
         return cast(Readout, self.readout).predictions(scores)
 
     @property
@@ -87,12 +86,12 @@ def scores_of(fit: Fit, X: Any) -> AnyArray:
     return fit.scores(read_like(fit, X))
 
 
-def placed_scores(fit: Fit, X: Any) -> Array:
-    """A model on the host gives NumPy's."""
+def checked_scores(fit: Fit, X: Any) -> AnyArray:
+    """A model on the host gives NumPy's, as others may for a few rows."""
     scores = scores_of(fit, X)
     if fit.width is not None and fit.readout and fit.classes:
         scores = fit.readout.checked(scores, np.shape(scores)[0], ())
-    return scores if isinstance(scores, jax.Array) else on_device(as_float(scores))
+    return scores if isinstance(scores, jax.Array) else as_float(scores)
 
 
 def transformed(fit: Fit, X: Any) -> Any:

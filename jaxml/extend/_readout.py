@@ -10,8 +10,9 @@ from jax import Array
 
 from jaxml import metrics
 from jaxml._inputs import labels
+from jaxml._operators.applying import work
 from jaxml._operators.design import Names
-from jaxml._runtime import AnyArray, as_float, inlined
+from jaxml._runtime import AnyArray, as_float, host, on_device, xp
 from jaxml._runtime.closures import is_built_in
 from jaxml._runtime.typed import same_typed
 from jaxml.losses import Loss, squared
@@ -68,16 +69,18 @@ class Readout:
         """Values, or labels in the user's coding."""
         if self.classes is None:
             return self.values(scores)
-        return labels.decode(self.codes(scores), self.classes, scores)
+        return labels.decode(_codes(scores), self.classes, scores)
 
     def codes(self, scores: Array) -> Array:
-        return _codes(scores)
+        return on_device(_codes(scores))
 
     def values(self, scores: Array) -> Array:
         link = self.loss.inverse_link
         if link is None:
-            return scores
-        return _linked(scores, link=link) if is_built_in(link) else link(scores)
+            return on_device(scores)
+        return (
+            on_device(_linked(scores, link=link)) if is_built_in(link) else link(on_device(scores))
+        )
 
     def probabilities(self, scores: Array) -> Array:
         if self.classes is None or self.loss.inverse_link is None:
@@ -86,8 +89,9 @@ class Readout:
                 "the logistic loss."
             )
         link, symmetric = self.loss.inverse_link, self.loss.link is not None
-        read = _compiled_probabilities if is_built_in(link) else _probabilities
-        return read(scores, link=link, symmetric=symmetric)
+        if is_built_in(link):
+            return on_device(_light_probabilities(scores, link=link, symmetric=symmetric))
+        return on_device(_probabilities(on_device(scores), link=link, symmetric=symmetric))
 
     def default_metric(self) -> Any:
         if self.loss.metric is not None:
@@ -97,12 +101,15 @@ class Readout:
         return metrics.accuracy if self.loss.inverse_link is None else metrics.log_loss
 
 
-@inlined
+_light = host.light(lambda scores, **_: work(scores.size))
+
+
+@_light
 def _codes(scores: Array) -> Array:
-    return (scores > 0 if scores.ndim == 1 else scores.argmax(axis=1)).astype(jnp.int32)
+    return (scores > 0 if scores.ndim == 1 else scores.argmax(axis=1)).astype(np.int32)
 
 
-@inlined
+@_light
 def _linked(scores: Array, *, link: Callable[[Array], Array]) -> Array:
     return link(scores)
 
@@ -112,7 +119,7 @@ def _probabilities(scores: Array, *, link: Callable[[Array], Array], symmetric: 
         return link(scores)
     second = link(scores)
     # Where the link is symmetric, a tiny first probability keeps its digits.
-    return jnp.stack([link(-scores) if symmetric else 1 - second, second], axis=1)
+    return xp.asarray([link(-scores) if symmetric else 1 - second, second]).T
 
 
-_compiled_probabilities = inlined(_probabilities)  # A link of the user's may change its meaning.
+_light_probabilities = _light(_probabilities)  # A link of the user's may change its meaning.

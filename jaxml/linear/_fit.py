@@ -2,9 +2,10 @@
 
 from jax import Array
 
-from jaxml._inputs.features import as_design_like
+from jaxml._inputs.features import by_row
+from jaxml._operators.applying import over_rows
 from jaxml._operators.design import Design
-from jaxml._runtime import AnyArray, compiled, void
+from jaxml._runtime import AnyArray, void
 from jaxml._runtime.precision import require_unharmed
 from jaxml._runtime.pytree import frozen, is_none, static_if
 from jaxml._runtime.status import Status
@@ -61,10 +62,10 @@ class LinearFit(Fit):
     level: Array
     settings: Settings
 
-    def scores(self, X: Matrix) -> Array:
+    def scores(self, X: Matrix) -> AnyArray:
         if self.origin.ndim > 2:
             raise ValueError("This is a batch of fits. Use jax.vmap to predict with each.")
-        scores = _scores(as_design_like(X, self.origin, self.feature_names), self.coef, self.level)
+        scores = by_row(_scores, X, self, self.level.size, self.coef, self.level)
         return void(scores, require_unharmed(is_unharmed(self.settings.class_weight)))
 
     def __repr__(self) -> str:
@@ -73,7 +74,7 @@ class LinearFit(Fit):
         return f"LinearFit({', '.join(f'{k}={v}' for k, v in fields if v is not None)})"
 
 
-@compiled
+@over_rows(lambda coef, level: level.size)
 def _scores(X: Design, coef: Array, level: Array) -> Array:
     products = X.times(coef.reshape(len(coef), -1).T).T
     return products.reshape(-1, *level.shape) + level[None]

@@ -1,13 +1,13 @@
 """Prediction from the nearest training rows."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, cast
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxml import losses
 from jaxml._inputs import checks, labels
@@ -15,8 +15,9 @@ from jaxml._inputs.data import Data
 from jaxml._inputs.points import as_points, as_points_like, coordinates
 from jaxml._operators.design import Dense
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, compiled, divide, gather, loop, readable
+from jaxml._runtime import AnyArray, compiled, divide, host, loop, readable, void, xp
 from jaxml._runtime.known import is_known
+from jaxml._runtime.primitives import pick, totals_by_row
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml._runtime.status import Status
 from jaxml.extend import (
@@ -247,29 +248,30 @@ def _without_self(distances: Array, rows: Array) -> tuple[Array, Array]:
     )
 
 
-@compiled
+@host.light(lambda data, distances, rows, k, model: _work(data, rows))
 def _vote_once(data: TrainingRows, distances: Array, rows: Array, k: Array, *, model: KNN) -> Array:
     scores = _vote(data, distances, rows, k[None], model=model)[0]
     return scores if data.classes else scores + data.y_offset[None]
 
 
-@compiled
+def _work(data: TrainingRows, rows: AnyArray) -> float:
+    return rows.size * math.prod(data.y.shape[1:]) + len(rows) * len(data.classes or ())
+
+
+@host.light(lambda data, distances, rows, ks, model: len(ks) * _work(data, rows))
 def _vote(data: TrainingRows, distances: Array, rows: Array, ks: Array, *, model: KNN) -> Array:
     """Scores (ks, queries, ...)."""
-    votes, y = gather(data.weights, rows), gather(data.y, rows)
+    votes, y = pick(data.weights, rows), pick(data.y, rows)
     if model.weights == "distance":
         votes *= divide(distances[:, :1], distances, 1)
-    votes = jnp.where(data.valid & ~jnp.isnan(distances), votes, jnp.nan)
+    votes = void(votes, data.valid & ~xp.isnan(distances))
 
     def with_first(k: Array) -> Array:
-        counted = jnp.where(jnp.arange(rows.shape[1], dtype=k.dtype)[None] < k, votes, 0)
+        counted = xp.where(np.arange(rows.shape[1], dtype=k.dtype)[None] < k, votes, 0)
         total = counted.sum(axis=1, keepdims=True)
         if data.classes is None:
-            return (jnp.expand_dims(counted / total, range(2, y.ndim)) * y).sum(axis=1)
-        tallies = jax.vmap(lambda y, w: jnp.bincount(y, w, length=len(data.classes or ())))(
-            y, counted
-        )
-        logs = jnp.log(jnp.maximum(tallies / total, _FLOOR))
+            return (xp.expand_dims(counted / total, tuple(range(2, y.ndim))) * y).sum(axis=1)
+        logs = xp.log(xp.maximum(totals_by_row(y, counted, len(data.classes)) / total, _FLOOR))
         return logs[:, 1] - logs[:, 0] if len(data.classes) == 2 else logs
 
-    return lax.map(with_first, ks)
+    return loop.each(with_first, ks)

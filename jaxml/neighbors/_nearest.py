@@ -1,6 +1,5 @@
 """The search, in either metric."""
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
@@ -8,7 +7,7 @@ from numpy.typing import ArrayLike
 from jaxml._inputs import checks
 from jaxml._inputs.points import as_points, as_points_like, coordinates, root
 from jaxml._operators import distances
-from jaxml._runtime import AnyArray, compiled, divide, on_device, void
+from jaxml._runtime import AnyArray, divide, host, on_device, void, xp
 from jaxml._runtime.placement import placed
 from jaxml.typing import Matrix
 
@@ -18,14 +17,14 @@ def require_metric(metric: str) -> None:
         raise ValueError(f'metric must be "euclidean" or "cosine", not {metric!r}.')
 
 
-@compiled
+@host.light(lambda X, side: X.size)
 def _directions(X: Array, *, side: int) -> Array:
     """Unit rows, half of whose squared distance is the cosine distance. A row of zeros points along
     an axis that the other `side` never uses, and so is at distance 1 from all."""
-    X = divide(X, jnp.abs(X).max(axis=1, keepdims=True))
-    lengths = root(jnp.sum(X**2, axis=1, keepdims=True))
-    spare = (lengths == 0) & (jnp.arange(2) == side)[None]
-    return jnp.hstack([divide(X, lengths), spare.astype(X.dtype)])
+    X = divide(X, xp.abs(X).max(axis=1, keepdims=True))
+    lengths = root(xp.sum(X**2, axis=1, keepdims=True))
+    spare = (lengths == 0) & (np.arange(2) == side)[None]
+    return xp.hstack([divide(X, lengths), spare.astype(X.dtype)])
 
 
 def search(
@@ -38,7 +37,7 @@ def search(
     return _in_units(squares, gain, metric=metric), rows
 
 
-@compiled
+@host.light(lambda squares, gain, metric: squares.size)
 def _in_units(squares: Array, gain: Array, *, metric: str) -> Array:
     return squares / 2 if metric == "cosine" else root(squares) / gain[0]
 

@@ -2,15 +2,16 @@
 
 from typing import ClassVar
 
-import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxml._inputs.data import Data
 from jaxml._inputs.gaps import as_gappy
+from jaxml._operators.applying import over_rows
 from jaxml._operators.design import Dense
 from jaxml._operators.medians import medians
-from jaxml._runtime import AnyArray, compiled, divide
-from jaxml._runtime.linalg import matmul
+from jaxml._runtime import AnyArray, divide, host, xp
+from jaxml._runtime.primitives import row_sums
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml.extend import Features, Fit, Step
 from jaxml.typing import Matrix
@@ -33,7 +34,7 @@ class ImputeFit(Fit):
     placed: Dense
 
     def transform(self, X: Matrix) -> Dense:
-        return _filled(as_gappy(X, self.placed)[0], self.placed)
+        return _filled(as_gappy(X, self.placed)[0], self.placed.values)
 
 
 @frozen
@@ -71,26 +72,26 @@ def _as_gappy(X: Matrix, weights: AnyArray | None) -> tuple[Dense, AnyArray]:
     return as_gappy(X)
 
 
-@compiled
+@host.light(lambda values, weights: values.size)
 def _means(values: Array, weights: Array) -> Array:
-    present = ~jnp.isnan(values) & (weights > 0)[:, None]
+    present = ~xp.isnan(values) & (weights > 0)[:, None]
     shares = weights / weights.sum()
-    total = matmul(shares, present.astype(shares.dtype))
+    total = row_sums(shares, present.astype(shares.dtype))
 
     def mean(anchor: Array) -> Array:
-        return anchor + divide(matmul(shares, jnp.where(present, values - anchor[None], 0)), total)
+        return anchor + divide(row_sums(shares, xp.where(present, values - anchor[None], 0)), total)
 
     # The second pass mends the first, so that a constant column stays exactly constant.
-    return jnp.where(total > 0, mean(mean(jnp.zeros_like(total))), jnp.nan)
+    return xp.where(total > 0, mean(mean(xp.zeros_like(total))), np.nan)
 
 
-@compiled
+@host.light(lambda X, fill: X.cells)
 def _as_fit(X: Dense, fill: Array) -> ImputeFit:
     # The origin comes from all rows, so a column with no value gets 0 in the user's units.
-    fill = jnp.where(jnp.isnan(fill), -X.origin.sum(axis=0), fill)[None]
+    fill = xp.where(xp.isnan(fill), -X.origin.sum(axis=0), fill)[None]
     return ImputeFit(fill[0] + X.origin.sum(axis=0), evolve(X, values=fill))
 
 
-@compiled
-def _filled(X: Dense, fill: Dense) -> Dense:
-    return evolve(X, values=jnp.where(jnp.isnan(X.values), fill.values, X.values))
+@over_rows()
+def _filled(X: Dense, fill: Array) -> Dense:
+    return evolve(X, values=xp.where(xp.isnan(X.values), fill, X.values))

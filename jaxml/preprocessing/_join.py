@@ -6,7 +6,6 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, cast
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxml._inputs import checks
@@ -14,10 +13,11 @@ from jaxml._inputs.data import Data
 from jaxml._inputs.gaps import as_gappy
 from jaxml._inputs.names import are_places
 from jaxml._inputs.rows import count_rows
-from jaxml._inputs.sparse_input import as_stored
+from jaxml._inputs.sparse_input import as_rows
+from jaxml._operators.applying import work
 from jaxml._operators.design import Dense, Design
 from jaxml._operators.sparse import Joined
-from jaxml._runtime import AnyArray, inlined
+from jaxml._runtime import AnyArray, host, xp
 from jaxml._runtime.pytree import evolve, frozen
 from jaxml.extend import Features, Fit, Step, Targets, UnknownParameter
 from jaxml.extend._fit import transformed
@@ -63,7 +63,7 @@ class JoinFit(Fit):
 
 def _joined(parts: Sequence[Any]) -> Joined | Dense:
     _require_same_rows(parts)
-    joined = Joined.of([as_stored(p)[0] if checks.is_sparse(p) else as_gappy(p)[0] for p in parts])
+    joined = Joined.of([as_rows(p)[0] if checks.is_sparse(p) else as_gappy(p)[0] for p in parts])
     if any(part.sparse for part in joined.parts):
         return joined
     part_names = [part.names or () for part in joined.parts]
@@ -71,9 +71,9 @@ def _joined(parts: Sequence[Any]) -> Joined | Dense:
     return Dense(_side_by_side(joined.parts), None, joined.gain, joined.origin, names)
 
 
-@inlined
+@host.light(lambda parts: work(sum(part.cells for part in parts)))
 def _side_by_side(parts: Sequence[Design]) -> Array:
-    return jnp.hstack([part.columns() for part in parts])
+    return xp.hstack([part.columns() for part in parts])
 
 
 @frozen

@@ -2,15 +2,16 @@
 
 from typing import ClassVar
 
-import jax
-import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxml._inputs import checks
 from jaxml._inputs.data import Data
 from jaxml._inputs.features import as_dense_design, as_design_like
+from jaxml._operators.applying import over_rows
 from jaxml._operators.design import Dense, Design
-from jaxml._runtime import compiled
+from jaxml._runtime import host, xp
+from jaxml._runtime.primitives import unfolded
 from jaxml._runtime.pytree import evolve, frozen
 from jaxml.extend import Features, Fit, Step
 from jaxml.typing import Matrix
@@ -41,7 +42,8 @@ class StandardizeFit(Fit):
 
     def transform(self, X: Matrix) -> Design:
         checks.require_dense(X, "X")
-        return _standardized(as_design_like(X, self.origin, self.feature_names), self)
+        design = as_design_like(X, self.origin, self.feature_names)
+        return evolve(_standardized(design, self.centre, self.scale), names=self.feature_names)
 
 
 @frozen
@@ -64,22 +66,22 @@ class Standardize(Step):
         return _measure(data.X, data.weights, data.valid)
 
 
-@compiled
+@host.light(lambda X, *_: X.cells)
 def _measure(X: Dense, weights: Array, valid: Array) -> StandardizeFit:
-    weights = jax.lax.optimization_barrier(weights)  # XLA is slow to fold constant weights.
+    weights = unfolded(weights)
     shares = (weights / weights.sum())[None]
     # Starting from a real row keeps the deviations of a constant column exactly zero.
     anchor = X.rows(shares.argmax()[None])
     centre = anchor + X.moments(shares, anchor)[0]
-    centre, variance = centre[0], jnp.where(valid, X.moments(shares, centre)[1][0], jnp.nan)
-    scale = jnp.where(variance == 0, 1, jnp.sqrt(jnp.where(variance == 0, 1, variance)) / X.gain)
+    centre, variance = centre[0], xp.where(valid, X.moments(shares, centre)[1][0], np.nan)
+    scale = xp.where(variance == 0, 1, xp.sqrt(xp.where(variance == 0, 1, variance)) / X.gain)
     centre, variance = centre / X.gain, variance / X.gain / X.gain
     return StandardizeFit(
         X.origin.sum(axis=0) + centre, variance, scale, X.origin, centre, feature_names=X.names
     )
 
 
-@compiled
-def _standardized(X: Design, fit: StandardizeFit) -> Design:
-    values = (X.columns() - fit.centre[None]) / fit.scale[None]
-    return evolve(X, **vars(Dense.of(values)) | {"names": fit.feature_names})
+@over_rows()
+def _standardized(X: Design, centre: Array, scale: Array) -> Design:
+    values = (X.columns() - centre[None]) / scale[None]
+    return evolve(X, **vars(Dense.of(values)))

@@ -1,9 +1,10 @@
 """Counting the terms of documents."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -34,7 +35,30 @@ class Vocabulary(list[str]):
     [[1, 1, 1]]
     """
 
+    __slots__ = "__dict__", "_known"  # The second is no part of a pickle.
     rules = Rules()
+
+    def _columns(self) -> dict[str, int]:
+        """The column of each term. It is kept until the list changes, for a stream of messages."""
+        if (known := getattr(self, "_known", None)) is None:
+            known = self._known = dict(zip(_as_terms(self), itertools.count()))
+        return known
+
+
+def _forgetting(change: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(change)
+    def method(self: Any, /, *arguments: Any, **options: Any) -> Any:
+        self._known = None
+        return change(self, *arguments, **options)
+
+    return method
+
+
+for _name in (
+    *("append", "clear", "extend", "insert", "pop", "remove", "reverse", "sort"),
+    *("__delitem__", "__iadd__", "__imul__", "__setitem__"),
+):
+    setattr(Vocabulary, _name, _forgetting(getattr(list, _name)))
 
 
 def count(
@@ -92,12 +116,12 @@ def count(
     else:
         if limits != (1, 1, None):
             raise ValueError("min_df, max_df and max_terms choose terms. Leave out vocabulary.")
-        terms = _as_terms(vocabulary)
+        counted_so = isinstance(vocabulary, Vocabulary) and vocabulary.rules == rules
+        terms = cast(Vocabulary, vocabulary) if counted_so else _as_terms(vocabulary)
         if not isinstance(vocabulary, Vocabulary) and ngrams is None:
             longest = max(len(term if rules.characters else term.split()) for term in terms)
             rules = dataclasses.replace(rules, ngrams=(1, max(longest, 1)))
-        counted_so = getattr(vocabulary, "rules", None) == rules
-        columns = dict(zip(terms, itertools.count())) if counted_so else _columns(terms, rules)
+        columns = terms._columns() if counted_so else _columns(terms, rules)
         absent = itertools.repeat(-1)
         counts = _tally(documents, rules, lambda new: map(columns.get, new, absent), terms)
     terms.rules = rules
@@ -113,7 +137,7 @@ def _as_rules(defaults: Rules, given: dict[str, Any]) -> Rules:
         given["ngrams"] = least, checks.as_count(given["ngrams"][1], "ngrams[1]", least)
     if "stop_words" in given:
         given["stop_words"] = frozenset(_strings(given["stop_words"], "stop_words"))
-    rules = dataclasses.replace(defaults, **given)
+    rules = dataclasses.replace(defaults, **given) if given else defaults
     if rules.characters and (rules.tokenizer or rules.stop_words):
         raise ValueError("tokenizer and stop_words are for words. Leave out characters.")
     return rules
@@ -175,25 +199,23 @@ def _tally(documents: Iterable[str], rules: Rules, look_up: _LookUp, columns: Si
     """The counts, with terms numbered by `look_up`, which gives -1 for one to leave out."""
     import scipy.sparse
 
-    tokens, parts = Tokens(rules), []
+    tokens, parts, first = Tokens(rules), [], 0
     waiting = so_far = np.zeros(0, np.int64)
     for cells in _cells(_strings(documents, "documents"), tokens, rules, look_up):
         filled, times = np.unique(np.append(waiting, cells[cells >= 0]), return_counts=True)
         times[np.searchsorted(filled, waiting)] += so_far - 1
         # The counts of the document that is being read wait for the rest of it.
         done = np.searchsorted(filled, tokens.documents << 32)
-        (filled, waiting), (times, so_far) = np.split(filled, [done]), np.split(times, [done])
-        rows = filled >> 32
-        firsts = np.flatnonzero(np.diff(rows, prepend=-1))
-        lengths = np.diff(firsts, append=len(rows))
-        parts.append((times.astype(np.int32), filled.astype(np.int32), rows[firsts], lengths))
+        filled, waiting, times, so_far = filled[:done], filled[done:], times[:done], times[done:]
+        lengths = np.bincount((filled >> 32) - first, minlength=tokens.documents - first)
+        parts.append((times.astype(np.int32), filled.astype(np.int32), lengths))
+        first = tokens.documents
     if not tokens.documents:
         raise ValueError("documents is empty. A generator can be read only once.")
-    times, indices, rows, lengths = map(np.concatenate, zip(*parts, strict=True))
+    times, indices, lengths = map(np.concatenate, zip(*parts, strict=True))
     values = np.ones_like(times) if rules.binary else times
     pointers = np.zeros(tokens.documents + 1, np.int32 if len(times) < 2**31 else np.int64)
-    pointers[rows + 1] = lengths
-    pointers = np.cumsum(pointers, dtype=pointers.dtype)
+    lengths.cumsum(out=pointers[1:])
     return scipy.sparse.csr_array((values, indices, pointers), (tokens.documents, len(columns)))
 
 

@@ -4,23 +4,27 @@ import dataclasses
 from typing import Any, ClassVar
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 
 from jaxml._inputs import checks, features
 from jaxml._inputs.data import Data
-from jaxml._inputs.sparse_input import as_stored, from_dense
+from jaxml._inputs.sparse_input import as_rows, from_dense
+from jaxml._operators.applying import over_rows, work
+from jaxml._operators.compressed import Compressed
+from jaxml._operators.design import Design
 from jaxml._operators.sparse import ByFold, Sparse
-from jaxml._runtime import AnyArray, as_float, compiled, divide
+from jaxml._runtime import AnyArray, as_float, compiled, divide, host, on_device, void, xp
 from jaxml._runtime.pytree import frozen, static
 from jaxml.extend import Features, Fit, Step
 from jaxml.text._limits import as_bounds, as_limit, within_limits
 from jaxml.typing import Matrix
 
+Counts = Sparse | Compressed
 
-def _as_counts(X: Matrix, columns: int | None = None) -> tuple[Sparse, AnyArray]:
+
+def _as_counts(X: Matrix, columns: int | None = None) -> tuple[Counts, AnyArray]:
     X = X if checks.is_sparse(X) else from_dense(features.as_matrix(X))
-    return as_stored(X, columns, signed=False)
+    return as_rows(X, columns, signed=False)
 
 
 @frozen
@@ -44,8 +48,10 @@ class TfIdfFit(Fit):
     scheme: str = static()
     sublinear: bool = static()
 
-    def transform(self, X: Matrix) -> Sparse:
-        return _weigh(self, *_as_counts(X, self.idf.shape[-1]))
+    def transform(self, X: Matrix) -> Counts:
+        counts, valid = _as_counts(X, self.idf.shape[-1])
+        weighed = _weigh(counts, self, valid)
+        return weighed if weighed.on_host else on_device(weighed)
 
 
 @frozen
@@ -99,10 +105,11 @@ class TfIdf(Step):
         return _measure(_Rule.of(self), data.X, data.weights)
 
 
-def _as_training_counts(X: Any, weights: AnyArray | None) -> tuple[Sparse, AnyArray]:
+def _as_training_counts(X: Any, weights: AnyArray | None) -> tuple[Design, AnyArray]:
     if isinstance(next(iter(X), None) if len(getattr(X, "shape", [0])) == 1 else None, str):
         raise TypeError("TfIdf takes counts, not documents. Pass text.count(documents)[0].")
-    return _as_counts(X)
+    counts, valid = _as_counts(X)
+    return counts.for_device(), valid
 
 
 @frozen
@@ -120,35 +127,35 @@ class _Rule:
         return cls(bounds, step.scheme, step.sublinear, step.max_terms)
 
 
-@compiled
+@host.light(lambda step, X, weights: work(X.cells))
 def _measure(step: _Rule, X: Sparse, weights: Array) -> TfIdfFit:
     used = (weights > 0).astype(weights.dtype)[:, None]
-    documents, having = used.sum(), X.map(jnp.sign).backward(used)[:, 0]
-    totals = X.backward(used)[:, 0]
+    documents, having = used.sum(), X.map(xp.sign).backward(used)[:, 0]
+    totals = None if step.max_terms is None else X.backward(used)[:, 0]
     kept = within_limits(having, totals, documents, step.bounds, step.max_terms)
     if step.scheme == "smooth":
-        idf = 1 + jnp.log((1 + documents) / (1 + having))
+        idf = 1 + xp.log((1 + documents) / (1 + having))
     else:
-        idf = jnp.log(divide(documents, having, 1))
-    return TfIdfFit(jnp.where(kept, idf, 0), kept, step.scheme, step.sublinear)
+        idf = xp.log(divide(documents, having, 1))
+    return TfIdfFit(xp.where(kept, idf, 0), kept, step.scheme, step.sublinear)
 
 
-def _factors(fit: TfIdfFit, X: Sparse) -> tuple[Sparse, Array]:
+def _factors(fit: TfIdfFit, X: Counts) -> tuple[Counts, Array]:
     """The term frequencies, and a factor for each row. Those for the columns are the idf."""
     if fit.sublinear:
         X = X.map(
-            lambda counts: jnp.where(counts > 0, 1 + jnp.log(jnp.where(counts > 0, counts, 1)), 0)
+            lambda counts: xp.where(counts > 0, 1 + xp.log(xp.where(counts > 0, counts, 1)), 0)
         )
     if fit.scheme == "smooth":
-        squares = X.map(jnp.square).forward(fit.idf[:, None] ** 2)[:, 0]
-        return X, jax.lax.rsqrt(jnp.where(squares > 0, squares, 1))
-    return X, divide(1, X.forward(fit.kept[:, None].astype(fit.idf.dtype))[:, 0])
+        squares = X.map(xp.square).dot(fit.idf, xp.square)
+        return X, xp.where(squares > 0, squares, 1) ** -0.5
+    return X, divide(1, X.dot(fit.kept, as_float))
 
 
-@compiled
-def _weigh(fit: TfIdfFit, X: Sparse, valid: Array) -> Sparse:
+@over_rows()
+def _weigh(X: Counts, fit: TfIdfFit, valid: Array) -> Counts:
     X, by_row = _factors(fit, X)
-    return X.scaled(jnp.where(valid, by_row, jnp.nan), fit.idf)
+    return X.scaled(void(by_row, valid), fit.idf)
 
 
 def weighed_by_fold(step: TfIdf, X: Sparse, weights: Array) -> tuple[TfIdfFit, ByFold]:
@@ -159,5 +166,5 @@ def weighed_by_fold(step: TfIdf, X: Sparse, weights: Array) -> tuple[TfIdfFit, B
 @compiled
 def _measure_each(step: _Rule, X: Sparse, weights: Array) -> tuple[TfIdfFit, ByFold]:
     fits = jax.vmap(lambda training: _measure(step, X, training))(weights)
-    X, by_row = jax.vmap(lambda fit: _factors(fit, X), out_axes=(None, 1))(fits)
-    return fits, ByFold(X, by_row, fits.idf.T, X.gain, X.origin)
+    counts, by_row = jax.vmap(lambda fit: _factors(fit, X), out_axes=(None, 1))(fits)
+    return fits, ByFold(counts, by_row, fits.idf.T, X.gain, X.origin)

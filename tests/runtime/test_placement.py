@@ -25,6 +25,7 @@ from jaxml import (
     optimize,
     sharding,
 )
+from jaxml._runtime import host
 from jaxml._runtime.arrays import aligned_empty
 
 OWN, SHARED = PartitionSpec("problems"), PartitionSpec()
@@ -177,7 +178,9 @@ CALLS = {
 
 @pytest.mark.lenient
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-def test_the_work_and_the_result_are_on_the_datas_device(call):
+@pytest.mark.parametrize("limit", [0, host.LIMIT], ids=["compiled", "host"])
+def test_the_work_and_the_result_are_on_the_datas_device(call, limit, monkeypatch):
+    monkeypatch.setattr(host, "LIMIT", limit)
     device = jax.devices()[3]
     client, values = device.client, np.float32(X)
     jax.clear_caches()
@@ -186,7 +189,7 @@ def test_the_work_and_the_result_are_on_the_datas_device(call):
     used = {
         d for own in client.live_executables() if own not in before for d in own.local_devices()
     }
-    assert used == {device} or (not used and call is CALLS["metric"])
+    assert used == {device} or (not used and (limit or call is CALLS["metric"]))
     with jax.default_device(device):
         by_default = call(values)
     for leaf in jax.tree.leaves((found, by_default)):

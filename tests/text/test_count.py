@@ -123,3 +123,14 @@ def test_a_long_document_takes_no_more_memory_than_a_batch(monkeypatch):
     tracemalloc.stop()
     assert counts.sum() == 5 * len(document) - 10 and counts[0, terms.index("ot to")] == 39_999
     assert peak < 5 * len(document)
+
+
+def test_a_vocabulary_is_read_again_once_it_has_changed():
+    terms = text.count(["free prize"])[1]
+    assert text.count(["free draw"], vocabulary=terms)[1] is terms
+    terms.insert(0, "draw")
+    for vocabulary in (terms, pickle.loads(pickle.dumps(terms))):
+        assert text.count(["free draw"], vocabulary=vocabulary)[0].toarray().tolist() == [[1, 1, 0]]
+    terms[0] = "free"
+    with pytest.raises(ValueError, match="each of them once"):
+        text.count(["free"], vocabulary=terms)

@@ -1,0 +1,133 @@
+"""Small eager calls run in NumPy: they compile nothing, and agree with the compiled stages."""
+
+import chex
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from closure_cases import no_compiling
+
+import jaxml
+from jaxml import Pipeline, cluster, density, linear, neighbors, text
+from jaxml._runtime import host
+from jaxml.decomposition import PCA
+from jaxml.preprocessing import Impute, Join, Standardize
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(40, 3)) * [1, 2, 5] + [0, 1e3, -50]
+y = X[:, 0] + rng.normal(size=40)
+GAPPY = np.where(rng.random(X.shape) < 0.2, np.nan, X.round())
+COUNTS = scipy.sparse.csr_array(rng.poisson(0.1, size=(40, 60)) * (np.arange(40) != 1)[:, None])
+WEIGHTS = rng.integers(3, size=40)
+
+
+def dense(result):
+    return result.toarray() if scipy.sparse.issparse(result) else result
+
+
+def assert_routes_agree(call, caplog, monkeypatch):
+    with no_compiling(caplog):
+        found = call()
+    monkeypatch.setattr(host, "LIMIT", 0)
+    expected = call()
+    assert jax.tree.map(type, found) == jax.tree.map(type, expected)
+    found, expected = jax.tree.map(dense, (found, expected))
+    chex.assert_trees_all_equal_shapes_and_dtypes(found, expected)
+    chex.assert_trees_all_close(found, expected, rtol=2e-5, atol=2e-5)
+
+
+UNSUPERVISED = {
+    "standardize": (Standardize(), X),
+    "mean": (Impute(), GAPPY),
+    "median": (Impute("median"), GAPPY),
+    "pca": (PCA(2, whiten=True), X),
+    "wide pca": (PCA(2), COUNTS.toarray()),
+    "sparse pca": (PCA(2), COUNTS),
+    "tfidf": (text.TfIdf(sublinear=True), COUNTS),
+    "textbook": (text.TfIdf("textbook", max_terms=20), COUNTS),
+    "steps": (Pipeline(Impute(), Standardize(), PCA(2)), GAPPY),
+    "normal": (density.Normal(), X),
+    "ridged": (density.Normal(ridge=0.5), X),
+    "diagonal": (density.Normal(diagonal=True), X),
+}
+
+
+@pytest.mark.parametrize(("model", "rows"), UNSUPERVISED.values(), ids=UNSUPERVISED)
+def test_a_small_fit_and_its_use(model, rows, caplog, monkeypatch):
+    use = density.log_density if isinstance(model, density.Normal) else jaxml.transform
+
+    def call():
+        fit = jaxml.fit(model, rows, sample_weight=WEIGHTS)
+        return jax.tree.leaves(fit), use(fit, rows[:7])
+
+    assert_routes_agree(call, caplog, monkeypatch)
+
+
+PREDICTIONS = {
+    "ridge": (linear.Ridge(0.1), y, [jaxml.predict]),
+    "poisson": (linear.Linear(jaxml.losses.poisson, 0.1), abs(y), [jaxml.predict]),
+    "binary": (linear.Logistic(0.1), y > 0, [jaxml.predict, jaxml.predict_proba]),
+    "softmax": (linear.Logistic(0.1), WEIGHTS, [jaxml.decision_function, jaxml.predict_proba]),
+    "knn": (neighbors.KNN(3, weights="distance"), WEIGHTS, [jaxml.predict_proba]),
+    "cosine": (neighbors.KNN(3, "regression", metric="cosine"), y, [jaxml.predict]),
+    "kmeans": (cluster.KMeans(2, init=X[:2]), None, [jaxml.predict, jaxml.transform]),
+}
+
+
+@pytest.mark.parametrize(("model", "target", "uses"), PREDICTIONS.values(), ids=PREDICTIONS)
+def test_a_few_predictions(model, target, uses, caplog, monkeypatch):
+    fit, new = jaxml.fit(model, X, target), X[:9] + 0.25
+    forms = new, pd.DataFrame(new), jax.device_put(new), jax.device_put(new.astype(np.int16))
+    assert_routes_agree(lambda: [f(fit, x) for f in uses for x in forms], caplog, monkeypatch)
+
+
+@pytest.mark.parametrize("joined", [False, True])
+def test_no_sparse_rows_compile(joined, caplog):
+    def rows(chosen):
+        return (COUNTS[chosen], X[chosen]) if joined else COUNTS[chosen]
+
+    step = Join(text.TfIdf(), Standardize()) if joined else text.TfIdf()
+    fit = jaxml.fit(Pipeline(step, linear.Ridge(0.1)), rows(np.s_[:]), y)
+    expected = np.asarray(jax.jit(lambda fit: jaxml.predict(fit, rows(np.s_[:])))(fit))
+    with no_compiling(caplog):
+        for chosen in np.s_[:1, 1:2, :3, :]:  # The second row is empty.
+            found = jaxml.predict(fit, rows(chosen))
+            assert isinstance(found, jax.Array)
+            np.testing.assert_allclose(found, expected[chosen], atol=1e-5)
+
+
+def test_near_numbers_of_many_rows_share_code(caplog, monkeypatch):
+    line, votes = jaxml.fit(linear.Ridge(0.1), X, y), jaxml.fit(neighbors.KNN(), X, y > 0)
+    expected = [np.asarray(jaxml.predict(fit, X)) for fit in (line, votes)]
+    monkeypatch.setattr(host, "LIMIT", 12)
+    jaxml.predict(line, X[:39]), neighbors.nearest(X[:39], X, 1)
+    with no_compiling(caplog):
+        np.testing.assert_allclose(jaxml.predict(line, X), expected[0], atol=1e-5)
+    np.testing.assert_array_equal(jaxml.predict(votes, X[:37]), expected[1][:37])
+
+
+def test_equally_near_rows_are_those_of_the_compiled_search(caplog, monkeypatch):
+    grid = rng.integers(3, size=(40, 2))
+    assert_routes_agree(lambda: neighbors.nearest(grid, grid, 6), caplog, monkeypatch)
+
+
+@pytest.mark.parametrize("name", ["standardize", "mean", "tfidf"])
+def test_nothing_is_shared_with_the_callers_data(name):
+    model, rows = UNSUPERVISED[name]
+    given = rows.astype(np.float32)
+    fit = jaxml.fit(model, given)
+    result = jaxml.transform(fit, given)
+    np.testing.assert_array_equal(dense(given), dense(rows).astype(np.float32))
+    before = jax.tree.map(lambda leaf: np.array(dense(leaf)), (fit, result))
+    for array in (given.data, given.indices) if name == "tfidf" else (given,):
+        array[...] = 0
+    chex.assert_trees_all_equal(jax.tree.map(dense, (fit, result)), before)
+
+
+def test_a_status_is_compared_without_compiling(caplog):
+    status = jaxml.Status(jax.device_put(np.int32([0, 3, 0, 1, 0, 0, 0])))
+    with no_compiling(caplog):
+        same, other = status == "separable", status != status
+    assert isinstance(same, jax.Array) and np.flatnonzero(same).tolist() == [1]
+    assert not np.asarray(other).any()
