@@ -39,6 +39,7 @@ def fit(
     sample_weight: Vector | None = None,
     key: Array | None = None,
     classes: Labels | None = None,
+    start: Fit | None = None,
 ) -> Any:
     """Fit `model` to the rows of `X`.
 
@@ -51,6 +52,8 @@ def fit(
         key: For models that draw random numbers.
         classes: Every possible label, in the order of the columns of scores and probabilities.
             Required when `y` is traced and not boolean.
+        start: An earlier fit of a linear model, with the same columns and classes, for the solver
+            to begin at. It saves iterations if it is near, and does not move the optimum.
 
     Returns:
         The model's own kind of `Fit`, a pytree for `predict` or `transform`. If its `status` is a
@@ -62,7 +65,7 @@ def fit(
     [2.] 1.0
     """
     require_model(model)
-    result = on_device(fitted(model, model.prepare(X, y, sample_weight, classes), key))
+    result = on_device(fitted(model, model.prepare(X, y, sample_weight, classes), key, start))
     warn_if_failed(result.status)
     return result
 

@@ -1,5 +1,6 @@
 """The cases and checks that the tests of linear models and their solvers share."""
 
+import contextlib
 import itertools
 
 import jax
@@ -13,9 +14,33 @@ from sklearn import metrics as sk
 import jaxml
 from benchmarks.convergence import tables
 from jaxml import linear, losses
+from jaxml._runtime import host
+from jaxml.linear import _direct
 
 TECATOR = tables.real("modeldata", "meats")
 RAW = {"standardize": False}
+
+
+@pytest.fixture(autouse=True, params=["as small", "as large"])
+def each_route(request, monkeypatch):
+    """The tests' problems are small. This also gives them to the code that large ones get."""
+    if request.param == "as large":
+        monkeypatch.setattr(host, "LIMIT", 0)
+        monkeypatch.setattr(_direct, "_MOST_FOR_ONE", 0)
+
+
+@contextlib.contextmanager
+def compilations():
+    names = []
+
+    def listen(event, seconds, **details):
+        names.extend([details.get("fun_name")] * ("backend_compile" in event))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield names
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
 
 
 def assert_optimal(case, fit):

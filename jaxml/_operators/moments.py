@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml._operators.design import Design
+from jaxml._operators.design import Dense, Design
 from jaxml._operators.sharded import Sharded
 from jaxml._operators.split import Split
 from jaxml._runtime import (
@@ -22,6 +22,7 @@ from jaxml._runtime import (
     compiled,
     divide,
     gather,
+    host,
     loop,
     on_device,
     readable,
@@ -49,6 +50,10 @@ class Moments:
 
 def fold_moments(X: Design, y: Array | None, weights: Array, split: Split, form: Form) -> Moments:
     """`y` is (n, targets). `weights` is (n,), or (fits, n) where they differ between folds."""
+    n, q = X.shape[0], X.shape[1] + (0 if y is None else y.shape[1])
+    values = (split.count + 1) * q * (n if form == "diagonal" else max(n, X.shape[1]))
+    if type(X) is Dense and host.suits(values / 4):
+        return _on_host(readable(X), readable(y), readable(weights), readable(split), form)
     if split.copies is not None and weights.ndim == 1:
         weights = split.training_weights(weights)
     if X.sparse and form == "diagonal":
@@ -77,6 +82,22 @@ def fold_moments(X: Design, y: Array | None, weights: Array, split: Split, form:
     used = split.trains(np.arange(split.count + 1, dtype=np.int32)[:, None], owners[None])
     large = parts.matrix.size >= _LARGE and not X.sharded
     return readable((_compiled_merge if large else _merge)(parts, used, form=form))
+
+
+def _on_host(X: Dense, y: AnyArray, weights: AnyArray, split: Split, form: Form) -> Moments:
+    """Every fit at once, and in float64, as NumPy adds up the rows one by one."""
+    weights, p = weights if weights.ndim == 2 else split.training_weights(weights), X.shape[1]
+    with np.errstate(all="ignore"):
+        points = np.hstack([X.columns()] + [y] * (y is not None), dtype=float)
+        before = points[weights.argmax(axis=1)]
+        total, mean, deviations = centre(0, before, points[None], weights.astype(float))
+        matrix = np.zeros((len(total), p * (form != "diagonal"), points.shape[1]))
+        if form == "gram":
+            matrix = deviations[..., :p].mT @ deviations
+        elif form == "root":
+            matrix = triangle(np.concatenate([matrix, deviations], axis=1))[:, :p]
+        fields = total, mean, einsum("fnq,fnq->fq", deviations, deviations), matrix
+        return Moments(*(field.astype(weights.dtype) for field in fields))
 
 
 def _merge(parts: Moments, used: AnyArray, *, form: Form) -> Moments:

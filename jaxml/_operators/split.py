@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml._runtime import AnyArray, blocks, gather, inlined, loop, surely, xp
+from jaxml._runtime import AnyArray, blocks, buckets, gather, inlined, loop, surely, xp
 from jaxml._runtime.known import is_known
 from jaxml._runtime.primitives import inverse_order
 from jaxml._runtime.pytree import evolve, frozen, static
@@ -102,6 +102,14 @@ class Split:
         tested, folds = self.parts < self.needed, xp.minimum(self.parts, self.needed - 1)
         chosen = loop.take(scores, (folds, xp.where(tested, places, 0)))
         return xp.where(tested.reshape(-1, *[1] * (scores.ndim - 2)), chosen, 0)
+
+    def padded(self, n: int) -> "Split":
+        """Unscored, and for `n` rows of which the new ones have no weight."""
+        order = np.append(self.order, np.arange(len(self.order), n, dtype=np.int32))
+        copies = None if self.copies is None else buckets.padded(self.copies, len(self.copies), n)
+        parts = buckets.padded(self.parts, n, value=self.count + 1)
+        capacity = min(buckets.rows(self.capacity), n)
+        return Split(parts, order, self.bounds, self.count, capacity, copies)
 
     def unscored(self) -> "Split":
         return evolve(self, rows=None, held_out=None, in_order=False)

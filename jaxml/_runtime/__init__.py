@@ -3,7 +3,7 @@
 The rest of the package is written once for all of these, and never asks which is the case.
 """
 
-from jaxml._runtime import blocks, host, loop
+from jaxml._runtime import blocks, buckets, host, loop
 from jaxml._runtime.arrays import (
     AnyArray,
     as_float,
@@ -22,6 +22,7 @@ __all__ = [
     "AnyArray",
     "as_float",
     "blocks",
+    "buckets",
     "compiled",
     "divide",
     "either",

@@ -22,8 +22,8 @@ def suits(values: Any) -> bool:
 
 
 def light(work: Callable[..., float]) -> Callable[[Function], Function]:
-    """For a function written against `xp`, where `work(*arguments)` counts the values that it passes
-    over. If that `suits` the host, it gets NumPy's arrays. Otherwise it is `compiled`."""
+    """For a function written against `xp`, which passes over `work(*arguments)` values. If that
+    `suits` the host, it gets NumPy's arrays. Otherwise it is `compiled`."""
 
     def decorate(function: Function) -> Function:
         stage = compiled(function)

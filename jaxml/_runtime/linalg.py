@@ -1,5 +1,6 @@
 """Products at full precision. JAX's float32 default is TF32 on GPU and bfloat16 on TPU."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.custom_batching import custom_vmap
 
 from jaxml._runtime import blocks
 from jaxml._runtime.arrays import AnyArray, epsilon
@@ -52,6 +54,47 @@ def inverse_root(matrix: Array) -> Array:
         return each_matrix(inverse_root, matrix)
     identity = jnp.eye(len(matrix), dtype=matrix.dtype)
     return lax.linalg.triangular_solve(cholesky(matrix), identity, lower=True)
+
+
+def solve(matrix: AnyArray, columns: AnyArray) -> AnyArray:
+    """For general matrices (..., p, p) and (..., p, k). Not finite where one is singular."""
+    if isinstance(matrix, np.ndarray) and isinstance(columns, np.ndarray):
+        try:
+            return np.linalg.solve(matrix, columns)
+        except np.linalg.LinAlgError:
+            return np.full_like(columns, np.nan)
+    return lax.custom_linear_solve(
+        functools.partial(matmul, matrix),
+        columns,
+        lambda _, columns: _solve(matrix, columns),
+        lambda _, columns: _solve(matrix.mT, columns),
+    )
+
+
+def _solve(matrix: Array, columns: Array) -> Array:
+    flat = (a.reshape(-1, *a.shape[-2:]) for a in (matrix, columns))
+    return (_solve_in_turn if blocks.on_cpu() else jnp.linalg.solve)(*flat).reshape(columns.shape)
+
+
+@custom_vmap
+def _solve_in_turn(matrices: Array, columns: Array) -> Array:
+    """No batch reaches LAPACK, not even the user's, for the reason that `each_matrix` gives."""
+    factors, swaps = lax.map(lambda matrix: lax.linalg.lu(matrix)[:2], matrices)
+    # This is a loop over the rows, so one serves all matrices.
+    order = lax.linalg.lu_pivots_to_permutation(swaps, matrices.shape[1])
+
+    def substitute(pair: tuple[Array, Array]) -> Array:
+        side = functools.partial(lax.linalg.triangular_solve, pair[0], left_side=True)
+        return side(side(pair[1], lower=True, unit_diagonal=True))
+
+    ordered = jnp.take_along_axis(columns, order[..., None], axis=1, mode="clip")
+    return lax.map(substitute, (factors, ordered))
+
+
+@_solve_in_turn.def_vmap
+def _as_one_batch(size: int, batched: list[bool], *arrays: Array) -> tuple[Array, bool]:
+    pairs = zip(arrays, batched, strict=True)
+    return _solve(*(a if has else jnp.broadcast_to(a, (size, *a.shape)) for a, has in pairs)), True
 
 
 def add_diagonal(matrix: AnyArray, diagonal: AnyArray) -> AnyArray:

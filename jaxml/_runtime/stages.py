@@ -25,12 +25,17 @@ with jax.core.eval_context():
 
 @functools.cache
 def _options(backend: str) -> dict[str, Any] | None:
-    """XLA's options come and go between releases, so ask it."""
-    try:
-        jax.jit(lambda x: x).lower(0).compile(_OPTIONS.get(backend))
-    except jax.errors.JaxRuntimeError:
-        return None
-    return _OPTIONS.get(backend)
+    """XLA's options come and go between releases, so ask it about each."""
+    wanted, nothing = _OPTIONS.get(backend, {}), jax.jit(lambda x: x).lower(0)
+
+    def takes(options: dict[str, Any]) -> bool:
+        try:
+            nothing.compile(options)
+        except jax.errors.JaxRuntimeError:
+            return False
+        return True
+
+    return (wanted if takes(wanted) else {k: v for k, v in wanted.items() if takes({k: v})}) or None
 
 
 def is_eager() -> bool:

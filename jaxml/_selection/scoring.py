@@ -12,12 +12,23 @@ from jax import Array, lax
 from jaxml import losses, metrics
 from jaxml._inputs.data import Data
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, blocks, compiled, float_dtype, gather, loop, readable
+from jaxml._runtime import (
+    AnyArray,
+    blocks,
+    buckets,
+    compiled,
+    float_dtype,
+    gather,
+    loop,
+    readable,
+    xp,
+)
 from jaxml._runtime.closures import Aside, Closure, is_built_in
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml._runtime.status import Code
+from jaxml._selection import row_means
 from jaxml.extend import Batch, Readout, Scorer
-from jaxml.extend._search import all_scores
+from jaxml.extend._search import Stored, all_scores
 from jaxml.metrics import Metric
 from jaxml.metrics._metric import BUILT_IN
 
@@ -212,27 +223,37 @@ def _as_metric(given: Any, readout: Readout) -> Metric:
 
 def score(batch: Batch, data: Data, split: Split, counts: AnyArray, scoring: Scoring) -> AnyArray:
     """(candidates, folds, metrics, 1 or targets), where each of `split.rows` so many `counts`."""
-    given = batch.scorer(data), batch.status, evolve(data, X=None), split.rows, counts, scoring
-    return readable(_score(*given)).swapaxes(0, 1)
+    scorer, rows = batch.scorer(data), split.rows
+    weights = loop.take(data.weights, rows) * counts.astype(data.weights.dtype)
+    functions = [row_means.by_row(metric, scoring.readout) for _, metric in scoring.metrics]
+    if isinstance(scorer, Stored) and None not in functions:
+        options: dict[str, Any] = {"functions": tuple(functions), "per_target": scoring.per_target}
+        values = row_means.means(scorer.scores, loop.take(data.y, rows), weights, **options)
+    else:
+        y = (
+            buckets.padded(data.y, buckets.rows(len(data.y)))
+            if buckets.apply(data.y.size)
+            else data.y
+        )
+        bare = evolve(data, X=None, y=y, weights=None, names=None)
+        values = _score(scorer, bare, rows, weights, scoring, count=batch.status.shape[1])
+    values, status = readable((values, batch.status))
+    scored = (status[: len(rows)] < Code.DIVERGED.value) & weights.any(axis=1, keepdims=True)
+    return xp.where(scored[..., None, None], values, np.nan).swapaxes(0, 1)
 
 
 @compiled
 def _score(
-    scorer: Scorer, status: Array, data: Data, rows: Array, counts: Array, scoring: Scoring
+    scorer: Scorer, data: Data, rows: Array, weights: Array, scoring: Scoring, *, count: int
 ) -> Array:
     def one_fold(items: tuple[Array, Array, Array]) -> Array:
         fit, rows, weights = items
-        values = None
         if scoring.is_squared_error and hasattr(scorer, "squared_errors"):
             values = scorer.squared_errors(data, fit, rows, weights)
-        if values is None:
-            values = _of_scores(scorer(fit, rows), data, rows, weights, scoring, status.shape[1])
-        else:
-            values = values[:, None, None]
-        scored = (gather(status, fit)[:, None, None] < Code.DIVERGED.value) & weights.any()
-        return jnp.where(scored, values, jnp.nan)
+            if values is not None:
+                return values[:, None, None]
+        return _of_scores(scorer(fit, rows), data, rows, weights, scoring, count)
 
-    weights = gather(data.weights, rows) * counts.astype(data.weights.dtype)
     return lax.map(one_fold, (jnp.arange(len(rows), dtype=jnp.int32), rows, weights))
 
 

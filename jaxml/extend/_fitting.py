@@ -50,7 +50,8 @@ def failed(tree: Any, failure: AnyArray, code: AnyArray) -> Any:
     return jax.tree.map(mark, tree, is_leaf=lambda leaf: isinstance(leaf, Status))
 
 
-def fitted(model: Any, data: Data, key: Array | None) -> Fit:
+def fitted(model: Any, data: Data, key: Array | None, start: Fit | None = None) -> Fit:
     """`model.fit` on the rows that it `sees`."""
     rows = data.training() if model.sees == "training rows" else data
-    return described(model.fit(rows, key), description(model, data), data.valid)
+    fit = model.fit(rows, key) if start is None else model.resume(rows, start)
+    return described(fit, description(model, data), data.valid)

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self, cast, final
 
-import numpy as np
 from jax import Array
 
 from jaxml import losses
@@ -13,7 +12,6 @@ from jaxml._inputs.data import Data
 from jaxml._inputs.features import as_floats
 from jaxml._inputs.frames import all_names
 from jaxml._inputs.rows import count_rows
-from jaxml._operators.split import Split
 from jaxml._runtime import AnyArray, as_float
 from jaxml._runtime.known import require_eager
 from jaxml._runtime.options import same
@@ -21,7 +19,7 @@ from jaxml._runtime.pytree import evolve
 from jaxml.extend._fit import Fit
 from jaxml.extend._fitting import fitted
 from jaxml.extend._one_by_one import one_by_one
-from jaxml.extend._search import Grid, Search, are_continuous, as_axis
+from jaxml.extend._search import Grid, Search, are_continuous, as_axis, fit_on_all_rows
 from jaxml.extend._targets import Targets
 from jaxml.typing import Labels, Matrix, Vector
 
@@ -113,8 +111,13 @@ class Model:
         model's own `search` with no folds and no grid."""
         if type(self).search is Model.search:
             raise NotImplementedError(f"{type(self).__name__} must define fit(data, key).")
-        batch = self.search(data, {}, key).solve(Split.whole(len(data.weights)), {})
-        return batch.extract(data, 0, np.zeros(1, np.int32))
+        return fit_on_all_rows(self.search(data, {}, key), data)
+
+    def resume(self, data: Data, start: Fit) -> Fit:
+        """`fit`, from an earlier one, for `jaxml.fit(..., start=)`."""
+        raise TypeError(
+            f"A {type(self).__name__} cannot start from an earlier fit. Leave out start."
+        )
 
     def search(self, data: Data, axes: Grid, key: Array | None) -> Search:
         """What the folds and the candidates of `axes` share. By default they are fitted singly."""

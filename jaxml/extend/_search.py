@@ -12,7 +12,7 @@ from jaxml._inputs import checks
 from jaxml._inputs.data import Data
 from jaxml._inputs.rows import take_rows
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, as_float, compiled, gather, loop, xp
+from jaxml._runtime import AnyArray, as_float, compiled, gather, host, loop, xp
 from jaxml._runtime.closures import call_afresh
 from jaxml._runtime.holding import released
 from jaxml._runtime.known import is_known
@@ -157,6 +157,12 @@ class Search:
         return None
 
 
+def fit_on_all_rows(search: Search, data: Data) -> Fit:
+    """For a search with no axes."""
+    batch = search.solve(Split.whole(len(data.weights)), {})
+    return batch.extract(data, 0, np.zeros(1, np.int32))
+
+
 @frozen
 class Stored:
     """A `Scorer` of scores (fits, candidates, rows, ...) that are known already."""
@@ -164,14 +170,14 @@ class Stored:
     scores: AnyArray
 
     def __call__(self, fit: Array, rows: Array) -> Callable[[Array], Array]:
-        scores = gather(self.scores, fit)
+        return lambda choices: _chosen(gather(self.scores, fit)[None], choices)[0]
 
-        def chosen(choices: Array) -> Array:
-            if choices.shape[1] == 1:
-                return gather(scores, choices[:, 0])
-            return jnp.take_along_axis(scores, choices[:, None], axis=0)
 
-        return chosen
+@host.light(lambda scores, choices: scores.size / 4)
+def _chosen(scores: AnyArray, choices: AnyArray) -> AnyArray:
+    if choices.shape[1] == 1:
+        return loop.take(scores, (slice(None), choices[:, 0]))
+    return xp.take_along_axis(xp.asarray(scores), choices[None, :, None], axis=1)
 
 
 @frozen
@@ -216,9 +222,9 @@ class Stacked:
 def all_scores(batch: Batch, data: Data, split: Split, choices: AnyArray | None = None) -> AnyArray:
     """(folds, choices, rows, ...) of `split.rows`. By default, of every candidate."""
     scorer = batch.scorer(data)
+    if isinstance(scorer, Stored):
+        return scorer.scores if choices is None else _chosen(scorer.scores, choices)
     if choices is None:
-        if isinstance(scorer, Stored):
-            return scorer.scores
         choices = np.arange(batch.status.shape[1], dtype=np.int32)[:, None]
     return _all_scores(scorer, split.rows, choices)
 

@@ -8,14 +8,17 @@ from jax import Array
 
 from jaxml._inputs.data import Data
 from jaxml._operators.design import Dense, Design
-from jaxml._runtime import AnyArray, compiled, gather, loop, readable
-from jaxml._runtime.linalg import einsum
+from jaxml._runtime import AnyArray, buckets, compiled, gather, host, loop, readable
+from jaxml._runtime.linalg import einsum, matmul
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml._runtime.status import Status
 from jaxml.extend import Scorer
+from jaxml.extend._search import Stored
+from jaxml.linear import _padding
 from jaxml.linear._factors import Factors
 from jaxml.linear._fit import LinearFit, Settings
 from jaxml.linear._narrowing import marked
+from jaxml.linear._objective import Objective
 from jaxml.linear._solutions import Solutions
 
 
@@ -79,12 +82,43 @@ class _Scorer:
         return factors.squared_errors(factors.rotated(self.X, rows), targets, shares)
 
 
+def scorer_of(
+    objective: Objective, X: Design, solutions: Solutions, rows: AnyArray, flat: bool
+) -> Scorer | None:
+    """One that seldom needs a new program, if there is one: the scores themselves where they are
+    few, and else one in the shapes of X's bucket."""
+    slopes = solutions.slopes
+    if type(X) is not Dense or isinstance(slopes, Factors):
+        return None
+    if _values(X, slopes, solutions.level, rows) <= host.LIMIT:
+        scores = _scores(X, slopes, solutions.level, rows)
+        return Stored(scores[..., 0] if flat else scores)
+    if (wider := _padding.design(objective, X)) is X:
+        return None
+    slopes = buckets.padded(slopes, *slopes.shape[:3], wider.shape[1])
+    return _Scorer(wider, evolve(solutions, slopes=slopes), flat)
+
+
+def _values(X: Dense, slopes: AnyArray, level: AnyArray, rows: AnyArray) -> float:
+    return rows.size * (X.shape[1] + math.prod(level.shape[1:])) / 4
+
+
+@host.light(_values)
+def _scores(X: Dense, slopes: AnyArray, level: AnyArray, rows: AnyArray) -> AnyArray:
+    """(folds, candidates, rows, outputs)."""
+    (folds, length), (_, count, outputs, p) = rows.shape, slopes.shape
+    points = evolve(X, values=loop.take(X.values, rows.reshape(-1))).columns()
+    products = matmul(slopes[:folds].reshape(folds, -1, p), points.reshape(folds, length, p).mT)
+    return (products.reshape(folds, count, outputs, length) + level[:folds, ..., None]).mT
+
+
 @frozen
 class LinearBatch:
     solutions: Solutions
     settings: Settings  # with the strength and the ratio of every candidate
     frame: Dense  # the origin, gain and names of X
     sample: AnyArray | None
+    ready: Scorer | None  # as `scorer_of` gives it
     flat: bool = static()  # there is one output, and it has no axis
 
     @property
@@ -92,7 +126,7 @@ class LinearBatch:
         return self.solutions.status
 
     def scorer(self, data: Data) -> Scorer:
-        return _Scorer(data.X, self.solutions, self.flat)
+        return self.ready or _Scorer(data.X, self.solutions, self.flat)
 
     def extract(self, data: Data, fit: int, choice: AnyArray) -> LinearFit:
         arrays = self.solutions, self.settings, choice, self.frame.origin, self.frame.gain

@@ -13,11 +13,12 @@ from jaxml._runtime import AnyArray, compiled, divide, loop, readable
 from jaxml._runtime.linalg import einsum, matmul
 from jaxml._runtime.pytree import evolve
 from jaxml.linear._factors import Factors
+from jaxml.linear._numerics.canonical import ABSENT
 from jaxml.linear._objective import Objective, Strengths
-from jaxml.linear._problem import ABSENT, Folded, Problem, prepare
+from jaxml.linear._problem import Folded, Problem, prepare
 from jaxml.linear._solutions import Solutions
 
-_MOST_LOST = 3e-5  # of the objective, or of y's spread in each score
+MOST_LOST = 3e-5  # of the objective, or of y's spread in each score
 
 
 def is_spoilt(
@@ -52,7 +53,7 @@ def _by_target(
             centred = y[None] - float(objective.intercept) * matmul(folds.weights, y)[:, None]
             squares = jnp.where(folds.weights > 0, folds.weights * centred**2, 0)
             unit = jnp.sqrt(squares.sum(axis=1, keepdims=True))
-        moved = error > _MOST_LOST * unit
+        moved = error > MOST_LOST * unit
         if not measure:
             return moved
         problem = Problem.of(objective, data.X, y, folds)
@@ -61,7 +62,7 @@ def _by_target(
         # A penalty of the user's is left out, which errs on the safe side.
         smooth = evolve(problem, has_l1=problem.has_l1 and problem.norm is None)
         value = jnp.abs(value.T) + smooth.penalty(path).change(0 * u, u)
-        return moved & ~(rounding**2 * growth.T <= _MOST_LOST * value)
+        return moved & ~(rounding**2 * growth.T <= MOST_LOST * value)
 
     return lax.map(one_target, jnp.arange(len(targets))).any(axis=0)
 

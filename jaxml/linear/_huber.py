@@ -39,7 +39,8 @@ def solve(
         def one_fold(fold: tuple[AnyArray, AnyArray]) -> Solutions:
             fit, weights = fold
             rows = evolve(data, X=data.X.of_fold(fit), y=y, weights=weights)
-            fixed = _with_delta(objective, _delta(solver, objective, rows))
+            alone = evolve(objective, start=loop.take(objective.start, number[None]))
+            fixed = _with_delta(alone, _delta(solver, alone, rows))
             return loop.take(solver(fixed, rows, whole, path), 0)
 
         folds = np.arange(split.count + 1), split.training_weights(data.weights)

@@ -17,7 +17,7 @@ from jaxml import losses
 from jaxml._inputs.data import Data
 from jaxml._operators.split import Split
 from jaxml._runtime import compiled
-from jaxml._runtime.linalg import einsum
+from jaxml._runtime.linalg import after, einsum
 from jaxml._runtime.pytree import evolve
 from jaxml.linear import _certified
 from jaxml.linear._classes import mean_of_present
@@ -57,6 +57,8 @@ def _tangent(solutions: Solutions, primals: _Inputs, tangents: _Inputs) -> tuple
     fixed = lax.stop_gradient((objective, data, split))
     folds, gram = prepare(*fixed, with_gram=has_gram(data.X))
     u = rescale(solutions.slopes, solutions.level, folds.scale)
+    if gram is not None:  # The solver factors such matrices too.
+        gram = after(jnp.isfinite(u).astype(u.dtype), gram)
     targets = data.y.reshape(n, -1).shape[1]
 
     def one_target(target: Array, u: Array) -> Array:

@@ -15,9 +15,9 @@ from jaxml._operators.design import Design
 from jaxml._runtime import AnyArray, as_float, float_dtype, possibly, surely, xp
 from jaxml._runtime.known import is_known
 from jaxml._runtime.pytree import evolve, frozen, is_none, static, static_if
-from jaxml.extend import Features, Fit, Grid, Model, Readout, Search, Targets, product
+from jaxml.extend import Features, Fit, Grid, Model, Readout, Targets, product
 from jaxml.extend._fitting import readout_of
-from jaxml.extend._search import as_axis
+from jaxml.extend._search import as_axis, fit_on_all_rows
 from jaxml.linear import _huber
 from jaxml.linear._fit import Settings
 from jaxml.linear._numerics.limits import Limits
@@ -25,6 +25,7 @@ from jaxml.linear._objective import Objective
 from jaxml.linear._options import BATCHED, ClassWeight, SolverLike, checked_options, penalty_factors
 from jaxml.linear._path import strength_paths
 from jaxml.linear._search import LinearSearch
+from jaxml.linear._start import start_from
 from jaxml.linear.solvers.proximal import CurrentPenalty
 from jaxml.optimize import _optax
 from jaxml.penalties import L1, Penalty
@@ -85,6 +86,7 @@ class Linear(Model):
     # These choose the solver, so they must outlive the tracing of the values that they describe.
     has_l1: bool = static(default=False, init=False, repr=False)
     unpenalised: int | None = static(default=0, init=False, repr=False)
+    zero_strength: bool = static(default=False, init=False, repr=False)
     sees: ClassVar = "all rows"
     takes_sparse: ClassVar = True
     simplifies: ClassVar = "strength"
@@ -101,14 +103,24 @@ class Linear(Model):
         return _Targets(self.loss, self.classes, centre=self.intercept)
 
     def fit(self, data: Data, key: Array | None) -> Fit:
+        return self.resume(data, None)
+
+    def resume(self, data: Data, start: Fit | None) -> Fit:
         if self.strength is None:
             raise ValueError(
                 "This model has no strength. Give it one, such as strength=0.01 (0 for no "
                 "penalty), or let jaxml.cross_validate choose it."
             )
-        # A concrete zero needs no L1 solver, and least squares has a more accurate one.
-        smooth = evolve(self, has_l1=False, l1_ratio=0.0, penalty=None)
-        return Model.fit(smooth if surely(self.strength == 0) else self, data, key)
+        model = self
+        if surely(self.strength == 0):  # It needs no L1 solver, and has more accurate ones.
+            model = evolve(self, has_l1=False, l1_ratio=0.0, penalty=None, zero_strength=True)
+        search = model.search(data, {}, None)
+        if start is not None:
+            objective = evolve(
+                search.objective, start=start_from(start, data, search.objective.outputs)
+            )
+            search = evolve(search, objective=objective)
+        return fit_on_all_rows(search, data)
 
     def axes(self, grid: Mapping[str, Any]) -> Grid:
         axes = {name: as_axis(values, name) for name, values in grid.items() if name in BATCHED}
@@ -118,7 +130,7 @@ class Linear(Model):
             {"strength": None} if self.strength is None and "strength" not in axes else {}
         )
 
-    def search(self, data: Data, axes: Grid, key: Array | None) -> Search:
+    def search(self, data: Data, axes: Grid, key: Array | None) -> LinearSearch:
         model = evolve(self, has_l1=possibly(axes["l1_ratio"])) if "l1_ratio" in axes else self
         objective, length = objective_of(model, data), 0
         if axes.get("strength", ()) is None:
@@ -141,12 +153,22 @@ class Linear(Model):
             self.penalty,
         )
         unpenalised = "strength" not in axes and surely(self.strength == 0)
-        return LinearSearch(data, candidates, objective, settings, length, unpenalised)
+        given = axes.get("strength")
+        zero = (
+            self.zero_strength
+            if "strength" not in axes
+            else given is not None and surely((given == 0).any())
+        )
+        return LinearSearch(data, candidates, objective, settings, length, unpenalised, zero)
 
     def replace(self, **values: Any) -> "Linear":
         if values.get("penalty") and not self.has_l1:  # It would have no effect.
             values.setdefault("l1_ratio", None)
-        described = {"l1_ratio": "has_l1", "penalty_factor": "unpenalised"}
+        described = {
+            "l1_ratio": "has_l1",
+            "penalty_factor": "unpenalised",
+            "strength": "zero_strength",
+        }
         kept = {flag: getattr(self, flag) for name, flag in described.items() if name not in values}
         return evolve(super().replace(**values), **kept)
 

@@ -3,15 +3,15 @@
 `jit` without x64 casts its arguments, and Orbax casts to its template. Neither tells the fit.
 """
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxml._inputs.data import Data
 from jaxml._inputs.offsets import spread_rows
-from jaxml._operators.design import Design
-from jaxml._runtime import AnyArray, compiled, float_dtype, readable, xp
+from jaxml._operators.design import Dense
+from jaxml._runtime import AnyArray, float_dtype, host, loop, readable, xp
 from jaxml._runtime.linalg import einsum
+from jaxml._runtime.pytree import evolve
 
 _SINGLE = np.finfo(np.float32)
 _TOLERANCE = 1e-3  # of the range of the scores
@@ -26,9 +26,9 @@ def sample_of(data: Data) -> AnyArray | None:
     return _rows(data.X, np.resize(spread_rows(n, data.weights), min(n, 64)))
 
 
-@compiled
-def _rows(X: Design, index: AnyArray) -> Array:
-    return X.rows(index)
+@host.light(lambda X, index: np.inf if X.sharded else len(index) * X.shape[1])
+def _rows(X: Dense, index: AnyArray) -> AnyArray:
+    return X.rows(index) if X.sharded else evolve(X, values=loop.take(X.values, index)).columns()
 
 
 def marked(
@@ -44,14 +44,14 @@ def marked(
     return class_weight * xp.where(needs, _BEYOND_FLOAT32, 1.0)
 
 
-@compiled
+@host.light(lambda sample, slopes, coef: slopes.size * 8)
 def _needs_float64(sample: Array | None, slopes: Array, coef: Array) -> Array:
     """Whether a coefficient is out of float32's range, or large terms cancel on some rows."""
     beyond = (abs(coef) > float(_SINGLE.max)) | (coef != 0) & (abs(coef) < float(_SINGLE.tiny))
     if sample is None:
         return beyond.any()
     terms = einsum("np,kp->nk", abs(sample), abs(slopes)).max(axis=0)
-    spread = jnp.ptp(einsum("np,kp->nk", sample, slopes), axis=0)
+    spread = xp.ptp(einsum("np,kp->nk", sample, slopes), axis=0)
     return beyond.any() | ((spread > 0) & (float(_SINGLE.eps) * terms > _TOLERANCE * spread)).any()
 
 

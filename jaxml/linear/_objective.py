@@ -8,8 +8,8 @@ from jax import Array
 from jaxml._inputs.data import Data
 from jaxml._operators.moments import Moments
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, divide, loop, xp
-from jaxml._runtime.linalg import add_diagonal
+from jaxml._runtime import AnyArray, divide, loop, readable, xp
+from jaxml._runtime.linalg import add_diagonal, matmul
 from jaxml._runtime.primitives import totals
 from jaxml._runtime.pytree import frozen, static
 from jaxml.linear._numerics.limits import Limits
@@ -17,6 +17,21 @@ from jaxml.losses import Loss
 from jaxml.optimize._optax import Current
 
 _HUGE = 1e30  # A penalty this large holds a coefficient at zero, and products with it stay finite.
+
+
+@frozen
+class Start:
+    """Where a solver begins: scores = design @ slopes.T + level."""
+
+    slopes: AnyArray  # (outputs or targets, p)
+    level: AnyArray  # (outputs or targets,)
+
+    def unknowns(self, scale: "Scaling") -> AnyArray:
+        """(fits, 1, outputs or targets, p + 1), in solver coordinates."""
+        slopes, level, scale = readable((self.slopes, self.level, scale))
+        level = level[None] + matmul(scale.centre, slopes.T)
+        u = divide(slopes[None], scale.inverse[:, None])
+        return xp.concatenate([u, level[..., None]], axis=2)[:, None]
 
 
 @frozen
@@ -34,6 +49,7 @@ class Objective:
     solver: Current | str | None = static()  # the user's optimiser, or "gradient_descent"
     factored: bool = static()  # ridge slopes may stay as `Factors`, which have no derivative
     penalty: Any = None  # the user's, as a `CurrentPenalty`, in place of the L1 term
+    start: Start | None = None
     common_scale: bool = static(default=False)  # the columns share a unit: scale all alike
 
     def row_weights(self, data: Data, split: Split) -> Array:

@@ -10,7 +10,7 @@ from jaxml import losses
 from jaxml._inputs import checks, labels
 from jaxml._inputs.by_name import ByName
 from jaxml._operators.design import Design
-from jaxml._runtime import AnyArray, possibly
+from jaxml._runtime import AnyArray, possibly, surely
 from jaxml._runtime.known import is_known
 from jaxml.optimize import gradient_descent
 from jaxml.optimize._optax import Optimizer, is_optimizer
@@ -41,7 +41,7 @@ def checked_options(model: Any) -> dict[str, Any]:
     if model.strength is not None:
         checked["strength"] = checks.as_scalar(model.strength, "strength")
         checks.in_range(checked["strength"], "strength")
-    checked["unpenalised"] = 0
+    checked |= {"unpenalised": 0, "zero_strength": surely(checked.get("strength") == 0)}
     if model.penalty_factor is not None:
         named = ByName.of(model.penalty_factor, "penalty_factor")
         factors = checks.as_wide(named.values if named else model.penalty_factor, "penalty_factor")

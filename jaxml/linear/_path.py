@@ -10,9 +10,9 @@ from jaxml._inputs.data import Data
 from jaxml._operators.split import Split
 from jaxml._runtime import AnyArray, as_float, compiled, divide, loop, readable, xp
 from jaxml._runtime.pytree import evolve
-from jaxml.linear import _certified
+from jaxml.linear import _certified, _direct, _padding
 from jaxml.linear._objective import Objective, Strengths, effective_rows
-from jaxml.linear._problem import Problem, null_model, prepare
+from jaxml.linear._problem import NullFit, Problem, null_model, prepare
 from jaxml.linear._solutions import Solutions
 
 _WIDER = 100.0  # How far one re-span moves an end.
@@ -53,20 +53,12 @@ def widened(paths: AnyArray, l1_ratio: AnyArray, losses: AnyArray) -> tuple[AnyA
 def strength_paths(objective: Objective, data: Data, l1_ratio: AnyArray) -> AnyArray:
     """(ratios, length): a geometric path for each value of `l1_ratio`, strongest first."""
     (n, p), (objective, data) = data.X.shape, lax.stop_gradient((objective, data))
-    split = Split.whole(n)
-    folds = prepare(objective, data, split, with_gram=False)[0]
-    null = None
-    if objective.has_l1 and objective.unpenalised:
-        # The model with no penalised column still has the others.
-        objective = evolve(objective, factored=False)
-        huge = as_float(np.full((1, 1), 1e25))
-        null = _certified.solve(objective, data, split, Strengths(huge, 0 * huge))
-    problem = Problem.of(objective, data.X, data.y, folds)
-    # The n columns in the largest units are enough to fit every row, which leaves the rest no part.
-    l2 = readable(folds.scale.l2)[0]
-    leading = l2 <= (xp.partition(l2, n)[n] if p > n else np.inf)
-    ratio = lax.stop_gradient(as_float(l1_ratio))
-    scales, ratio = readable((_scales(problem, null, leading), ratio))
+    null = (_direct.null_fit if _direct.has_null_fit(objective, data) else _null_fit)(
+        objective, data
+    )
+    null, y, ratio = readable((null, data.y, lax.stop_gradient(as_float(l1_ratio))))
+    with np.errstate(all="ignore"):
+        scales = _scales(null, y.reshape(n, -1))
     largest, trace, entry, least_trace, rows = scales
     # An L2 penalty shrinks everything well above the Hessian's trace. Its optimum is near
     # trace / rows when signal and noise are equally strong.
@@ -81,38 +73,62 @@ def strength_paths(objective: Objective, data: Data, l1_ratio: AnyArray) -> AnyA
     return _geometric(high, low, 50 if objective.has_l1 else 30)
 
 
-@compiled
-def _scales(problem: Problem, null: Solutions | None, leading: Array) -> _Scales:
-    scale, weights = loop.take(problem.folds.scale, 0), problem.folds.weights
-    targets = problem.y.reshape(len(problem.y), -1).T
-    variances = jnp.where(scale.inverse > 0, divide(1, scale.l2), 0)
+def _null_fit(objective: Objective, data: Data) -> NullFit:
+    (n, p), (objective, data) = data.X.shape, _padding.problem(objective, data)
+    split, free = Split.whole(len(data.y)), None
+    folds = prepare(objective, data, split, with_gram=False)[0]
+    if objective.has_l1 and objective.unpenalised:
+        # The model with no penalised column still has the others.
+        objective = evolve(objective, factored=False)
+        huge = as_float(np.full((1, 1), 1e25))
+        free = _certified.solve(objective, data, split, Strengths(huge, 0 * huge))
+    weights, *by_column, curvature, largest = readable(
+        _by_target(Problem.of(objective, data.X, data.y, folds), free)
+    )
+    inverse, l1, l2, pull = (values[..., :p] for values in by_column)
+    return NullFit(weights[:n], inverse, l1, l2, pull, curvature, largest)
 
-    def one_target(number: Array) -> tuple[Array, ...]:
+
+@compiled
+def _by_target(problem: Problem, free: Solutions | None) -> NullFit:
+    scale, targets = loop.take(problem.folds.scale, 0), problem.y.reshape(len(problem.y), -1).T
+
+    def one_target(number: Array) -> tuple[Array | None, ...]:
         single = evolve(problem, y=targets[number])
         start = null_model(single)
-        point = start.point
-        if null is not None:
+        point, largest = start.point, None
+        if free is not None:
             outputs = number + jnp.arange(single.unknowns[0])
-            slopes, level = null.slopes[0, 0, outputs], null.level[0, 0, outputs]
+            slopes, level = free.slopes[0, 0, outputs], free.level[0, 0, outputs]
             level += (slopes * scale.centre[None]).sum(axis=1)
             point = single.evaluate(jnp.c_[divide(slopes, scale.inverse[None]), level][None, None])
         gradient = point.gradient[0, 0, :, :-1]
-        pull = jnp.abs(gradient).max(axis=0)
-        entries, curvature = divide(pull, scale.l1), start.curvature[0, 0]
-        # A constant target is correlated with nothing but rounding.
-        varies = ((single.y != single.y[weights[0].argmax()]) & (weights[0] > 0)).any()
-        strong = (pull >= _STRONG * pull.max()) & (entries > 0) & (variances > 0) & leading & varies
-        entry, variance = (jnp.where(strong, a, jnp.inf).min() for a in (entries, variances))
-        largest = entries.max()
         if problem.norm is not None:
             largest = problem.norm.max_strength(divide(gradient, scale.l1[None]).T)
-        return largest, curvature, entry, curvature * variance
+        return jnp.abs(gradient).max(axis=0), start.curvature[0, 0], largest
 
-    largest, curvature, entry, least = lax.map(one_target, jnp.arange(len(targets)))
+    by_target = lax.map(one_target, jnp.arange(len(targets)))
+    return NullFit(problem.folds.weights[0], scale.inverse, scale.l1, scale.l2, *by_target)
+
+
+def _scales(null: NullFit, y: AnyArray) -> _Scales:
+    n, p = len(y), len(null.l2)
+    variances, entries = (
+        xp.where(null.inverse > 0, divide(1, null.l2), 0),
+        divide(null.pull, null.l1[None]),
+    )
+    # The n columns in the largest units are enough to fit every row, which leaves the rest no part.
+    leading = null.l2 <= (xp.partition(null.l2, n)[n] if p > n else np.inf)
+    # A constant target is correlated with nothing but rounding.
+    varies = ((y != y[null.weights.argmax()][None]) & (null.weights > 0)[:, None]).any(axis=0)
+    strong = (null.pull >= _STRONG * null.pull.max(axis=1, keepdims=True)) & (entries > 0)
+    strong &= ((variances > 0) & leading)[None] & varies[:, None]
+    least = xp.where(strong, variances[None], np.inf).min(axis=1)
     return _Scales(
-        largest.max() * (1 + 1e-6),  # The margin keeps rounding from letting one coefficient in.
-        curvature.mean() * variances.sum(),
-        entry.min(),
-        least.min() * len(variances),
-        effective_rows(weights),
+        # The margin keeps rounding from letting one coefficient in.
+        (entries if null.largest is None else null.largest).max() * (1 + 1e-6),
+        null.curvature.mean() * variances.sum(),
+        xp.where(strong, entries, np.inf).min(),
+        (null.curvature * least).min() * p,
+        effective_rows(null.weights),
     )

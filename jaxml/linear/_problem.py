@@ -5,7 +5,7 @@ Unknowns are u (folds, candidates, outputs, p + 1), with the intercept last.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -20,12 +20,12 @@ from jaxml._runtime import AnyArray, blocks, compiled, loop, on_device, readable
 from jaxml._runtime.linalg import add_diagonal, einsum
 from jaxml._runtime.primitives import totals
 from jaxml._runtime.pytree import evolve, frozen, static
+from jaxml.linear._numerics.canonical import ABSENT
 from jaxml.linear._numerics.lbfgs import PenaltyTerms, Point, Progress
 from jaxml.linear._objective import Objective, Scaling, Strengths, normal_equations, scaling, weigh
 from jaxml.losses import Loss
 
 Result = TypeVar("Result")
-ABSENT = -1e4  # The score of a class that a fold's training rows lack, while solving.
 
 
 def pad(array: AnyArray, value: float = 0) -> AnyArray:
@@ -167,18 +167,32 @@ def prepare(
     form: Form = "gram" if with_gram else "diagonal"
     moments = fold_moments(data.X, None, objective.row_weights(data, split), split, form)
     scale = scaling(objective, moments, data.X.gain)
-    weights = objective.training_weights(data, split)
+    gram = None
+    if with_gram:
+        gram = xp.pad(normal_equations(objective, moments, scale)[0], [(0, 0), (0, 1), (0, 1)])
+        gram = add_diagonal(gram, pad(xp.zeros_like(scale.l2), 1))
+    return on_device((folded(data, objective.training_weights(data, split), scale), gram))
+
+
+def folded(data: Data, weights: AnyArray, scale: Scaling) -> Folded:
     lacking = xp.zeros((len(weights), 1), bool)
     if data.classes is not None:
         lacking = totals(data.y, weights, len(data.classes)) == 0
         # With one class left there is nothing to solve.
         weights = xp.where((~lacking).sum(axis=1, keepdims=True) > 1, weights, 0)
-    gram = None
-    if with_gram:
-        gram = xp.pad(normal_equations(objective, moments, scale)[0], [(0, 0), (0, 1), (0, 1)])
-        gram = add_diagonal(gram, pad(xp.zeros_like(scale.l2), 1))
-    folds = Folded(weights, scale, lacking, np.arange(len(weights), dtype=np.int32))
-    return on_device((folds, gram))
+    return Folded(weights, scale, lacking, np.arange(len(weights), dtype=np.int32))
+
+
+class NullFit(NamedTuple):
+    """The model with no penalised column, on all rows. An automatic path is spanned from it."""
+
+    weights: AnyArray  # (n,)
+    inverse: AnyArray  # (p,) as in `Scaling`, like the next two
+    l1: AnyArray
+    l2: AnyArray
+    pull: AnyArray  # (targets, p) the size of the gradient, or its greatest over the classes
+    curvature: AnyArray  # (targets,)
+    largest: AnyArray | None  # (targets,) `max_strength`, for a penalty of the user's
 
 
 @loop.staged

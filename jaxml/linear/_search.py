@@ -7,19 +7,39 @@ from jaxml import losses
 from jaxml._inputs import checks
 from jaxml._inputs.data import Data
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, as_float, blocks, either, float_dtype, possibly, readable, xp
+from jaxml._runtime import (
+    AnyArray,
+    as_float,
+    blocks,
+    either,
+    float_dtype,
+    possibly,
+    readable,
+    surely,
+    xp,
+)
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml._runtime.threads import serial_lapack
 from jaxml.extend import Fit, Footprint, Grid, Search, Stacked
 from jaxml.extend._search import all_scores, candidate_count
-from jaxml.linear import _certified, _huber, _implicit, _leave_one_out, _one_step, solvers
-from jaxml.linear._batch import LinearBatch
+from jaxml.linear import (
+    _certified,
+    _direct,
+    _huber,
+    _implicit,
+    _leave_one_out,
+    _one_step,
+    _padding,
+    solvers,
+)
+from jaxml.linear._batch import LinearBatch, scorer_of
 from jaxml.linear._fit import Settings
 from jaxml.linear._narrowing import sample_of
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._options import BATCHED
 from jaxml.linear._path import widened
-from jaxml.linear._solutions import invalidate
+from jaxml.linear._solutions import Solutions, invalidate
+from jaxml.linear.solvers.protocol import Solve
 from jaxml.linear.solvers.ridge import Spectral
 from jaxml.linear.solvers.row_space import RowSpace
 
@@ -32,6 +52,7 @@ class LinearSearch(Search):
     settings: Settings  # with the model's own strength and L1 ratio
     path_length: int = static()  # of each automatic path among the candidates
     unpenalised: bool = static()  # The only strength is zero.
+    tries_zero: bool = static()  # Some strength is known to be zero.
 
     @property
     def separates_targets(self) -> bool:  # type: ignore[override]
@@ -56,14 +77,21 @@ class LinearSearch(Search):
         valid = valid.all(axis=1) & data.valid & checks.in_range(factors, "penalty_factor").all()
         if objective.unpenalised is not None:
             valid &= (factors == 0).sum() <= objective.unpenalised
-        solve = either(_certified.solve, _implicit.solve_unfactored)
+        strengths = Strengths.of(settings.strength, settings.l1_ratio)
+        solve: Solve = either(partial(_padding.solve, _certified.solve), _implicit.solve_unfactored)
         if _huber.is_automatic(objective.loss):
             solve = partial(_huber.solve, solve)
-        strengths = Strengths.of(settings.strength, settings.l1_ratio)
+        elif _direct.accepts(objective, data, split, strengths):
+            solve = partial(_direct_first, solve, self.tries_zero)
         with serial_lapack(min(data.X.shape)):
             solutions = invalidate(solve(objective, data, split.unscored(), strengths), valid)
         flat = data.y.ndim == 1 and objective.outputs == 1
-        return LinearBatch(solutions, settings, data.X.frame(), sample_of(data), flat)
+        scorer = (
+            None
+            if split.rows is None
+            else scorer_of(objective, data.X, solutions, split.rows, flat)
+        )
+        return LinearBatch(solutions, settings, data.X.frame(), sample_of(data), scorer, flat)
 
     def footprint(self, rows: int) -> Footprint:
         floats = solvers.choose(self.objective, self.data.X).footprint(self.objective, self.data)
@@ -90,13 +118,21 @@ class LinearSearch(Search):
         return direct and self.objective.loss == losses.squared
 
 
+def _direct_first(otherwise: Solve, tries_zero: bool, *problem: Any) -> Solutions:
+    """The other solvers take what is known to have failed. They would be most of a traced program,
+    so that has them only for a strength of zero, where the optimum may be missing or not unique."""
+    solutions = _direct.solve(*problem)
+    failed = readable(solutions.status).any()
+    return otherwise(*problem) if surely(failed) or (tries_zero and possibly(failed)) else solutions
+
+
 @frozen
 class _LeaveOneOut(LinearSearch):
     def solve(self, split: Split, candidates: Grid) -> Any:
         objective, data, batch = (
             self.objective,
             self.data,
-            LinearSearch.solve(self, split, candidates),
+            LinearSearch.solve(self, split.unscored(), candidates),
         )
         strengths = Strengths.of(batch.settings.strength, batch.settings.l1_ratio)
         with serial_lapack(min(data.X.shape)):

@@ -43,7 +43,7 @@ def unscale(u: AnyArray, level: AnyArray, scale: Scaling) -> tuple[AnyArray, Any
 def rescale(slopes: AnyArray, level: AnyArray, scale: Scaling) -> AnyArray:
     """The inverse of `unscale`, with the level as the last entry of u."""
     level = level + einsum("fckp,fp->fck", slopes, scale.centre)
-    return jnp.concatenate([divide(slopes, scale.inverse[:, None, None]), level[..., None]], -1)
+    return xp.concatenate([divide(slopes, scale.inverse[:, None, None]), level[..., None]], -1)
 
 
 def invalidate(solutions: Solutions, valid: AnyArray) -> Solutions:

@@ -24,9 +24,19 @@ def scored(
 
 
 def _chosen(values: AnyArray, codes: AnyArray) -> AnyArray:
-    """values[i, codes[i]], as (n, 1)."""
-    is_true_class = codes[:, None] == np.arange(values.shape[1], dtype=np.int32)[None]
-    return xp.where(is_true_class, values, 0).sum(axis=1, keepdims=True)
+    """values[..., i, codes[..., i]], as (..., n, 1)."""
+    numbers = np.arange(values.shape[-1], dtype=np.int32).reshape(*[1] * codes.ndim, -1)
+    return xp.where(codes[..., None] == numbers, values, 0).sum(axis=-1, keepdims=True)
+
+
+def surprises(codes: AnyArray, scores: AnyArray) -> AnyArray:
+    """-log(probability of the true class) for each row. Scores may end in an axis of classes."""
+    if scores.ndim == codes.ndim:
+        return xp.logaddexp(0, xp.where(codes == 1, -scores, scores))
+    top = scores.max(axis=-1, keepdims=True)
+    certain = (scores == top) & (top == np.inf)
+    shifted = xp.where(certain, 0, scores) - xp.where(certain, 0, top)
+    return xp.log(xp.exp(shifted).sum(axis=-1)) - _chosen(shifted, codes)[..., 0]
 
 
 @metric("scores", greater=False)
@@ -61,14 +71,7 @@ def log_loss(
         raise TypeError("log_loss takes either probabilities or scores=, and not both.")
     if scores is not None:
         codes, values, weights, valid = scored(y_true, scores, "scores", sample_weight, classes)
-        if values.ndim == 1:
-            losses = xp.logaddexp(0, xp.where(codes == 1, -values, values))
-        else:
-            top = values.max(axis=1, keepdims=True)
-            certain = (values == top) & (top == np.inf)
-            shifted = xp.where(certain, 0, values) - xp.where(certain, 0, top)
-            losses = xp.log(xp.exp(shifted).sum(axis=1)) - _chosen(shifted, codes)[:, 0]
-        return finish(weighted_sum(losses, weights), valid)
+        return finish(weighted_sum(surprises(codes, values), weights), valid)
 
     dtype = checks.as_numbers(prediction, "prediction").dtype
     codes, values, weights, valid = scored(y_true, prediction, "prediction", sample_weight, classes)

@@ -6,7 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from linear_cases import RAW, each_model
+from linear_cases import (
+    RAW,
+    each_model,
+    each_route,  # noqa: F401
+)
 from numpy.testing import assert_allclose
 from reference import problem
 

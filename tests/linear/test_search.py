@@ -4,7 +4,11 @@ import jax
 import numpy as np
 import pytest
 from helpers import normal
-from linear_cases import RAW, each_model
+from linear_cases import (
+    RAW,
+    each_model,
+    each_route,  # noqa: F401
+)
 from numpy.testing import assert_allclose
 from reference import assert_same_fit, problem
 from sklearn import linear_model

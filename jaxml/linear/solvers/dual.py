@@ -15,11 +15,12 @@ from jaxml._operators.design import Design
 from jaxml._runtime import AnyArray, blocks, compiled, divide, epsilon, loop, readable
 from jaxml._runtime.pytree import evolve, frozen
 from jaxml.linear._numerics import certificate
+from jaxml.linear._numerics.canonical import ABSENT
 from jaxml.linear._numerics.conjugate_gradients import dot, each
 from jaxml.linear._numerics.lbfgs import Progress, choose
 from jaxml.linear._numerics.limits import Limits
 from jaxml.linear._objective import Objective, Strengths
-from jaxml.linear._problem import ABSENT, Folded, Problem
+from jaxml.linear._problem import Folded, Problem
 from jaxml.linear.solvers import quasi_newton
 from jaxml.linear.solvers.iterative import Iterative, Target
 from jaxml.linear.solvers.newton import separated_loss
@@ -66,7 +67,7 @@ class DualGradients(Iterative):
         return outputs * (16 * n + 8 * p)
 
     def descend(self, target: Target) -> Descent:
-        problem, _, null, strengths, objective = target
+        problem, _, null, _, strengths, objective = target
         limits = objective.limits
 
         def solve(_: Progress, duals: _Pair, chunk: Strengths) -> tuple[Progress, _Pair, AnyArray]:

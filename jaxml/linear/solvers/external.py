@@ -30,9 +30,9 @@ class External(Iterative):
         return has_gram(X)
 
     def descend(self, target: Target) -> Descent:
-        problem, gram, null, strengths, objective = target
+        problem, gram, _, start, strengths, objective = target
         limits, solver = objective.limits, objective.solver
-        return readable(_solve_path(problem, gram, null, strengths, limits, solver=solver))
+        return readable(_solve_path(problem, gram, start, strengths, limits, solver=solver))
 
 
 @compiled

@@ -60,8 +60,14 @@ def _solve(objective: Objective, data: Data, split: Split, strengths: Strengths)
     size, placed = _chunk_size(count, p), on_device(gram)
     floor = _curvature_floor(placed)
 
-    def one_target(target: tuple[AnyArray, AnyArray, Strengths]) -> Estimate:
-        product, variance, path = target
+    def one_target(target: tuple[AnyArray, AnyArray, Strengths, AnyArray | None]) -> Estimate:
+        product, variance, path, start = target
+        first = xp.zeros_like(product)
+        if start is not None:  # If its loss is below the null model's.
+            gain = (start * (2 * product - einsum("fij,fj->fi", gram, start))).sum(
+                axis=1, keepdims=True
+            )
+            first = xp.where(gain > 0, start, 0)
         null = xp.sqrt(variance)[:, None]
 
         def one_chunk(u: AnyArray, chunk: Strengths) -> tuple[AnyArray, Estimate]:
@@ -79,9 +85,10 @@ def _solve(objective: Objective, data: Data, split: Split, strengths: Strengths)
             return last, jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), estimate)
 
         chunks = loop.in_chunks(path, size)
-        return loop.unchunk(loop.scan(one_chunk, xp.zeros_like(product), chunks)[1], count)
+        return loop.unchunk(loop.scan(one_chunk, first, chunks)[1], count)
 
-    by_target = products.transpose(2, 0, 1), variances.T, strengths
+    starts = objective.start and objective.start.unknowns(scale)[:, 0, :, :-1].swapaxes(0, 1)
+    by_target = products.transpose(2, 0, 1), variances.T, strengths, starts
     ends = loop.each(one_target, by_target)  # (targets, candidates, fits, ...)
     slopes, level = unscale(ends.u.swapaxes(0, 2), (moments.mean - rest)[:, None, p:], scale)
     residual, iterations = ends.residual.max(axis=0).T, ends.iterations.max(axis=0).T

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
@@ -16,7 +17,7 @@ from jaxml._runtime.status import Code
 from jaxml.extend import Footprint
 from jaxml.linear._classes import mean_of_present, place_classes
 from jaxml.linear._floor import without_floor
-from jaxml.linear._numerics.lbfgs import Progress
+from jaxml.linear._numerics.lbfgs import Progress, choose
 from jaxml.linear._numerics.limits import Limits
 from jaxml.linear._objective import Objective, Strengths
 from jaxml.linear._problem import Problem, null_model, pad, prepare
@@ -31,6 +32,7 @@ class Target(NamedTuple):
     problem: Problem
     gram: Array | None
     null: Progress  # the model with no columns
+    start: Progress  # that, or a better point
     strengths: Strengths  # (candidates,), strongest first
     objective: Objective
 
@@ -60,22 +62,45 @@ class Iterative:
         folds, gram = prepare(objective, data, split, with_gram=self.uses_gram(data.X))
         targets = readable(data.y).reshape(len(data.y), -1).T
 
-        def one_target(target: tuple[Array, Strengths]) -> Solutions:
-            y, path = target
+        starts = None
+        if objective.start is not None:
+            starts = objective.start.unknowns(folds.scale)
+            starts = xp.moveaxis(
+                starts.reshape(len(starts), 1, len(targets), objective.outputs, -1), 2, 0
+            )
+
+        def one_target(target: tuple[Array, Strengths, Array | None]) -> Solutions:
+            y, path, u = target
             above, floor = without_floor(objective, data, folds, y)
             problem = Problem.of(objective, data.X, y, above)
-            end = self.descend(Target(problem, gram, null_model(problem), path, objective))
+            null = null_model(problem)
+            start = (
+                null
+                if u is None
+                else readable(_better(problem, null, u, loop.take(path, np.s_[:1])))
+            )
+            end = self.descend(Target(problem, gram, null, start, path, objective))
             solutions = _as_solutions(problem, end, path, objective.limits)
             return evolve(solutions, level=solutions.level + floor)
 
         solutions = strongest_first(
-            lambda paths: join_targets(loop.each(one_target, (targets, paths))), data, strengths
+            lambda paths: join_targets(loop.each(one_target, (targets, paths, starts))),
+            data,
+            strengths,
         )
         if objective.loss.separable and 0 < (objective.unpenalised or 0) < data.X.shape[1]:
             solutions = _check_unpenalised(self.solve_part, objective, data, split, solutions)
         if data.classes is None:
             return solutions
         return place_classes(objective, solutions, folds.lacking)
+
+
+@compiled
+def _better(problem: Problem, null: Progress, u: Array, strengths: Strengths) -> Progress:
+    """At u, for the folds where that beats the null model."""
+    point = problem.evaluate(jnp.where(problem.held()[:, None, None] > 0, 0, u))
+    gain = null.point.loss - point.loss - problem.penalty(strengths).change(null.point.u, point.u)
+    return choose(gain > 0, evolve(null, point=point, curvature=point.rough_curvature()), null)
 
 
 def _as_solutions(problem: Problem, end: Descent, path: Strengths, limits: Limits) -> Solutions:
@@ -97,7 +122,9 @@ def _check_unpenalised(
     """A fold is separable at every strength if its unpenalised columns alone separate it."""
     count = objective.unpenalised or 0
     zeros = np.zeros(count, float_dtype())
-    alone = evolve(objective, penalty_factor=zeros, has_l1=False, solver=None, penalty=None)
+    alone = evolve(
+        objective, penalty_factor=zeros, has_l1=False, solver=None, penalty=None, start=None
+    )
     columns = _least_penalised(data.X, objective.penalty_factor, count=count)
     zero = np.zeros((1, 1), float_dtype())
     status = readable(solve(alone, evolve(data, X=columns), split, Strengths(zero, zero)).status)

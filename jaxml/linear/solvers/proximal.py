@@ -62,7 +62,7 @@ class ProximalGradient(Iterative):
         return has_gram(X)
 
     def descend(self, target: Target) -> Descent:
-        problem, gram, null, strengths, objective = target
+        problem, gram, _, first, strengths, objective = target
         floor, limits = _floor(problem, gram), objective.limits
 
         def solve(start: Progress, _: None, chunk: Strengths) -> tuple[Progress, None, AnyArray]:
@@ -70,7 +70,7 @@ class ProximalGradient(Iterative):
             return progress, None, proved_separable(problem, chunk, progress)
 
         size = chunk_size(len(problem.folds.weights), problem.unknowns[0], len(strengths.l1))
-        return along(solve, (null, None), strengths, size, problem, limits)
+        return along(solve, (first, None), strengths, size, problem, limits)
 
 
 _floor = compiled(floor_of)

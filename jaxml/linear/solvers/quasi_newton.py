@@ -55,7 +55,7 @@ class QuasiNewton(Iterative):
         return can_form_gram(X)
 
     def descend(self, target: Target) -> Descent:
-        problem, gram, null, strengths, objective = target
+        problem, gram, _, first, strengths, objective = target
 
         def solve(
             start: Progress, guide: _Guide, chunk: Strengths
@@ -67,8 +67,8 @@ class QuasiNewton(Iterative):
             return finished, evolve(guide, earlier=earlier), separable
 
         size = chunk_size(len(problem.folds.weights), problem.unknowns[0], len(strengths.l1))
-        guide = _first_guide(precondition(problem, gram, 0.0, with_floor=True), null)
-        return along(solve, (null, guide), strengths, size, problem, objective.limits)
+        guide = _first_guide(precondition(problem, gram, 0.0, with_floor=True), first)
+        return along(solve, (first, guide), strengths, size, problem, objective.limits)
 
 
 def solve_chunk(

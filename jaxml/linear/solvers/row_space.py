@@ -21,7 +21,7 @@ from jaxml._runtime.linalg import einsum, matmul
 from jaxml._runtime.pytree import evolve, frozen
 from jaxml.extend import Footprint
 from jaxml.linear._factors import Factors
-from jaxml.linear._objective import Objective, Strengths
+from jaxml.linear._objective import Objective, Start, Strengths
 from jaxml.linear._problem import Folded, prepare
 from jaxml.linear._solutions import Solutions
 from jaxml.linear.solvers.protocol import LARGEST_GRAM, Solve, sizes
@@ -109,6 +109,8 @@ def _reduce(
     if objective.limits.final:
         rotation = loop.when(doubtful, lambda _: rotate(by_qr=True)[0], rotation)
     small = evolve(small, limits=evolve(small.limits, noise=small.limits.noise * rotation.evenness))
+    if objective.start is not None:
+        small = evolve(small, start=_rotated(objective.start, rotation, fold.scale.centre))
     return small, evolve(data, X=rotation.X, weights=weights), rotation
 
 
@@ -147,6 +149,15 @@ def _rotate(
         size = jnp.where(scale.l2[free] == 0, scale.inverse[free] * jnp.abs(columns).max(), 0)
         columns = jnp.hstack([columns, centred[:, free] * size[None]])
     return _Rotation(Dense.of(columns), mix, rows, units, (free, size), evenness), doubtful
+
+
+@compiled
+def _rotated(start: Start, rotation: _Rotation, centre: Array) -> Start:
+    """The part of it that lies in the span of the rows."""
+    (columns, sizes), uniform = rotation.free, divide(start.slopes, rotation.units[None])
+    spanned = matmul(einsum("kp,np->kn", uniform, rotation.rows), rotation.mix)
+    slopes = jnp.hstack([spanned, divide(start.slopes[:, columns], sizes[None])])
+    return Start(slopes, start.level + matmul(start.slopes, centre))
 
 
 @compiled

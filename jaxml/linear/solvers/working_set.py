@@ -69,7 +69,7 @@ class WorkingSet(Iterative):
         return 3 * super().workspace(n, p, outputs)
 
     def descend(self, target: Target) -> Descent:
-        problem, _, null, strengths, objective = target
+        problem, _, null, first, strengths, objective = target
         limits, together = objective.limits, _shares_set(problem.X)
         improve = partial(_improve_together if together else _improve_each, problem, null)
 
@@ -90,7 +90,7 @@ class WorkingSet(Iterative):
 
         problems = len(problem.folds.weights) * problem.unknowns[0]
         size = blocks.even(len(strengths.l1), blocks.lanes() // problems if together else _CHUNK)
-        return along(one_chunk, (null, None), strengths, size, problem, limits)
+        return along(one_chunk, (first, None), strengths, size, problem, limits)
 
 
 class _Round(NamedTuple):

@@ -7,7 +7,14 @@ import pytest
 import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
-from linear_cases import CASES, TECATOR, assert_optimal, model_for, optimality
+from linear_cases import (
+    CASES,
+    TECATOR,
+    assert_optimal,
+    each_route,  # noqa: F401
+    model_for,
+    optimality,
+)
 from numpy.testing import assert_allclose
 from reference import problem
 from sklearn.linear_model import LassoLars

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 import scipy.special
 import statsmodels.api as sm
-from linear_cases import RAW
+from linear_cases import (
+    RAW,
+    each_route,  # noqa: F401
+)
 from numpy.testing import assert_allclose
 from reference import problem
 

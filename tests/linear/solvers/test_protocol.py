@@ -4,7 +4,13 @@ import chex
 import jax
 import numpy as np
 import pytest
-from linear_cases import CASES, check_folds, model_for, optimality
+from linear_cases import (
+    CASES,
+    check_folds,
+    each_route,  # noqa: F401
+    model_for,
+    optimality,
+)
 from numpy.testing import assert_allclose
 from reference import BY_HAND, assert_same_fit, problem, refit
 

@@ -2,7 +2,10 @@
 
 import numpy as np
 import pytest
-from linear_cases import RAW
+from linear_cases import (
+    RAW,
+    each_route,  # noqa: F401
+)
 from numpy.testing import assert_allclose
 from reference import problem, refit
 from sklearn.linear_model import LogisticRegression, Ridge

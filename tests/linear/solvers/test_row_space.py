@@ -2,7 +2,12 @@
 
 import numpy as np
 import pytest
-from linear_cases import CASES, assert_optimal, check_folds
+from linear_cases import (
+    CASES,
+    assert_optimal,
+    check_folds,
+    each_route,  # noqa: F401
+)
 from reference import assert_same_fit, problem
 
 import jaxml

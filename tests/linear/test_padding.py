@@ -1,0 +1,55 @@
+"""Problems of nearly one shape share their programs, and padding changes no result."""
+
+import jax
+import numpy as np
+import pytest
+from linear_cases import MODELS, compilations
+from numpy.testing import assert_allclose
+from reference import assert_same_fit, problem
+
+import jaxml
+from jaxml._runtime import buckets, host
+from jaxml.linear import _direct
+
+
+@pytest.mark.parametrize("name", ["ridge", "lasso", "l1 logistic", "poisson"])
+def test_near_shapes_compile_nothing_and_equal_the_unpadded_study(name, monkeypatch):
+    monkeypatch.setattr(host, "LIMIT", 2000)
+    monkeypatch.setattr(_direct, "_MOST_FOR_ONE", 0)
+    model, kind = MODELS[name]
+    X, y, w = problem(251, 7, kind)
+
+    def study(n, p):
+        model_without_strength = model.replace(strength=None)
+        return jaxml.cross_validate(model_without_strength, X[:n, :p], y[:n], sample_weight=w[:n])
+
+    study(251, 7)
+    with compilations() as compiled:
+        padded = study(249, 6)
+    assert not compiled
+    monkeypatch.setattr(buckets, "MOST_VALUES", 0)
+    plain = study(249, 6)
+    assert_allclose(padded.grid["strength"], plain.grid["strength"], rtol=1e-5)
+    assert_allclose(padded.scores, plain.scores, rtol=1e-4)
+    assert_same_fit(padded.fit, plain.fit, X[:, :6], atol=1e-4)
+
+
+def test_an_expanding_window_seldom_compiles():
+    X, y, _ = problem(400, 5)
+    with compilations() as compiled:
+        for n in range(100, 400, 3):
+            jaxml.predict(jaxml.fit(MODELS["lasso"][0], X[:n], y[:n]), X[n : n + 1])
+    assert len(compiled) <= 4
+
+
+def test_near_numbers_of_candidates_share_a_solver():
+    X, y, _ = problem(60, 5)
+
+    def study(count):
+        grid = {"strength": np.geomspace(1, 0.01, count)}
+        return jax.device_get(jaxml.cross_validate(MODELS["lasso"][0], X, y, grid=grid))
+
+    study(35)
+    with compilations() as compiled:
+        assert study(34).scores.shape == (5, 34)
+    assert not compiled
