@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from closure_cases import no_compiling
+from scipy.spatial.distance import pdist
 
 import jaxml
 from jaxml import Pipeline, cluster, density, linear, neighbors, text
-from jaxml._runtime import host
+from jaxml._runtime import host, primitives
 from jaxml.decomposition import PCA
 from jaxml.preprocessing import Impute, Join, Standardize
 
@@ -98,13 +99,18 @@ def test_no_sparse_rows_compile(joined, caplog):
 
 
 def test_near_numbers_of_many_rows_share_code(caplog, monkeypatch):
-    line, votes = jaxml.fit(linear.Ridge(0.1), X, y), jaxml.fit(neighbors.KNN(), X, y > 0)
-    expected = [np.asarray(jaxml.predict(fit, X)) for fit in (line, votes)]
-    monkeypatch.setattr(host, "LIMIT", 12)
-    jaxml.predict(line, X[:39]), neighbors.nearest(X[:39], X, 1)
-    with no_compiling(caplog):
-        np.testing.assert_allclose(jaxml.predict(line, X), expected[0], atol=1e-5)
-    np.testing.assert_array_equal(jaxml.predict(votes, X[:37]), expected[1][:37])
+    line, means = jaxml.fit(linear.Ridge(0.1), X, y), jaxml.fit(cluster.KMeans(2, init=X[:2]), X)
+    expected = [np.asarray(jaxml.predict(fit, X)) for fit in (line, means)]
+    monkeypatch.setattr(host, "LIMIT", 54)
+    for fit, values, rows in zip((line, means), expected, (39, 35), strict=True):
+        jaxml.predict(fit, X[: rows - 2])
+        with no_compiling(caplog):
+            np.testing.assert_allclose(jaxml.predict(fit, X[:rows]), values[:rows], atol=1e-5)
+
+
+def test_a_product_in_pieces_is_the_whole_one():
+    a, b = rng.normal(size=(10, 300)), rng.normal(size=(200, 300))
+    np.testing.assert_allclose(primitives.inner(a, b), a @ b.T, atol=1e-12)
 
 
 def test_equally_near_rows_are_those_of_the_compiled_search(caplog, monkeypatch):
@@ -125,9 +131,34 @@ def test_nothing_is_shared_with_the_callers_data(name):
     chex.assert_trees_all_equal(jax.tree.map(dense, (fit, result)), before)
 
 
+@pytest.mark.parametrize("method", ["single", "ward"])
+def test_a_small_tree(method, caplog, monkeypatch):
+    def call():
+        return cluster.linkage(X * 1e9, method), cluster.linkage(pdist(X), method)
+
+    assert_routes_agree(call, caplog, monkeypatch)
+
+
 def test_a_status_is_compared_without_compiling(caplog):
     status = jaxml.Status(jax.device_put(np.int32([0, 3, 0, 1, 0, 0, 0])))
     with no_compiling(caplog):
         same, other = status == "separable", status != status
     assert isinstance(same, jax.Array) and np.flatnonzero(same).tolist() == [1]
     assert not np.asarray(other).any()
+
+
+def test_a_study_is_printed_without_compiling(caplog):
+    cv = jaxml.cross_validate(linear.Ridge(0.1), X, y, folds=7)
+    with no_compiling(caplog):
+        assert "converged" in str(cv)
+
+
+@pytest.mark.parametrize("noise", [1, 1e-3], ids=["by Cholesky", "by QR"])
+def test_both_routes_draw_the_same_samples(noise, monkeypatch):
+    def draw():
+        fit = jaxml.fit(density.Normal(), np.c_[y, y + noise * X[:, 0], X[:, 2] + 50])
+        return density.sample(fit, 4, key=jax.random.key(0))
+
+    found = draw()
+    monkeypatch.setattr(host, "LIMIT", 0)
+    np.testing.assert_allclose(found, draw(), atol=1e-2)

@@ -13,9 +13,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def work(cells: float, outputs: int = 1) -> float:
-    """For `host.light`, of a pass over so many cells or of their product with some vectors. It
-    counts for little, as X has just been through NumPy to be checked."""
-    return cells * max(outputs, 16) / 128
+    """For `host.light`, of a pass over so many cells or of their product with some vectors."""
+    return cells * max(outputs, 8) / 16
 
 
 def over_rows(outputs: Callable[..., int] = lambda *_: 1) -> Callable[[Function], Function]:

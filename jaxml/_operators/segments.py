@@ -81,7 +81,7 @@ def _cut(values: np.ndarray, indices: np.ndarray, pointers: np.ndarray, coarse: 
     total = blocks.bucket(max(int(starts[-1]), 1), 2 if coarse else 4)
     counts[-1] = total - starts[-1]
     owners = np.arange(len(starts), dtype=np.int32).repeat(counts)
-    filled = np.append(lengths, 0)[owners] - (np.arange(total) - starts[owners]) * width
+    filled = np.concatenate([lengths, [0]])[owners] - (np.arange(total) - starts[owners]) * width
     real = np.arange(width, dtype=np.int8)[None] < filled.clip(0, width).astype(np.int8)[:, None]
     stored = [aligned_empty(real.shape, dtype) for dtype in (float_dtype(), np.int32)]
     for out, source in zip(stored, (values, indices), strict=True):

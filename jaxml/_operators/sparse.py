@@ -84,7 +84,7 @@ class Sparse(Operator):
 
     @property
     def cells(self) -> float:
-        return 16 * self.by_row.values.size + sum(self.shape)  # Gathering is slow.
+        return 4 * self.by_row.values.size + sum(self.shape)  # Gathering is slow.
 
     def map(self, function: Callable[[Array], Array]) -> "Sparse":
         """A function of each stored value, which must keep zero at zero."""

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml._runtime.pytree import FLATTENERS
+from jaxml._runtime.pytree import CHILDREN
 
 _PLAIN = frozenset((np.ndarray, float, int, bool, str, type(None)))
 
@@ -35,14 +35,14 @@ def _collect(nodes: Iterable[Any], arrays: list[jax.Array]) -> None:
     for node in nodes:
         if (kind := type(node)) in _PLAIN:
             continue
-        if kind is tuple or (kind is list and _may_hold_arrays(node)):
+        if isinstance(node, jax.Array):
+            arrays.append(node)
+        elif kind is tuple or (kind is list and _may_hold_arrays(node)):
             _collect(node, arrays)
         elif kind is dict:
             _collect(node.values(), arrays)
-        elif isinstance(node, jax.Array):
-            arrays.append(node)
-        elif (flatten := FLATTENERS.get(kind)) is not None:
-            _collect(flatten(node)[0], arrays)
+        elif kind in CHILDREN:
+            _collect(CHILDREN[kind](node), arrays)
         elif (inner := jax.tree.leaves(node, _is_leaf)) and inner[0] is not node:
             _collect(inner, arrays)
 

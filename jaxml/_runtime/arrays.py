@@ -52,6 +52,8 @@ xp = _Namespace()
 
 def readable(tree: Any) -> Any:
     """`tree` with all its arrays NumPy's or, if any is traced, all JAX's."""
+    if tree is None:
+        return None
     convert: Any = jnp.asarray if is_traced(tree) else np.asarray
     if isinstance(tree, _ARRAYS):
         return convert(tree)

@@ -14,6 +14,7 @@ from jaxml._runtime.arrays import AnyArray, as_float, gather, is_traced
 from jaxml._runtime.linalg import cholesky, each_matrix, einsum
 
 _NUMPY = np.ndarray, np.generic
+_SERIAL = 1 << 18  # The multiplications that OpenBLAS makes on one thread.
 
 
 def inverse_order(order: AnyArray) -> AnyArray:
@@ -146,7 +147,13 @@ def pick(array: AnyArray, index: AnyArray) -> AnyArray:
 
 def inner(a: AnyArray, b: AnyArray) -> AnyArray:
     """a @ b.T."""
-    return a @ b.T if _in_numpy(a, b) else einsum("kp,bp->kb", a, b)
+    if not _in_numpy(a, b):
+        return einsum("kp,bp->kb", a, b)
+    # OpenBLAS would wake its threads for a larger product, and on a busy machine wait 10 ms.
+    size = max(_SERIAL // max(a.size, 1), 1)
+    if not size < len(b) <= 16 * size:
+        return a @ b.T
+    return np.hstack([a @ b[start : start + size].T for start in range(0, len(b), size)])
 
 
 def row_sums(weights: AnyArray, values: AnyArray) -> AnyArray:
@@ -169,7 +176,8 @@ def exp(values: AnyArray) -> AnyArray:
 def sigmoid(values: AnyArray) -> AnyArray:
     if not _in_numpy(values):
         return jax.nn.sigmoid(values)
-    return np.exp(np.minimum(values, 0)) / (1 + np.exp(-abs(values)))
+    with np.errstate(over="ignore"):
+        return np.reciprocal(1 + np.exp(-values))
 
 
 def softmax(values: AnyArray) -> AnyArray:

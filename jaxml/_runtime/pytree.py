@@ -11,8 +11,8 @@ import jax
 from jaxml._runtime.typed import Typed
 
 T = TypeVar("T")
-FLATTENERS: dict[type, Callable[[Any], tuple[Sequence[Any], Any]]] = {}
-"""From each `frozen` class to what gives an instance's children and its metadata."""
+CHILDREN: dict[type, Callable[[Any], Sequence[Any]]] = {}
+"""For each `frozen` class, what reads the fields that may hold leaves."""
 
 
 def static(**options: Any) -> Any:
@@ -114,6 +114,6 @@ def frozen(cls: type[T]) -> type[T]:
         values = [v.values if type(v) is Typed else v for v in metadata[1:]]
         return build(cls, zip(fixed + traced, (*values, *children), strict=True))
 
-    FLATTENERS[cls] = flatten
+    CHILDREN[cls] = readers(())[1]
     jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
     return cls

@@ -11,7 +11,7 @@ from jaxml._inputs.offsets import gain_for
 from jaxml._inputs.points import as_points, coordinates
 from jaxml._inputs.rows import count_rows
 from jaxml._operators import distances
-from jaxml._runtime import AnyArray, as_float, blocks, either, float_dtype, readable, xp
+from jaxml._runtime import AnyArray, as_float, blocks, either, float_dtype, host, readable, xp
 from jaxml._runtime.known import is_known
 from jaxml._runtime.placement import placed
 from jaxml._runtime.primitives import inverse_order
@@ -77,6 +77,9 @@ def linkage(
     if from_points:
         points, finite = as_points(X)
         rows, gain = coordinates(points), points.gain[0]
+        if sample_weight is None and (tree := _by_scipy(rows, method)) is not None:
+            tree[:, 2] /= np.asarray(gain)
+            return tree
         # With many columns, it is quicker to keep the distances than to find them again.
         stored = rows.shape[1] > distances.UNROLLED and matrix_bytes <= blocks.working_bytes()
         if method == "ward" and not stored:
@@ -85,6 +88,8 @@ def linkage(
             unsorted = _chain.of_points(rows, as_float(sizes), method=method)
     else:
         values, finite = _as_distances(X, n)
+        if sample_weight is None and (tree := _by_scipy(values, method, square=True)) is not None:
+            return tree
         gain = gain_for(xp.frexp(values.max())[1], np.ones((), int))
         unsorted = _chain.of_distances(as_float(values * gain), as_float(sizes), method=method)
     merges, heights = readable(unsorted)
@@ -98,6 +103,22 @@ def linkage(
     columns = xp.sort(names[merges[:, :2]], axis=1), heights, merges[:, 2]
     tree = xp.column_stack([column.astype(float) for column in columns])[order]
     return xp.where(valid & finite, tree, np.nan)
+
+
+def _by_scipy(X: AnyArray, method: str, *, square: bool = False) -> np.ndarray | None:
+    """The tree of a few points, or of their `square` distances. None if there are many, or if two
+    distances are equal: SciPy might break the tie otherwise than a traced call does."""
+    if not host.suits(len(X) ** 2 * (1 if square else max(X.shape[1] / 16, 1)) / 2):
+        return None
+    from scipy.cluster import hierarchy
+    from scipy.spatial.distance import pdist, squareform
+
+    X = np.asarray(X, float)
+    pairs = squareform(X, checks=False) if square else pdist(X)
+    ordered = np.sort(pairs)
+    squarable = ordered[0] > 1e-150 and ordered[-1] < 1e150
+    distinct = squarable and (ordered[:-1] < ordered[1:]).all()
+    return hierarchy.linkage(pairs, method) if distinct else None
 
 
 def _could_be_distances(X: ArrayLike, n: int) -> bool:

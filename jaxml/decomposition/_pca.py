@@ -30,6 +30,7 @@ from jaxml._runtime import (
 from jaxml._runtime.linalg import matmul
 from jaxml._runtime.placement import placed
 from jaxml._runtime.precision import own_precision, require_unharmed
+from jaxml._runtime.primitives import inner
 from jaxml._runtime.pytree import frozen, static
 from jaxml._runtime.status import Code, Status
 from jaxml._runtime.threads import serial_lapack
@@ -73,18 +74,19 @@ class PCAFit(Fit):
     iterations: Array
 
     def transform(self, X: Matrix) -> Array:
-        require_unharmed(_is_resolved(readable(self.scale)))
-        return on_device(
-            features.by_row(
-                _project, X, self, len(self.scale), self.components, self.centre, self.scale
-            )
-        )
+        scale = readable(self.scale)
+        if surely(scale == 1):
+            scale = None
+        else:
+            require_unharmed(_is_resolved(scale))
+        parts = self.components, self.centre, scale
+        return on_device(features.by_row(_project, X, self, len(self.components), *parts))
 
 
 @over_rows(lambda components, *_: len(components))
-def _project(X: Design, components: Array, centre: Array, scale: Array) -> AnyArray:
+def _project(X: Design, components: Array, centre: Array, scale: Array | None) -> AnyArray:
     scores = X.times(components).T - matmul(components, centre)[None]
-    return scores if surely(scale == 1) else void(divide(scores, scale[None]), _is_resolved(scale))
+    return scores if scale is None else void(divide(scores, scale[None]), _is_resolved(scale))
 
 
 def _is_resolved(scale: AnyArray) -> AnyArray:
@@ -116,7 +118,7 @@ def inverse_transform(fit: PCAFit, scores: Matrix) -> Array:
 
 @host.light(lambda scores, fit: work(len(scores) * len(fit.mean), len(fit.scale)))
 def _restore(scores: Array, fit: PCAFit) -> Array:
-    return matmul(scores * fit.scale[None], fit.components) + fit.mean[None]
+    return inner(scores * fit.scale[None], fit.components.T) + fit.mean[None]
 
 
 @frozen
@@ -203,20 +205,20 @@ def _as_fit(axes: _axes.Axes, data: Data, whiten: bool, noise: float) -> PCAFit:
     # Of entries that are equal but for rounding, the first decides the sign.
     sizes = abs(directions)
     leading = (sizes >= (1 - 1e-4) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
-    signs = xp.sign(xp.take_along_axis(directions, leading[:, None], axis=1))
+    signs = xp.sign(directions[np.arange(len(leading), dtype=leading.dtype), leading])[:, None]
     code = xp.where(axes.converged, 0, Code.NOT_CONVERGED.value)
     code = xp.where(xp.isfinite(axes.total), code, Code.DIVERGED.value)
     with np.errstate(over="ignore"):
         explained = deviations**2
     return PCAFit(
-        xp.where(valid, directions * signs, np.nan),
-        xp.where(valid, explained, np.nan),
-        xp.where(valid, divide(variances, axes.total), np.nan),
+        void(directions * signs, valid),
+        void(explained, valid),
+        void(divide(variances, axes.total), valid),
         frame.origin.sum(axis=0) + axes.mean / gain,
         frame.origin,
         axes.mean / gain,
         deviations if whiten else xp.ones_like(deviations),
-        Status(xp.where(valid, code, Code.INVALID_INPUT.value).astype(np.int32)),
+        Status(void(code, valid, Code.INVALID_INPUT.value).astype(np.int32)),
         axes.passes,
         feature_names=frame.names,
     )

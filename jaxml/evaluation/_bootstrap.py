@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from jax import Array
 
+from jaxml import metrics
 from jaxml._display.table import Tabular
 from jaxml._inputs import checks, frames, labels
 from jaxml._inputs.indexes import aligned
-from jaxml._runtime import AnyArray, loop
+from jaxml._runtime import AnyArray, blocks, loop
 from jaxml._runtime.placement import placed
 from jaxml._runtime.progress import shown, tracked
 from jaxml._runtime.pytree import frozen, static
@@ -25,6 +26,8 @@ from jaxml.extend import Fit, Model
 from jaxml.extend._fit import final_fit
 from jaxml.metrics._metric import BUILT_IN, Metric
 from jaxml.typing import FoldsLike, GridLike, Labels, Matrix, MetricsLike, Vector
+
+_DRAWN = 1 << 15  # Rows that are drawn at once, which stay in the cache.
 
 
 @frozen
@@ -217,9 +220,44 @@ def _of_predictions(
         else np.asarray(given)
         for given in (y, prediction)
     )
-    samples = sampling.with_replacement(weights, sampling.as_groups(groups, len(y)), draws, key)
+    members = sampling.as_groups(groups, len(y))
+    if (terms := _terms(metric, y, prediction)) is not None:
+        return _of_means(terms, weights, members, draws, key)
+    samples = sampling.with_replacement(weights, members, draws, key)
     with warnings.catch_warnings(action="ignore"), tracked(samples, draws) as each:
         values = [float(metric(y, prediction, sample_weight=weights * s.training)) for s in each]
     if undefined := np.isnan(values).sum():
         warn(f"The metric is undefined on {undefined} of {draws} draws, which are left out.")
     return values
+
+
+def _terms(metric: Callable[..., Array], y: AnyArray, prediction: AnyArray) -> np.ndarray | None:
+    """For a metric that is a weighted mean over the rows of two vectors, what each row adds."""
+    if not (isinstance(metric, Metric) and y.shape == prediction.shape == (len(y),)):
+        return None
+    if metric == metrics.accuracy:
+        named = {"y_true": y, "prediction": prediction}
+        true, predicted = labels.comparable({k: labels.as_labels(v, k) for k, v in named.items()})
+        return true == predicted
+    if metric not in (metrics.mean_absolute_error, metrics.mean_squared_error):
+        return None
+    errors = abs(checks.as_wide(y, "y_true") - checks.as_wide(prediction, "prediction"))
+    return errors if metric == metrics.mean_absolute_error else errors**2
+
+
+def _of_means(
+    terms: np.ndarray, weights: np.ndarray, groups: np.ndarray | None, draws: int, key: Array
+) -> list[float]:
+    """The weighted mean of `terms` in the draws of `sampling.with_replacement`, many at a time."""
+    used, rng = weights > 0, checks.generator(key)
+    units = np.arange(used.sum()) if groups is None else np.unique(groups[used], False, True)[1]
+    sums, totals = (np.bincount(units, weights[used] * each) for each in (terms[used], 1))
+    if len(sums) < 2:
+        raise ValueError("The bootstrap needs at least two rows or groups with weight.")
+    size, even, means = blocks.count(_DRAWN, len(sums)), np.ptp(totals) == 0, []
+    with tracked(range(0, draws, size), blocks.count(draws, size)) as starts:
+        for start in starts:
+            drawn = rng.integers(len(sums), size=(min(size, draws - start), len(sums)))
+            total = totals.sum() if even else totals[drawn].sum(axis=1)
+            means += (sums[drawn].sum(axis=1) / total).tolist()
+    return means

@@ -128,7 +128,7 @@ def coefficient_table(
     >>> print(table.estimate.round(2), table.standard_error.round(2))
     [0.38 1.02] [0.29 0.05]
     """
-    from scipy import stats
+    from scipy import special
 
     sampling.require_concrete()
     given = Given(X, y, groups)
@@ -168,7 +168,9 @@ def coefficient_table(
         estimate, errors, freedom = _classical(fit, X, y, sample_weight, weights, groups)
         with np.errstate(invalid="ignore", divide="ignore"):
             ratio = estimate / errors
-        p_value = 2 * stats.t.sf(abs(ratio), freedom)
+        p_value = 2 * (
+            special.ndtr(-abs(ratio)) if freedom == np.inf else special.stdtr(freedom, -abs(ratio))
+        )
 
     effect, names = estimate * scale, term_names(fit, np.size(fit.intercept) - estimate.shape[1])
     sizes = np.sort(abs(effect[1:]).max(axis=1))

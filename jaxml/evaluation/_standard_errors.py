@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jaxml import losses
-from jaxml._runtime import AnyArray, compiled
+from jaxml._runtime import AnyArray, blocks, compiled
 from jaxml.linear import huber_delta
 from jaxml.linear._huber import is_automatic
 
@@ -38,7 +38,8 @@ def standard_errors(
     scores = (X - origin) @ estimate[1:] + np.asarray(fit.level, float)
 
     # In orthonormal columns Q = sqrt(w) [1, X - mean] R^-1, no Hessian squares a condition number.
-    mean, roots = np.average(X, axis=0, weights=weights) * intercept, np.sqrt(weights)[:, None]
+    shares = weights / weights.sum()
+    mean, roots = shares @ X * intercept, np.sqrt(weights)[:, None]
     columns = roots * np.c_[np.ones((len(X), int(intercept))), X - mean]
     Q, R = linalg.qr(columns, mode="economic")
     freedom = (rows.weights.sum() if meaning == "counts" else len(X)) - columns.shape[1]
@@ -64,7 +65,7 @@ def standard_errors(
         estimate = estimate[:, 1:] - estimate[:, :1]
     robust = meaning == "sampling" or loss not in _LIKELIHOODS or np.ptp(rows.tilt) > 0
     # The sandwich's filling adds up the squared pull of each independent unit.
-    units = sparse.diags_array(np.sqrt(rows.tilt if meaning == "counts" else weights))
+    sizes, units = np.sqrt(rows.tilt if meaning == "counts" else weights), None
     if rows.groups is not None:
         members = np.unique(rows.groups, return_inverse=True)[1]
         robust, count = True, members.max() + 1
@@ -85,8 +86,8 @@ def standard_errors(
             [[Q.T @ (h[:, None] * Q) for h in row] for row in second.transpose(1, 2, 0)]
         )
         gradient, inverse = ((roots * slope).T @ Q).ravel(), np.linalg.inv(hessian)
-        spread = np.sqrt(np.average(slope**2, axis=0, weights=weights).mean())
-        rounding = precision * np.sqrt(np.average(scores**2, axis=0, weights=weights).mean())
+        spread = np.sqrt((shares @ slope**2).mean())
+        rounding = precision * np.sqrt((shares @ scores**2).mean())
         if abs(gradient).max() > (1e-2 * spread + rounding) * np.sqrt(weights.sum()):
             raise ValueError(
                 "The fit is not an optimum for this X, y and sample_weight. Pass those it "
@@ -96,12 +97,12 @@ def standard_errors(
             slope = slope - Q @ gradient[:, None] / roots
         if robust:
             pulls = (slope[:, :, None] * Q[:, None]).reshape(-1, size)
-            pulls = units @ pulls
+            pulls = sizes[:, None] * pulls if units is None else units @ pulls
             inverse = inverse @ (pulls.T @ pulls) @ inverse
         elif loss == losses.squared:
             inverse = inverse * (weights @ slope[:, 0] ** 2) / freedom
-        blocks = np.einsum("kikj->kij", inverse.reshape(-1, len(R), size // len(R), len(R)))
-        return np.sqrt(np.einsum("ai,kij,aj->ak", back, blocks, back, optimize=True))
+        by_output = np.einsum("kikj->kij", inverse.reshape(-1, len(R), size // len(R), len(R)))
+        return np.sqrt(((back @ by_output) * back).sum(axis=2).T)
 
     pairs = (
         [(scores, y)] if many else zip(scores.T[..., None], y.reshape(len(y), -1).T, strict=True)
@@ -116,9 +117,10 @@ def _derivatives(
     """Of each row's loss in its scores: (n, outputs) and (n, outputs, outputs)."""
     if loss == losses.squared:
         return scores - y[:, None], np.ones((len(y), 1, 1))
-    slope, second = (
-        np.asarray(a, float) for a in _by_row(scores, y, loss.current(scores.shape[1]))
-    )
+    # Copies of the last row let near numbers of rows share compiled code.
+    rows = np.minimum(np.arange(blocks.bucket(max(len(y), 256))), len(y) - 1)
+    derivatives = _by_row(scores[rows], y[rows], loss.current(scores.shape[1]))
+    slope, second = (np.asarray(a)[: len(y)].astype(float) for a in derivatives)
     first = int(loss == losses.softmax_cross_entropy)
     return slope[:, first:], second[:, first:, first:]
 

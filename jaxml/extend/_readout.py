@@ -10,7 +10,6 @@ from jax import Array
 
 from jaxml import metrics
 from jaxml._inputs import labels
-from jaxml._operators.applying import work
 from jaxml._operators.design import Names
 from jaxml._runtime import AnyArray, as_float, host, on_device, xp
 from jaxml._runtime.closures import is_built_in
@@ -101,7 +100,7 @@ class Readout:
         return metrics.accuracy if self.loss.inverse_link is None else metrics.log_loss
 
 
-_light = host.light(lambda scores, **_: work(scores.size))
+_light = host.light(lambda scores, **_: scores.size / 8)
 
 
 @_light

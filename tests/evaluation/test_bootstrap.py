@@ -94,3 +94,17 @@ def test_bias_and_variance_of_a_classifier_over_its_path():
     found = evaluation.bias_variance(linear.Logistic(), X, y, draws=30, key=KEY)
     assert_allclose(found.error[0], np.var(y), 0.06)
     assert found.variance[-1] > found.variance[0] and found.squared_bias[-1] < found.squared_bias[0]
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    "metric", [metrics.accuracy, metrics.mean_absolute_error, metrics.mean_squared_error]
+)
+def test_a_mean_over_rows_has_the_draws_of_any_other_metric(metric, weighted):
+    y, guess, weights = np.random.default_rng(0).integers(3, size=(3, 3001))
+    options = {"sample_weight": weights, "groups": np.arange(3001) // 2} if weighted else {}
+    found, expected = (
+        evaluation.bootstrap(each, y, guess, key=KEY, draws=30, **options).score.samples
+        for each in (metric, lambda *vectors, **named: metric(*vectors, **named))
+    )
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
