@@ -4,6 +4,7 @@ Each part of the data is centred on its own mean, and a fold merges the parts th
 Nothing is subtracted from a total, so a held-out outlier cannot reach a fold through rounding.
 """
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Literal
@@ -31,9 +32,11 @@ from jaxml._runtime import (
 )
 from jaxml._runtime.linalg import einsum, matmul
 from jaxml._runtime.primitives import selected_sums, triangle
-from jaxml._runtime.pytree import frozen
+from jaxml._runtime.pytree import evolve, frozen
 
 Form = Literal["diagonal", "gram", "root"]
+_CACHED = 1 << 17  # Values in a block that NumPy passes over several times.
+_WIDE = 48  # Columns from which the product costs more than NumPy's passes over a block.
 _LARGE = 1 << 21  # Values of X that are worth a thread for each part.
 
 
@@ -66,16 +69,21 @@ def fold_moments(X: Design, y: Array | None, weights: Array, split: Split, form:
     if weights.ndim == 2:
         return readable(_apart(X, y, weights, form=form))
 
-    y, weights, placed = on_device((y, weights, split))
+    by_blas = type(X) is Dense and form == "gram" and q <= 1.1 * X.shape[1] + 1 and host.suits(0)
+    by_blas &= q >= _WIDE or n * q < _LARGE
+    y, weights, placed = (readable if by_blas else on_device)((y, weights, split))
+    X = readable(X) if by_blas else X
     ends, owners = (split.bounds[:-1], split.bounds[1:]), np.arange(split.count + 2, dtype=np.int32)
     measure: Callable[..., Moments] = _measure_shards if X.sharded else _measure
+    measure = _measure_by_blas if by_blas else measure
     apart = math.prod(X.shape) >= _LARGE and (form == "diagonal" or X.shape[1] <= 2048)
     if apart and split.count == 0 and not X.sharded:  # A part for each core.
         cuts = np.linspace(0, X.shape[0], threads.cores() + 1).astype(np.int32)
         ends, owners = (cuts[:-1], cuts[1:]), np.zeros(len(cuts) - 1, np.int32)
-    parts = loop.each(
-        lambda part: measure(X, y, weights, placed, *part, form=form), ends, apart=apart
-    )
+    with threads.serial_lapack(0) if by_blas and apart else contextlib.nullcontext():
+        parts = loop.each(
+            lambda part: measure(X, y, weights, placed, *part, form=form), ends, apart=apart
+        )
     if X.sharded:  # What each device has of a part is a part of its own.
         owners = np.repeat(owners, parts.total.shape[1])
         parts = loop.unchunk(parts, parts.total.size)
@@ -96,7 +104,12 @@ def _on_host(X: Dense, y: AnyArray, weights: AnyArray, split: Split, form: Form)
             matrix = deviations[..., :p].mT @ deviations
         elif form == "root":
             matrix = triangle(np.concatenate([matrix, deviations], axis=1))[:, :p]
-        fields = total, mean, einsum("fnq,fnq->fq", deviations, deviations), matrix
+        fields: tuple[AnyArray, ...] = (
+            total,
+            mean,
+            einsum("fnq,fnq->fq", deviations, deviations),
+            matrix,
+        )
         return Moments(*(field.astype(weights.dtype) for field in fields))
 
 
@@ -199,6 +212,39 @@ def _measure(
     shapes = (), (q,), (q,), (p * (form != "diagonal"), q)
     empty = Moments(*(jnp.zeros(shape, weights.dtype) for shape in shapes))
     return lax.while_loop(lambda state: state[0] < end, absorb, (start, empty))[1]
+
+
+def _measure_by_blas(
+    X: Dense, y: AnyArray, weights: AnyArray, split: Split, start: int, end: int, *, form: Form
+) -> Moments:
+    """`_measure` on the host. BLAS has a symmetric product, which XLA lacks, at half the work."""
+    p, dtype = X.shape[1], weights.dtype
+    q, rows = p + (0 if y is None else y.shape[1]), split.order[start:end]
+    rows, matrix, totals, means = (
+        rows[weights[rows] > 0],
+        np.zeros((q, q), dtype),
+        [0],
+        [np.zeros(q)],
+    )
+    with np.errstate(all="ignore"):
+        for block in (
+            np.array_split(rows, blocks.count(len(rows), max(_CACHED // q, 512)))
+            if len(rows)
+            else ()
+        ):
+            points, w = evolve(X, values=X.values[block]).columns(), weights[block]
+            points = points if y is None else np.hstack([points, y[block]])
+            points -= (first := points[0].copy())
+            points -= (step := w @ points / w.sum())
+            if (w != 1).any():
+                points *= np.sqrt(w)[:, None]
+            matrix += points.T @ points
+            totals.append(w.sum())
+            means.append(first + step)
+        totals, means = np.array(totals, dtype), np.array(means, dtype)
+        total, mean, between = centre(0, means[-1], means, totals)
+        matrix += between.T @ between
+    return Moments(total, mean, matrix.diagonal(), matrix[:p])
 
 
 def centre(

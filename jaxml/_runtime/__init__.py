@@ -15,7 +15,7 @@ from jaxml._runtime.arrays import (
     readable,
     xp,
 )
-from jaxml._runtime.known import either, possibly, require_known, surely, void
+from jaxml._runtime.known import constant, either, possibly, require_known, surely, void
 from jaxml._runtime.stages import compiled, inlined
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "blocks",
     "buckets",
     "compiled",
+    "constant",
     "divide",
     "either",
     "epsilon",

@@ -30,6 +30,11 @@ def void(values: AnyArray, valid: AnyArray, filler: float = np.nan) -> AnyArray:
     return values if surely(valid) else xp.where(valid, values, filler)
 
 
+def constant(tree: Result) -> Result:
+    """`lax.stop_gradient`, which takes long over the leaves that need none."""
+    return jax.lax.stop_gradient(tree) if is_traced(tree) else tree
+
+
 def either(on_host: Callable[..., Result], traced: Callable[..., Result]) -> Callable[..., Result]:
     """One function from two: for arguments that are all concrete, and for any others."""
     return lambda *arguments: (traced if is_traced(arguments) else on_host)(*arguments)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import jax
-from jax.extend.core import get_opaque_trace_state
+from jax.extend.core import find_top_trace
 
 from jaxml._runtime import blocks, programs
 from jaxml._runtime.programs import Program
@@ -20,7 +20,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "gpu": {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False},
 }
 with jax.core.eval_context():
-    _EAGER = get_opaque_trace_state()
+    _EAGER = find_top_trace(())
 
 
 @functools.cache
@@ -40,7 +40,7 @@ def _options(backend: str) -> dict[str, Any] | None:
 
 def is_eager() -> bool:
     """Whether no transformation is under way."""
-    return get_opaque_trace_state() == _EAGER
+    return find_top_trace(()) is _EAGER
 
 
 def jitted(function: Function, **options: Any) -> Function:

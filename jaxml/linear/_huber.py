@@ -4,14 +4,14 @@ Each fold and target has its own, from its training rows alone, and is solved in
 """
 
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxml import losses
 from jaxml._inputs.data import Data
 from jaxml._operators.design import Design
 from jaxml._operators.medians import medians
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, as_float, compiled, divide, loop, readable, xp
+from jaxml._runtime import AnyArray, as_float, compiled, constant, divide, loop, readable, xp
 from jaxml._runtime.pytree import evolve
 from jaxml.linear import _certified
 from jaxml.linear._objective import Objective, Strengths, effective_rows
@@ -53,7 +53,7 @@ def settled(objective: Objective, data: Data) -> Objective:
     """With any automatic delta fixed at that of all rows, or at the mean of several targets'."""
     if not is_automatic(objective.loss):
         return objective
-    return _with_delta(objective, deltas(*lax.stop_gradient((objective, data))).mean())
+    return _with_delta(objective, deltas(*constant((objective, data))).mean())
 
 
 def deltas(objective: Objective, data: Data) -> AnyArray:

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxml._inputs.data import Data
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, as_float, compiled, divide, loop, readable, xp
+from jaxml._runtime import AnyArray, as_float, compiled, constant, divide, loop, readable, xp
 from jaxml._runtime.pytree import evolve
 from jaxml.linear import _certified, _direct, _padding
 from jaxml.linear._objective import Objective, Strengths, effective_rows
@@ -52,11 +52,11 @@ def widened(paths: AnyArray, l1_ratio: AnyArray, losses: AnyArray) -> tuple[AnyA
 
 def strength_paths(objective: Objective, data: Data, l1_ratio: AnyArray) -> AnyArray:
     """(ratios, length): a geometric path for each value of `l1_ratio`, strongest first."""
-    (n, p), (objective, data) = data.X.shape, lax.stop_gradient((objective, data))
+    (n, p), (objective, data) = data.X.shape, constant((objective, data))
     null = (_direct.null_fit if _direct.has_null_fit(objective, data) else _null_fit)(
         objective, data
     )
-    null, y, ratio = readable((null, data.y, lax.stop_gradient(as_float(l1_ratio))))
+    null, y, ratio = readable((null, data.y, constant(as_float(l1_ratio))))
     with np.errstate(all="ignore"):
         scales = _scales(null, y.reshape(n, -1))
     largest, trace, entry, least_trace, rows = scales

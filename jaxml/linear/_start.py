@@ -1,11 +1,10 @@
 """An earlier fit as the point that a solver starts from. It changes the time, not the optimum."""
 
 import numpy as np
-from jax import lax
 
 from jaxml._inputs.data import Data
 from jaxml._inputs.names import match
-from jaxml._runtime import as_float, either, readable
+from jaxml._runtime import as_float, constant, readable
 from jaxml.linear._fit import LinearFit
 from jaxml.linear._objective import Start
 
@@ -22,7 +21,7 @@ def start_from(fit: object, data: Data, outputs: int) -> Start:
     if fit.coef.shape != shape:
         raise ValueError(f"start has coefficients of shape {fit.coef.shape}, and this fit {shape}.")
     arrays = fit.coef, fit.level, fit.origin, data.X.origin, data.X.gain, data.y_offset
-    coef, level, before, origin, gain, offset = either(readable, _fixed)(arrays)
+    coef, level, before, origin, gain, offset = readable(constant(arrays))
     coef, level, before = map(as_float, (coef, level, before))
     coef = coef.reshape(len(coef), -1)
     if data.X.names and fit.feature_names:
@@ -34,7 +33,3 @@ def start_from(fit: object, data: Data, outputs: int) -> Start:
     return Start(
         as_float(coef.T / gain[None]), as_float(level.reshape(-1) - offset.reshape(-1) + moved)
     )
-
-
-def _fixed(arrays: tuple) -> tuple:
-    return readable(lax.stop_gradient(arrays))

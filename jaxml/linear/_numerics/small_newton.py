@@ -136,18 +136,17 @@ class System:
     def objective(
         self, x: AnyArray, strengths: AnyArray, terms: Terms
     ) -> tuple[AnyArray, AnyArray]:
-        """The loss and the penalty."""
+        """With the loss in it."""
+        loss = _times(terms.loss, self.weights[..., None])[..., 0]
         squares = self._tied(_times(x[..., : self.Z.shape[2]] ** 2, self.units[..., None])[..., 0])
-        return _times(terms.loss, self.weights[..., None])[..., 0], strengths[
-            None, :, None
-        ] / 2 * squares
+        return loss + strengths[None, :, None] / 2 * squares, loss
 
     def measure(
         self, x: AnyArray, strengths: AnyArray, terms: Terms, gradient: AnyArray
     ) -> Measure:
         """The certificate, for a penalty that is all the curvature that is known."""
-        u, (loss, penalty) = x[..., : self.Z.shape[2]], self.objective(x, strengths, terms)
-        l2, objective = strengths[None, :, None, None] * self.units[:, None, None], loss + penalty
+        u, (objective, loss) = x[..., : self.Z.shape[2]], self.objective(x, strengths, terms)
+        l2 = strengths[None, :, None, None] * self.units[:, None, None]
         squares = 2 * loss
         if self.family != "squared":
             squares = _times(terms.slope**2, self.weights[..., None]).mean(axis=2)
@@ -217,7 +216,7 @@ def descend(
     terms = system.terms(start)
     shape = terms.loss.shape[:3]
     unknown, ones = np.full(shape, np.inf, start.dtype), np.ones(shape, start.dtype)
-    objective = unknown if quadratic else sum(system.objective(start, strengths, terms))
+    objective = unknown if quadratic else system.objective(start, strengths, terms)[0]
     first = Iterate(start, Measure(objective, ones, unknown), np.zeros(shape, np.int32))
     equations = system.equations(start, strengths, terms.slope)
     state = _State(first, equations, terms.bend, ones, ones > 0)
@@ -231,14 +230,11 @@ def _start(system: System, images: AnyArray, u: AnyArray, strength: AnyArray) ->
     if system.is_wide:  # They may lie outside the span of the rows, so take a step into it.
         _, slope, bend = system.terms(x)
         back = _times(null[..., : u.shape[3]] - x, system.Z.mT)
-        slope = (
-            slope + (bend * back[:, :, None]).sum(axis=3)
-            if system.family == "softmax"
-            else slope + bend[:, :, 0] * back
-        )
+        tied = back.reshape(*back.shape[:2], 1, bend.shape[3], -1)
+        slope = slope + (bend * tied).sum(axis=3)
         equations = system.equations(null, strength, slope)
         x = null + system.step(images, system.diagonal(images, strength), bend, equations)
-    before, after = (sum(system.objective(at, strength, system.terms(at))) for at in (null, x))
+    before, after = (system.objective(at, strength, system.terms(at))[0] for at in (null, x))
     return xp.where((after < before)[..., None], x, null)
 
 
