@@ -148,9 +148,9 @@ def test_a_status_is_compared_without_compiling(caplog):
 
 
 def test_a_study_is_printed_without_compiling(caplog):
-    cv = jaxml.cross_validate(linear.Ridge(0.1), X, y, folds=7)
+    cv = jaxml.cross_validate(linear.Ridge(), X, y, folds=7, grid={"strength": [5, 10, 20]})
     with no_compiling(caplog):
-        assert "converged" in str(cv)
+        assert "at an end of its grid" in str(cv)
 
 
 @pytest.mark.parametrize("noise", [1, 1e-3], ids=["by Cholesky", "by QR"])

@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-import jax
 import numpy as np
 
 from jaxml._runtime import blocks, threads
+from jaxml._runtime.pytree import map_leaves
 from jaxml._runtime.stages import compiled, is_eager
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -33,7 +33,7 @@ def light(work: Callable[..., float]) -> Callable[[Function], Function]:
             if not (is_eager() and suits(work(*arguments, **options))):
                 return stage(*arguments, **options)
             with np.errstate(all="ignore"):  # As in XLA, overflow shows in the result.
-                return function(*jax.tree.map(np.asarray, arguments), **options)
+                return function(*map_leaves(np.asarray, arguments), **options)
 
         return cast(Function, run)
 

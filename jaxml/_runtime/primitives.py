@@ -109,6 +109,8 @@ def selected_sums(values: AnyArray, chosen: AnyArray) -> AnyArray:
     """For each row of `chosen` (m, k), the sum of those `values` (k, ...). Others may be NaN."""
     masks = chosen.reshape(chosen.shape + (1,) * (values.ndim - 1))
     if not is_traced(values, chosen):
+        if np.isfinite(values).all():  # Then a zero times a value is exactly nothing.
+            return np.tensordot(chosen.astype(values.dtype), values, 1)
         return np.broadcast_to(values, (len(chosen), *values.shape)).sum(axis=1, where=masks)
 
     def add(number: jax.Array, total: jax.Array) -> jax.Array:

@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 
 from jaxml._display.table import Tabular, cell
-from jaxml._runtime import loop
+from jaxml._runtime import loop, readable
 from jaxml._runtime.pytree import frozen, static
 from jaxml._runtime.status import Status
 from jaxml._selection import choice
@@ -132,7 +132,8 @@ class CrossValidation(Tabular):
     def _beside_failure(self, name: str) -> bool:
         best, values = np.atleast_1d(self.best_index), np.asarray(self.grid[name])
         # Candidates are on one line if their other values print alike.
-        others = {key: np.array([*map(str, column)]) for key, column in self.grid.items()}
+        columns = readable(self.numeric_grid) | dict(self.other_grid)
+        others = {key: np.array([*map(str, column)]) for key, column in columns.items()}
         failed = ~np.asarray(self.converged).all(axis=0)
         line = choice.line_through(best, name, others)
         return bool(choice.beside_failure(values, line, failed, best).any())

@@ -39,8 +39,8 @@ class LinearFit(Fit):
         intercept: (), or one for each target or class.
         status: How the solver ended.
         iterations: The solver's steps; 0 for a direct solution.
-        residual: The final optimality measure. For a direct solution, an estimate of the relative
-            rounding error.
+        residual: The final optimality measure. For a large ridge problem, an estimate of the
+            relative rounding error.
         origin: A point among the data, as a high and a low part. Predictions start from it, so
             that a large offset in X costs no precision.
         level: The scores at `origin`.

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from linear_cases import MODELS, compilations
 from numpy.testing import assert_allclose
-from reference import assert_same_fit, problem
+from reference import problem
 
 import jaxml
 from jaxml._runtime import buckets, host
@@ -21,7 +21,9 @@ def test_near_shapes_compile_nothing_and_equal_the_unpadded_study(name, monkeypa
 
     def study(n, p):
         model_without_strength = model.replace(strength=None)
-        return jaxml.cross_validate(model_without_strength, X[:n, :p], y[:n], sample_weight=w[:n])
+        return jaxml.cross_validate(
+            model_without_strength, X[:n, :p], y[:n], sample_weight=w[:n], path=True
+        )
 
     study(251, 7)
     with compilations() as compiled:
@@ -31,7 +33,8 @@ def test_near_shapes_compile_nothing_and_equal_the_unpadded_study(name, monkeypa
     plain = study(249, 6)
     assert_allclose(padded.grid["strength"], plain.grid["strength"], rtol=1e-5)
     assert_allclose(padded.scores, plain.scores, rtol=1e-4)
-    assert_same_fit(padded.fit, plain.fit, X[:, :6], atol=1e-4)
+    spread = X[:, :6].std(axis=0)[None]
+    assert_allclose(*(np.asarray(cv.path.coef) * spread for cv in (padded, plain)), atol=1e-4)
 
 
 def test_an_expanding_window_seldom_compiles():
