@@ -20,10 +20,8 @@ def test_near_shapes_compile_nothing_and_equal_the_unpadded_study(name, monkeypa
     X, y, w = problem(251, 7, kind)
 
     def study(n, p):
-        model_without_strength = model.replace(strength=None)
-        return jaxml.cross_validate(
-            model_without_strength, X[:n, :p], y[:n], sample_weight=w[:n], path=True
-        )
+        tuned = model.replace(strength=None)
+        return jaxml.cross_validate(tuned, X[:n, :p], y[:n], sample_weight=w[:n], path=True)
 
     study(251, 7)
     with compilations() as compiled:
