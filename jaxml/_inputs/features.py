@@ -28,6 +28,7 @@ from jaxml._operators.sparse import Joined
 from jaxml._runtime import (
     AnyArray,
     blocks,
+    buckets,
     compiled,
     float_dtype,
     host,
@@ -38,6 +39,7 @@ from jaxml._runtime import (
     xp,
 )
 from jaxml._runtime.arrays import aligned_empty, is_traced
+from jaxml._runtime.primitives import exponents
 from jaxml._runtime.pytree import evolve
 
 _CACHED_CELLS = 1 << 17
@@ -66,13 +68,13 @@ def as_design(
         )
         high, low = xp.asarray(X.origin)
         return evolve(design, origin=xp.stack([high, low + _total(design.origin)])), valid  # type: ignore[type-var]
-    names, values = names or column_names(X), _near(as_matrix(X))
+    names, values = names or column_names(X), _on_host_if_small(as_matrix(X))
     sample = _sample(values, weights)
     offset = typical_offset(sample) if centre else xp.zeros_like(sample[0])
     deviations = sample - offset[None]
     if isotropic:
         deviations = xp.broadcast_to(abs(deviations).max(axis=1, keepdims=True), deviations.shape)
-    gain = gain_for(xp.frexp(deviations)[1].sum(axis=0), (deviations != 0).sum(axis=0))
+    gain = gain_for(exponents(deviations).sum(axis=0), (deviations != 0).sum(axis=0))
 
     def bound(gain: AnyArray) -> AnyArray:
         ends = (xp.asarray(end, offset.dtype) for end in _ends(values))
@@ -110,7 +112,7 @@ def as_design_like(X: Any, origin: AnyArray, names: Names | None) -> Design:
         return about(X, origin)
     columns = origin.shape[-1]
     return _place(
-        _near(as_matrix(X, names, columns)),
+        _on_host_if_small(as_matrix(X, names, columns)),
         readable(origin),
         np.ones(columns, float_dtype()),
         names,
@@ -126,18 +128,18 @@ def by_row(
     if isinstance(X, Design) or checks.is_sparse(X) or is_traced(origin):
         return stage(as_design_like(X, origin, names), *arguments)
     values, gain = (
-        _near(as_matrix(X, names, origin.shape[-1])),
+        _on_host_if_small(as_matrix(X, names, origin.shape[-1])),
         np.ones(origin.shape[-1], float_dtype()),
     )
     rows = values.shape[0]
     if isinstance(values, np.ndarray) and not host.suits(work(values.size, outputs)):
         # Cutting the padding off would take an accelerator a program or a trip to the host.
-        rows = blocks.tuned(blocks.bucket(rows, 4), rows)
+        rows = blocks.tuned(buckets.size(rows), rows)
     result = stage(_place(values, readable(origin), gain, names, rows)[0], *arguments)
     return result if rows == values.shape[0] else readable(result)[: len(values)]
 
 
-def _near(values: AnyArray) -> AnyArray:
+def _on_host_if_small(values: AnyArray) -> AnyArray:
     """A small JAX array as NumPy's, which is checked and centred with nothing to compile."""
     small = (
         isinstance(values, jax.Array) and not is_traced(values) and host.suits(work(values.size))

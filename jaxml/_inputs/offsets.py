@@ -9,7 +9,7 @@ from jax import lax
 from jaxml._inputs import checks
 from jaxml._runtime import AnyArray, float_dtype, gather, surely, xp
 from jaxml._runtime.arrays import is_traced
-from jaxml._runtime.primitives import order_statistics
+from jaxml._runtime.primitives import exponents, order_statistics, powers_of_two
 
 _SAMPLE_ROWS = 64
 _HEADROOM = 40  # A gain takes no value past this power of two, so that squares can be added up.
@@ -31,7 +31,9 @@ def _spread(n: int) -> np.ndarray:
 def sample_rows(values: AnyArray, weights: AnyArray | None) -> AnyArray:
     """Those rows, in float64 unless they are traced."""
     rows = spread_rows(len(values), weights)
-    sample = gather(values, rows) if isinstance(values, jax.Array) else values[rows]
+    sample = values
+    if len(rows) < len(values):
+        sample = gather(values, rows) if isinstance(values, jax.Array) else values[rows]
     if is_traced(sample):
         return lax.stop_gradient(sample).astype(float_dtype())
     sample = np.asarray(sample, np.float64)
@@ -62,15 +64,15 @@ def as_origin(offset: AnyArray) -> AnyArray:
     return xp.asarray([high, (offset - high).astype(float_dtype())])
 
 
-def gain_for(exponents: AnyArray, counts: AnyArray) -> AnyArray:
+def gain_for(totals: AnyArray, counts: AnyArray) -> AnyArray:
     """The power of two that brings a column near one, if it is far off, from the sum of the binary
     exponents of its non-zero deviations and their count."""
-    typical = (exponents // xp.maximum(counts, 1)).astype(np.int32)
+    typical = (totals // xp.maximum(counts, 1)).astype(np.int32)
     if surely(near := abs(typical) < 16):
         return np.ones(typical.shape, float_dtype())
     typical = xp.where(near, 0, typical)
     limit = np.finfo(float_dtype()).maxexp - 4
-    return xp.ldexp(xp.ones(typical.shape, float_dtype()), xp.clip(-typical, -limit, limit))
+    return powers_of_two(xp.clip(-typical, -limit, limit))
 
 
 def bounded(gain: AnyArray, largest: AnyArray) -> AnyArray:
@@ -78,8 +80,8 @@ def bounded(gain: AnyArray, largest: AnyArray) -> AnyArray:
     any number of times the typical one."""
     if not is_traced(largest):
         require_range(largest)
-    room = xp.clip(_HEADROOM - xp.frexp(largest)[1], 0, np.finfo(float_dtype()).maxexp - 4)
-    return xp.minimum(gain, xp.ldexp(xp.ones_like(gain), room))
+    room = xp.clip(_HEADROOM - exponents(largest), 0, np.finfo(float_dtype()).maxexp - 4)
+    return xp.minimum(gain, powers_of_two(room))
 
 
 def require_range(largest: np.ndarray) -> None:

@@ -16,6 +16,7 @@ from jax import Array, lax
 from jaxml._runtime import (
     AnyArray,
     blocks,
+    buckets,
     compiled,
     either,
     gather,
@@ -132,7 +133,7 @@ def _in_buckets(queries: Array, X: Array, k: int, allowed: AnyArray | None) -> _
     """With copies of the last query, so that near counts of them share compiled code."""
     count = len(queries)
     if (size := blocks.bucket(count, 3 if count < 1024 else 6)) > count:
-        queries = loop.take(queries, np.minimum(np.arange(size), count - 1))
+        queries = loop.take(queries, buckets.repeating(count, size))
     return loop.take(_searched(on_device(queries), X, k, allowed), slice(count))
 
 

@@ -6,8 +6,7 @@ Nothing is subtracted from a total, so a held-out outlier cannot reach a fold th
 
 import contextlib
 import math
-from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -74,8 +73,7 @@ def fold_moments(X: Design, y: Array | None, weights: Array, split: Split, form:
     y, weights, placed = (readable if by_blas else on_device)((y, weights, split))
     X = readable(X) if by_blas else X
     ends, owners = (split.bounds[:-1], split.bounds[1:]), np.arange(split.count + 2, dtype=np.int32)
-    measure: Callable[..., Moments] = _measure_shards if X.sharded else _measure
-    measure = _measure_by_blas if by_blas else measure
+    measure: Any = _measure_by_blas if by_blas else _measure_shards if X.sharded else _measure
     apart = math.prod(X.shape) >= _LARGE and (form == "diagonal" or X.shape[1] <= 2048)
     if apart and split.count == 0 and not X.sharded:  # A part for each core.
         cuts = np.linspace(0, X.shape[0], threads.cores() + 1).astype(np.int32)
@@ -218,31 +216,25 @@ def _measure_by_blas(
     X: Dense, y: AnyArray, weights: AnyArray, split: Split, start: int, end: int, *, form: Form
 ) -> Moments:
     """`_measure` on the host. BLAS has a symmetric product, which XLA lacks, at half the work."""
-    p, dtype = X.shape[1], weights.dtype
-    q, rows = p + (0 if y is None else y.shape[1]), split.order[start:end]
-    rows, matrix, totals, means = (
-        rows[weights[rows] > 0],
-        np.zeros((q, q), dtype),
-        [0],
-        [np.zeros(q)],
+    p, rows = X.shape[1], split.order[start:end]
+    q, rows = p + (0 if y is None else y.shape[1]), rows[weights[rows] > 0]
+    size = blocks.even(max(len(rows), 1), max(_CACHED // q, 512))
+    matrix: AnyArray = np.zeros((q, q), weights.dtype)
+    totals, means = (
+        np.zeros((blocks.count(len(rows), size), *each), weights.dtype) for each in ([], [q])
     )
     with np.errstate(all="ignore"):
-        for block in (
-            np.array_split(rows, blocks.count(len(rows), max(_CACHED // q, 512)))
-            if len(rows)
-            else ()
-        ):
-            points, w = evolve(X, values=X.values[block]).columns(), weights[block]
-            points = points if y is None else np.hstack([points, y[block]])
+        for number, place in enumerate(range(0, len(rows), size)):
+            block = rows[place : place + size]
+            points: AnyArray = evolve(X, values=X.values[block]).columns()
+            points, w = points if y is None else np.hstack([points, y[block]]), weights[block]
             points -= (first := points[0].copy())
             points -= (step := w @ points / w.sum())
             if (w != 1).any():
                 points *= np.sqrt(w)[:, None]
             matrix += points.T @ points
-            totals.append(w.sum())
-            means.append(first + step)
-        totals, means = np.array(totals, dtype), np.array(means, dtype)
-        total, mean, between = centre(0, means[-1], means, totals)
+            totals[number], means[number] = w.sum(), first + step
+        total, mean, between = centre(0, means[0], means, totals)
         matrix += between.T @ between
     return Moments(total, mean, matrix.diagonal(), matrix[:p])
 

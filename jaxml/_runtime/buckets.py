@@ -27,6 +27,11 @@ def rows(length: int) -> int:
     return size(length, 64)
 
 
+def repeating(length: int, total: int) -> np.ndarray:
+    """An index that pads so many items to `total` with copies of the last."""
+    return np.minimum(np.arange(total), length - 1)
+
+
 def padded(array: AnyArray, *lengths: int, value: Any = 0) -> AnyArray:
     """With its first axes as long as `lengths`, by more of `value`."""
     shape = (*lengths, *array.shape[len(lengths) :])

@@ -80,8 +80,14 @@ def _solve(matrix: Array, columns: Array) -> Array:
 def _solve_in_turn(matrices: Array, columns: Array) -> Array:
     """No batch reaches LAPACK, not even the user's, for the reason that `each_matrix` gives."""
     factors, swaps = lax.map(lambda matrix: lax.linalg.lu(matrix)[:2], matrices)
-    # This is a loop over the rows, so one serves all matrices.
-    order = lax.linalg.lu_pivots_to_permutation(swaps, matrices.shape[1])
+
+    def undo(order: AnyArray, swap: tuple[AnyArray, AnyArray]) -> tuple[AnyArray, None]:
+        row, other = swap[0], swap[1][:, None]
+        return jnp.where(order == row, other, jnp.where(order == other, row, order)), None
+
+    # One loop serves all matrices. JAX's own, for each, would take longer than the factors.
+    rows = np.arange(matrices.shape[1], dtype=swaps.dtype)
+    order = lax.scan(undo, np.broadcast_to(rows, swaps.shape), (rows, swaps.T), reverse=True)[0]
 
     def substitute(pair: tuple[Array, Array]) -> Array:
         side = functools.partial(lax.linalg.triangular_solve, pair[0], left_side=True)

@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from jaxml._runtime import blocks
-from jaxml._runtime.arrays import AnyArray, as_float, gather, is_traced
+from jaxml._runtime.arrays import AnyArray, as_float, float_dtype, gather, is_traced
 from jaxml._runtime.linalg import cholesky, each_matrix, einsum
 
 _NUMPY = np.ndarray, np.generic
@@ -87,15 +87,29 @@ def order_statistics(sample: AnyArray, ranks: tuple[int, ...]) -> AnyArray:
     """`sort(sample, axis=0)[ranks]` for a few rows. XLA counts far sooner than it sorts."""
     if not is_traced(sample):
         return np.sort(sample, axis=0)[list(ranks)]
-    below = lax.fori_loop(
-        0,
-        len(sample),
-        lambda row, count: jnp.where(sample[row][None] < sample, count + 1, count),
-        jnp.zeros(sample.shape, np.float32),
-        unroll=4,
-    )
-    wanted = np.reshape(ranks, (-1, *[1] * sample.ndim)).astype(np.float32)
-    return jnp.where(below[None] <= wanted, sample[None], -np.inf).max(axis=1)
+    # A longer sum would be split, and its terms stored.
+    parts = (sample[start : start + 32] for start in range(0, len(sample), 32))
+    below = sum((part[:, None] < sample[None]).sum(axis=0, dtype=np.int32) for part in parts)
+    wanted = np.reshape(ranks, (-1, *[1] * sample.ndim)).astype(np.int32)
+    return jnp.where(wanted >= jnp.expand_dims(below, 0), sample[None], -np.inf).max(axis=1)
+
+
+def exponents(values: AnyArray) -> AnyArray:
+    """Those of `frexp`, in a few operations. XLA takes subnormal values for zero."""
+    if not is_traced(values):
+        return np.frexp(values)[1]
+    kind = np.finfo(values.dtype)
+    bits = lax.bitcast_convert_type(abs(values), f"int{kind.bits}") >> kind.nmant
+    return jnp.where(bits == 0, 0, bits + kind.minexp).astype(np.int32)
+
+
+def powers_of_two(exponents: AnyArray) -> AnyArray:
+    """In JAX's precision, whose normal range they must be in."""
+    kind = np.finfo(float_dtype())
+    if not is_traced(exponents):
+        return np.ldexp(kind.dtype.type(1), exponents)
+    bits = (exponents.astype(f"int{kind.bits}") + 1 - kind.minexp) << kind.nmant
+    return lax.bitcast_convert_type(bits, kind.dtype)
 
 
 def least_ahead(values: AnyArray) -> AnyArray:

@@ -93,7 +93,8 @@ def _for_scikit_learn(y: Any) -> Any:
 
 
 def _from_count(count: int, data: Data, groups: Any, key: Any) -> Folds:
-    y = None if data.classes is None else data.y
+    # Traced booleans need no sort to tell which are alike.
+    y = None if data.classes is None else data.y > 0 if len(data.classes) == 2 else data.y
     weights = data.weights if possibly(data.weights == 0) else None
     if groups is not None:
         return schemes.grouped(groups, count, y=y, sample_weight=weights, key=key)

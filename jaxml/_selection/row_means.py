@@ -12,7 +12,7 @@ from jaxml.metrics import Metric
 from jaxml.metrics._scores import surprises
 
 ByRow = Callable[[AnyArray, AnyArray], AnyArray]
-_LOGITS = losses.logistic.inverse_link, losses.softmax_cross_entropy.inverse_link
+LOGITS = losses.logistic.inverse_link, losses.softmax_cross_entropy.inverse_link
 
 
 def _squared_error(y: AnyArray, scores: AnyArray) -> AnyArray:
@@ -34,7 +34,7 @@ def by_row(metric: Metric, readout: Readout) -> ByRow | None:
     known = (
         (metrics.mean_squared_error, link is None, _squared_error),
         (metrics.mean_absolute_error, link is None, _absolute_error),
-        (metrics.log_loss, link in _LOGITS, surprises),
+        (metrics.log_loss, link in LOGITS, surprises),
         (metrics.accuracy, type(readout) is Readout, _is_right),
     )
     return next((rows for each, applies, rows in known if applies and metric == each), None)

@@ -35,13 +35,19 @@ def of_folds(folds: Folds) -> Iterator[Draw]:
             yield Draw((ids != fold) & (ids != UNUSED), ids == fold)
 
 
-def with_replacement(weights: Any, groups: Any, count: int, key: Any) -> Iterator[Draw]:
-    """Bootstrap draws of the rows or groups that have weight, tested on those left out."""
-    weighed, rng = np.asarray(weights) > 0, checks.generator(key)
+def drawn_units(weighed: np.ndarray, groups: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The rows or groups that a bootstrap draws from, and each `weighed` row's place in them."""
     units = np.arange(len(weighed)) if groups is None else groups
     pool, places = np.unique(units[weighed], return_inverse=True)
     if len(pool) < 2:
         raise ValueError("The bootstrap needs at least two rows or groups with weight.")
+    return pool, places
+
+
+def with_replacement(weights: Any, groups: Any, count: int, key: Any) -> Iterator[Draw]:
+    """Bootstrap draws of the rows or groups that have weight, tested on those left out."""
+    weighed, rng = np.asarray(weights) > 0, checks.generator(key)
+    pool, places = drawn_units(weighed, groups)
     for _ in range(count):
         copies = np.bincount(rng.integers(len(pool), size=len(pool)), minlength=len(pool))
         if groups is not None or len(pool) < len(weighed):

@@ -172,10 +172,7 @@ def _ranking(scores: Array, metric: Metric, readout: Readout) -> Array:
 
 
 def _needs(metric: Metric, readout: Readout) -> str:
-    logits = readout.loss.inverse_link in (
-        losses.logistic.inverse_link,
-        losses.softmax_cross_entropy.inverse_link,
-    )
+    logits = readout.loss.inverse_link in row_means.LOGITS
     is_log_loss = metric.function is metrics.log_loss.function
     return "probabilities" if is_log_loss and not logits else metric.needs
 

@@ -250,10 +250,8 @@ def _of_means(
 ) -> list[float]:
     """The weighted mean of `terms` in the draws of `sampling.with_replacement`, many at a time."""
     used, rng = weights > 0, checks.generator(key)
-    units = np.arange(used.sum()) if groups is None else np.unique(groups[used], False, True)[1]
+    units = sampling.drawn_units(used, groups)[1]
     sums, totals = (np.bincount(units, weights[used] * each) for each in (terms[used], 1))
-    if len(sums) < 2:
-        raise ValueError("The bootstrap needs at least two rows or groups with weight.")
     size, even, means = blocks.count(_DRAWN, len(sums)), np.ptp(totals) == 0, []
     with tracked(range(0, draws, size), blocks.count(draws, size)) as starts:
         for start in starts:

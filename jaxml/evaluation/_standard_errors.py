@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jaxml import losses
-from jaxml._runtime import AnyArray, blocks, compiled
+from jaxml._runtime import AnyArray, buckets, compiled
 from jaxml.linear import huber_delta
 from jaxml.linear._huber import is_automatic
 
@@ -118,7 +118,7 @@ def _derivatives(
     if loss == losses.squared:
         return scores - y[:, None], np.ones((len(y), 1, 1))
     # Copies of the last row let near numbers of rows share compiled code.
-    rows = np.minimum(np.arange(blocks.bucket(max(len(y), 256))), len(y) - 1)
+    rows = buckets.repeating(len(y), buckets.size(len(y), 256))
     derivatives = _by_row(scores[rows], y[rows], loss.current(scores.shape[1]))
     slope, second = (np.asarray(a)[: len(y)].astype(float) for a in derivatives)
     first = int(loss == losses.softmax_cross_entropy)

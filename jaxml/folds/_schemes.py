@@ -70,7 +70,9 @@ def _strata(y: Vector, weighed: AnyArray | None = None) -> AnyArray:
         labels.find_classes(classes, "y")
     rows = np.arange(n, dtype=np.int32)
     rows = rows if weighed is None else xp.where(weighed, rows, n)
-    return least_by_code(numbered(classes), rows, n)
+    return least_by_code(
+        classes.astype(np.int32) if classes.dtype == bool and n > 1 else numbered(classes), rows, n
+    )
 
 
 def _deal(strata: AnyArray, count: int, ranks: AnyArray, runs: int = 1) -> Folds:

@@ -118,7 +118,7 @@ class LinearBatch:
     settings: Settings  # with the strength and the ratio of every candidate
     frame: Dense  # the origin, gain and names of X
     sample: AnyArray | None
-    ready: Scorer | None  # as `scorer_of` gives it
+    shared_scorer: Scorer | None  # as `scorer_of` gives it
     flat: bool = static()  # there is one output, and it has no axis
 
     @property
@@ -126,7 +126,7 @@ class LinearBatch:
         return self.solutions.status
 
     def scorer(self, data: Data) -> Scorer:
-        return self.ready or _Scorer(data.X, self.solutions, self.flat)
+        return self.shared_scorer or _Scorer(data.X, self.solutions, self.flat)
 
     def extract(self, data: Data, fit: int, choice: AnyArray) -> LinearFit:
         arrays = self.solutions, self.settings, choice, self.frame.origin, self.frame.gain

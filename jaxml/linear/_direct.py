@@ -17,7 +17,7 @@ from jaxml._inputs.data import Data
 from jaxml._operators.design import Dense
 from jaxml._operators.moments import Moments
 from jaxml._operators.split import Split
-from jaxml._runtime import AnyArray, blocks, either, float64, float_dtype, loop, xp
+from jaxml._runtime import AnyArray, blocks, either, float64, float_dtype, loop, surely, xp
 from jaxml._runtime.linalg import einsum, matmul
 from jaxml._runtime.pytree import evolve
 from jaxml._runtime.status import Code
@@ -26,7 +26,14 @@ from jaxml.linear._classes import mean_of_present, place_classes
 from jaxml.linear._numerics import small_newton
 from jaxml.linear._numerics.canonical import Family
 from jaxml.linear._numerics.small_newton import Iterate, System
-from jaxml.linear._objective import Objective, Scaling, Strengths, penalty_units, scaling
+from jaxml.linear._objective import (
+    Objective,
+    Scaling,
+    Strengths,
+    penalty_units,
+    scaling,
+    with_constant_columns,
+)
 from jaxml.linear._problem import Folded, NullFit, folded, pad
 from jaxml.linear._solutions import Solutions, rescale, status_of, unscale
 from jaxml.linear.solvers.protocol import sizes, strongest_first
@@ -39,6 +46,7 @@ _FAMILIES: dict[Any, Family] = {
 }
 # In nanoseconds of one core. Past these, the compiled solvers are much quicker once they are warm.
 _MOST_FOR_ONE, _MOST_FOR_ALL = 5e6, 6e7
+_FAINT = 1e-7  # A penalty this small, on columns of unit variance.
 _OVERHEAD = 5e5  # What makes a step of the whole batch worth its Python.
 
 
@@ -218,6 +226,18 @@ def _status(
     stuck = (status == Code.NOT_CONVERGED.value) & (end.steps.max(axis=2) < limits.max_iter)
     # With no penalty, a classifier that is stuck has been gaining for ever.
     separable = stuck & (strengths[None] == 0) & (system.family != "squared")
+    # The rounding of X may have chosen among the solutions, which only the other solvers can tell.
+    faint = (
+        strengths[None]
+        * xp.where(system.held, np.inf, system.units)[:, :-1]
+        .min(axis=1, keepdims=True)
+        .clip(max=1e30)
+        < _FAINT
+    )
+    if surely(faint.any()):
+        spoilt |= faint & (
+            system.is_wide or small_newton.is_nearly_singular(system, end.x, strengths)
+        )
     status = xp.where(stuck | spoilt & (status == 0), np.int32(Code.ILL_CONDITIONED), status)
     return xp.where(separable, np.int32(Code.SEPARABLE), status)
 
@@ -238,7 +258,8 @@ def _tangent(inputs: Any, tangents: list[Any], optimum: _Optimum) -> _Optimum:
     """By the implicit function theorem. `tangents` has one or None for each leaf of `inputs`."""
     leaves, structure = jax.tree.flatten(inputs)
     places = [place for place, tangent in enumerate(tangents) if tangent is not None]
-    scale, p = jax.lax.stop_gradient(_posed(*inputs[:3])[1].scale), optimum.slopes.shape[3]
+    scale = with_constant_columns(inputs[0], _posed(*inputs[:3])[1].scale, inputs[3])
+    scale, p = jax.lax.stop_gradient(scale), optimum.slopes.shape[3]
     u = rescale(optimum.slopes, optimum.level, scale)
     x = xp.concatenate([u, optimum.duals, u[..., -1:]], 3) if optimum.duals.size else u
 
@@ -258,7 +279,7 @@ def _tangent(inputs: Any, tangents: list[Any], optimum: _Optimum) -> _Optimum:
     moved = [leaves[place] for place in places]
     rates = [tangents[place].astype(leaves[place].dtype) for place in places]
     drift, change = jax.jvp(imbalance, moved, rates)[1]
-    total = drift + system.step(
-        images, system.diagonal(images, strengths), system.terms(x).bend, change
-    )
+    # No further step refines this one, so it has less damping.
+    diagonal = system.diagonal(images, strengths, 1e-13)
+    total = drift + system.step(images, diagonal, system.terms(x).bend, change)
     return _Optimum(*unscale(total[..., :p], total[..., p], scale), total[..., p + 1 : -1])

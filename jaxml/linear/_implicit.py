@@ -22,7 +22,7 @@ from jaxml._runtime.pytree import evolve
 from jaxml.linear import _certified
 from jaxml.linear._classes import mean_of_present
 from jaxml.linear._numerics.conjugate_gradients import solve_symmetric
-from jaxml.linear._objective import Objective, Strengths, penalty_units
+from jaxml.linear._objective import Objective, Strengths, penalty_units, with_constant_columns
 from jaxml.linear._problem import Folded, Problem, prepare
 from jaxml.linear._solutions import Solutions, rescale, unscale
 from jaxml.linear.solvers import proximal
@@ -51,11 +51,13 @@ def _solve_jvp(primals: _Inputs, tangents: _Inputs) -> tuple[Solutions, Solution
 
 @compiled
 def _tangent(solutions: Solutions, primals: _Inputs, tangents: _Inputs) -> tuple[Array, Array]:
-    objective, data, split, _ = primals
+    objective, data, split, strengths = primals
     n, p = data.X.shape
     # The solver's coordinates only condition the system, so they count as constants.
     fixed = lax.stop_gradient((objective, data, split))
     folds, gram = prepare(*fixed, with_gram=has_gram(data.X))
+    scale = with_constant_columns(fixed[0], folds.scale, lax.stop_gradient(strengths.l2))
+    folds = evolve(folds, scale=scale)
     u = rescale(solutions.slopes, solutions.level, folds.scale)
     if gram is not None:  # The solver factors such matrices too.
         gram = after(jnp.isfinite(u).astype(u.dtype), gram)

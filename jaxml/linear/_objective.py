@@ -11,7 +11,7 @@ from jaxml._operators.split import Split
 from jaxml._runtime import AnyArray, divide, loop, readable, xp
 from jaxml._runtime.linalg import add_diagonal, matmul
 from jaxml._runtime.primitives import totals
-from jaxml._runtime.pytree import frozen, static
+from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml.linear._numerics.limits import Limits
 from jaxml.losses import Loss
 from jaxml.optimize._optax import Current
@@ -118,6 +118,15 @@ def scaling(objective: Objective, moments: Moments, gain: AnyArray) -> Scaling:
     )
     l1, l2 = penalty_units(objective, variance if objective.standardize else None, gain, inverse)
     return Scaling((moments.mean - rest)[:, :p], inverse, l1, l2)
+
+
+def with_constant_columns(objective: Objective, scale: Scaling, l2: AnyArray) -> Scaling:
+    """For a derivative. Under an unstandardised L2 penalty, a slope leaves zero smoothly as its
+    column starts to vary."""
+    if objective.standardize:
+        return scale
+    wakes = (scale.inverse == 0) & (objective.penalty_factor[None] > 0) & (l2 > 0).all()
+    return evolve(scale, inverse=xp.where(wakes, 1, scale.inverse))
 
 
 def penalty_units(

@@ -56,7 +56,7 @@ def solve(
     if wider is data:
         return solver(objective, data, split, strengths)
     count = len(strengths.l1)
-    strengths = loop.take(strengths, np.arange(buckets.size(count)).clip(max=count - 1))
+    strengths = loop.take(strengths, buckets.repeating(count, buckets.size(count)))
     solutions = solver(objective, wider, split.padded(len(wider.y)), strengths)
     solutions = loop.take(solutions, np.s_[:, :count])
     return evolve(solutions, slopes=solutions.slopes[..., : data.X.shape[1]])

@@ -51,8 +51,8 @@ class LinearSearch(Search):
     objective: Objective
     settings: Settings  # with the model's own strength and L1 ratio
     path_length: int = static()  # of each automatic path among the candidates
-    unpenalised: bool = static()  # The only strength is zero.
-    tries_zero: bool = static()  # Some strength is known to be zero.
+    every_strength_is_zero: bool = static()
+    some_strength_is_zero: bool = static()  # as far as is known
 
     @property
     def separates_targets(self) -> bool:  # type: ignore[override]
@@ -82,7 +82,9 @@ class LinearSearch(Search):
         if _huber.is_automatic(objective.loss):
             solve = partial(_huber.solve, solve)
         elif _direct.accepts(objective, data, split, strengths):
-            solve = partial(_direct_first, solve, self.tries_zero)
+            direct = partial(_direct_first, solve)
+            # With no penalty, the optimum may be missing or not unique.
+            solve = either(direct, solve) if self.some_strength_is_zero else direct
         with serial_lapack(min(data.X.shape)):
             solutions = invalidate(solve(objective, data, split.unscored(), strengths), valid)
         flat = data.y.ndim == 1 and objective.outputs == 1
@@ -106,7 +108,7 @@ class LinearSearch(Search):
     def leave_one_out(self, approximate: bool) -> Search | None:
         X, objective = self.data.X, self.objective
         # With no penalty and rows to spare, the columns' scales do not matter.
-        scale_free = self.unpenalised and X.shape[0] > 2 * X.shape[1]
+        scale_free = self.every_strength_is_zero and X.shape[0] > 2 * X.shape[1]
         exact = self._is_ridge and (scale_free or not objective.standardize)
         if approximate and objective.penalty is not None:
             raise ValueError("approximate takes no penalty of your own. Use a count of folds.")
@@ -118,12 +120,10 @@ class LinearSearch(Search):
         return direct and self.objective.loss == losses.squared
 
 
-def _direct_first(otherwise: Solve, tries_zero: bool, *problem: Any) -> Solutions:
-    """The other solvers take what is known to have failed. They would be most of a traced program,
-    so that has them only for a strength of zero, where the optimum may be missing or not unique."""
+def _direct_first(otherwise: Solve, *problem: Any) -> Solutions:
+    """The other solvers take what is known to have failed. They would be most of a trace."""
     solutions = _direct.solve(*problem)
-    failed = readable(solutions.status).any()
-    return otherwise(*problem) if surely(failed) or (tries_zero and possibly(failed)) else solutions
+    return otherwise(*problem) if surely(readable(solutions.status).any()) else solutions
 
 
 @frozen

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxml._inputs.data import Data
-from jaxml._inputs.names import match
+from jaxml._inputs.names import locate
 from jaxml._runtime import as_float, constant, readable
 from jaxml.linear._fit import LinearFit
 from jaxml.linear._objective import Start
@@ -24,11 +24,14 @@ def start_from(fit: object, data: Data, outputs: int) -> Start:
     coef, level, before, origin, gain, offset = readable(constant(arrays))
     coef, level, before = map(as_float, (coef, level, before))
     coef = coef.reshape(len(coef), -1)
-    if data.X.names and fit.feature_names:
-        order = np.array(
-            match(data.X.names, fit.feature_names, "start", "X has") or range(len(coef))
-        )
-        coef, before = coef[order], before[:, order]
+    if data.X.names and fit.feature_names and data.X.names != fit.feature_names:
+        order = locate(data.X.names, fit.feature_names)
+        if None in order or len(set(order)) < len(order):
+            raise ValueError(
+                f"start has the columns {list(fit.feature_names)!r:.200}, and X has others. "
+                "Pass X.to_numpy() to pair them by position."
+            )
+        coef, before = coef[np.array(order)], before[:, np.array(order)]
     moved = ((origin - before).sum(axis=0)[:, None] * coef).sum(axis=0)
     return Start(
         as_float(coef.T / gain[None]), as_float(level.reshape(-1) - offset.reshape(-1) + moved)

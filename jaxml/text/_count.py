@@ -98,7 +98,8 @@ def count(
         max_terms: Then keep only so many, the most frequent.
 
     Returns:
-        A SciPy CSR array of counts (documents, terms), and the terms, sorted unless given.
+        A SciPy CSR array of counts (documents, terms), and the terms, sorted unless given. A
+            `vocabulary` that came from `count` with these options is returned itself, not a copy.
 
     >>> counts, vocabulary = count(["Free prize, free!", "See you"])
     >>> vocabulary, counts.toarray().tolist()

@@ -129,6 +129,26 @@ def test_rounded_dependence_is_never_certified_at_a_traced_zero():
     assert jax.jit(lambda s: jaxml.fit(linear.Ridge(s), X, y))(0.0).status == "ill_conditioned"
 
 
+def test_derivatives_at_a_traced_zero_are_not_damped(x64):
+    X, y, _ = problem(20, 3)
+    Z = (X - X.mean(axis=0)) / X.std(axis=0) * [1, 1e3, 1]
+
+    def ours(strength):
+        return jaxml.fit(linear.Ridge(strength, standardize=False), Z, y).coef[0]
+
+    def by_hand(strength):
+        return jnp.linalg.solve(Z.T @ Z + 20 * strength * np.eye(3), Z.T @ y)[0]
+
+    both = (jax.jit(jax.value_and_grad(jax.grad(f)))(0.0) for f in (ours, by_hand))
+    assert_allclose(*both, rtol=1e-4)
+
+
+def test_a_softmax_of_nearly_certain_classes_is_certified():
+    X = 1e4 * np.random.default_rng(0).normal(size=(4, 10, 200))
+    model = linear.Logistic(1e-3, standardize=False)
+    assert jax.vmap(lambda X: jaxml.fit(model, X, np.arange(10) % 5))(X).converged.all()
+
+
 def test_a_jitted_study_holds_no_other_solver_and_equals_an_eager_one():
     X, y, w = problem(45, 4, "classes")
     ids = np.where(y == 2, 0, np.arange(45) % 3)  # One fold lacks a class.

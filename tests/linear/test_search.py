@@ -100,3 +100,30 @@ def test_many_targets_are_scored_without_their_predictions(noise):
         peer = linear_model.Ridge(strength * w[:100].sum()).fit(X[:100], Y[:100], w[:100])
         errors = np.mean((peer.predict(X[100:]) - Y[100:]) ** 2, axis=1)
         assert_allclose(score, np.average(errors, weights=w[100:]), rtol=1e-7)
+
+
+@pytest.mark.parametrize("make", [linear.Ridge, linear.Logistic])
+def test_a_faint_penalty_does_not_fit_the_rounding_of_dependent_columns(make):
+    X, y, _ = problem(100, 3, "binary")
+    X = np.c_[X, X.sum(axis=1)]
+    assert_same_fit(jaxml.fit(make(1e-11), X, y), jaxml.fit(make(1e-6), X, y), X)
+
+
+def test_a_dummy_on_one_row_separates_however_well_that_row_is_predicted():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    X, y = np.c_[x, np.arange(2000) == abs(x - 0.2).argmin()], 40 * x + rng.logistic(size=2000) > 0
+    with pytest.warns(jaxml.ConvergenceWarning, match="separable"):
+        jaxml.fit(linear.Logistic(0.0), X, y)
+
+
+def test_the_derivative_in_a_constant_column_is_that_of_the_formula(x64):
+    X, y, _ = problem(12, 3)
+    X[:, 1] = 2
+
+    def by_hand(X):
+        Z = X - X.mean(axis=0, keepdims=True)
+        return jax.numpy.linalg.solve(Z.T @ Z + 12 * np.eye(3), y @ Z).sum()
+
+    ours = jax.grad(lambda X: jaxml.fit(linear.Ridge(1.0, standardize=False), X, y).coef.sum())
+    assert_allclose(jax.jit(ours)(X), jax.grad(by_hand)(X), atol=1e-7)

@@ -56,6 +56,8 @@ def test_a_probe_in_a_scan_has_the_values_and_gradient_of_cold_fits():
 def test_columns_are_matched_by_name():
     X, y, _ = problem(80, 3, "binary")
     frame, model = pd.DataFrame(X, columns=["a", "b", "c"]), linear.Logistic(0.01)
+    with pytest.raises(ValueError, match=r"X\.to_numpy"):
+        jaxml.fit(model, frame.add_prefix("x"), y, start=jaxml.fit(model, frame, y))
     assert (
         jaxml.fit(model, frame[["c", "a", "b"]], y, start=jaxml.fit(model, frame, y)).iterations
         == 1

@@ -14,6 +14,7 @@ import jaxml
 from jaxml import cross_validate, folds, linear, losses, metrics
 from jaxml._runtime import blocks, progress
 from jaxml._selection import choice
+from jaxml.linear import _direct
 
 GRID = {"strength": np.array([0.3, 0.003, 1.0, 0.03])}
 KEY = jax.random.key(0)
@@ -264,7 +265,9 @@ def test_vmap_over_strengths_without_jit():
 @pytest.mark.parametrize(
     ("model", "kind"), [(linear.Lasso(), "regression"), (linear.Logistic(), "binary")]
 )
-def test_new_values_do_not_compile(model, kind, caplog):
+def test_new_values_do_not_compile(model, kind, caplog, monkeypatch):
+    monkeypatch.setattr(_direct, "_MOST_FOR_ONE", 0)  # That would compile nothing at all.
+
     def run(seed):
         X, y, w = problem(kind=kind, seed=seed)
         ids = np.random.default_rng(seed).permutation(
@@ -301,5 +304,5 @@ def test_memory_does_not_grow_with_rows_times_folds_times_candidates():
 def test_progress(capsys, monkeypatch):
     monkeypatch.setattr(progress, "_DELAY", 0)
     for wanted in (False, True):
-        jaxml.cross_validate(linear.Ridge(), *problem()[:2], progress=wanted)
+        jaxml.cross_validate(linear.Ridge(), *problem()[:2], folds=40, progress=wanted)
         assert ("jaxml" in capsys.readouterr().err) == wanted

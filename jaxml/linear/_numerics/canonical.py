@@ -38,10 +38,14 @@ def terms(family: Family, scores: AnyArray, y: AnyArray) -> Terms:
         return Terms(loss, sign * xp.where(wrong, larger, smaller), (smaller * larger)[:, :, None])
     scores = scores - scores.max(axis=2, keepdims=True)
     odds = xp.exp(scores)
-    total = odds.sum(axis=2, keepdims=True)
-    chances, identity = odds / total, np.eye(scores.shape[2], dtype=scores.dtype)
-    bend = chances[:, :, None] * (identity[None, None, :, :, None] - chances[:, :, :, None])
-    return Terms(xp.log(total) - (y * scores).sum(axis=2, keepdims=True), chances - y, bend)
+    # A class that is nearly certain keeps the digits of its rivals' chances.
+    own, rivals = ((odds * side).sum(axis=2, keepdims=True) for side in (y, 1 - y))
+    chances = odds / (total := own + rivals)
+    against = xp.where(y > 0, rivals / total, 1 - chances)
+    same = np.eye(scores.shape[2], dtype=bool)[None, None, :, :, None]
+    bend = chances[:, :, None] * xp.where(same, against[:, :, :, None], -chances[:, :, :, None])
+    loss = xp.log1p(xp.where(own == 1, rivals, total - 1)) - (y * scores).sum(axis=2, keepdims=True)
+    return Terms(loss, xp.where(y > 0, -against, chances), bend)
 
 
 def link(family: Family, mean: AnyArray) -> AnyArray:

@@ -21,6 +21,7 @@ from jaxml.linear._numerics.canonical import ABSENT, Family, Terms
 from jaxml.linear._numerics.limits import Limits
 
 _MOST_STEPS = 80
+_MOST_UNPENALISED = 25  # Slopes that are still growing then have no optimum.
 _MOST_REFINEMENTS = 10  # of a least-squares solution
 
 
@@ -91,22 +92,19 @@ class System:
         kernel = matmul(columns / self.units[:, None, :-1], columns.mT)
         return xp.concatenate([kernel, self.Z[..., -1:]], axis=2)
 
-    def diagonal(self, images: AnyArray, strengths: AnyArray) -> AnyArray:
-        """(folds, candidates, outputs, unknowns): the penalty's part of the Jacobian, with enough
-        added to keep it regular. That slows a step, but does not move the optimum. With no penalty,
-        steps from zero then end at the solution that has the least."""
+    def diagonal(self, images: AnyArray, strengths: AnyArray, damping: float = 1e-10) -> AnyArray:
+        """(folds, candidates, outputs, unknowns): the penalty's part of the Jacobian. A strength of
+        zero gets some `damping`, which slows a step but does not move the optimum. Steps from zero
+        then end at the solution with the least penalty."""
         units, held, strengths = self.units[:, None], self.held[:, None], strengths[None, :, None]
         if self.is_wide:
             size = (self.weights * xp.diagonal(images, axis1=1, axis2=2)).sum(axis=1)[:, None, None]
             last = np.arange(images.shape[2])[None, None] == images.shape[1]
-            damped = xp.where(
-                strengths > 0, strengths, 1e-10 * size + (size == 0).astype(size.dtype)
-            )
+            damped = strengths + xp.where(strengths > 0, 0, xp.where(size > 0, damping * size, 1))
             diagonal, held = xp.where(last, 0, damped), last & held[..., -1:]
         else:
             least = xp.where((units > 0) & ~held, units, np.inf).min(axis=2, keepdims=True)
-            diagonal = xp.where(strengths > 0, strengths * units, 1e-10 * units / least)
-            diagonal = xp.maximum(diagonal, 1e-14)
+            diagonal = (strengths + xp.where(strengths > 0, 0, damping / least)) * units + 1e-14
         if self.family != "softmax":
             return xp.where(held, 1, diagonal)[:, :, None]
         return xp.where(held[:, :, None] | self.absent[:, None, :, None], 1, diagonal[:, :, None])
@@ -188,7 +186,10 @@ def descend(
     """From `start`. A problem that rejects its step tries a shorter one in the next iteration, so
     that there is one loop."""
     quadratic, diagonal = system.family == "squared", system.diagonal(images, strengths)
-    most = _MOST_REFINEMENTS if quadratic else xp.minimum(limits.max_iter, _MOST_STEPS)
+    most = xp.where(strengths > 0, np.int32(_MOST_STEPS), np.int32(_MOST_UNPENALISED))[
+        None, :, None
+    ]
+    most = _MOST_REFINEMENTS if quadratic else xp.minimum(limits.max_iter, most)
 
     def iterate(state: _State) -> _State:
         (x, before, steps), equations, bend, length, going = state
@@ -223,6 +224,22 @@ def descend(
     return loop.repeat(lambda state: state.going.any(), iterate, state).best
 
 
+def is_nearly_singular(system: System, x: AnyArray, strengths: AnyArray) -> AnyArray:
+    """(folds, candidates): whether the columns nearly depend on each other or, at a strength of
+    zero, the loss is nearly flat along some direction. One solve for any vector shows that."""
+    images, bend = system.images(), system.terms(x).bend
+    bend = xp.where(
+        strengths[None, :, None, None, None] > 0, system.terms(system.null()).bend, bend
+    )
+    probe = xp.broadcast_to(
+        np.sin(np.arange(1.0, x[0, 0].size + 1) ** 2).reshape(x.shape[2:]), x.shape
+    )
+    return (
+        abs(system.step(images, system.diagonal(images, strengths), bend, probe)).max(axis=(2, 3))
+        > 1e7
+    )
+
+
 def _start(system: System, images: AnyArray, u: AnyArray, strength: AnyArray) -> AnyArray:
     """The iterate for slopes u, if that beats the null model."""
     null = system.null()
@@ -235,7 +252,8 @@ def _start(system: System, images: AnyArray, u: AnyArray, strength: AnyArray) ->
         equations = system.equations(null, strength, slope)
         x = null + system.step(images, system.diagonal(images, strength), bend, equations)
     before, after = (system.objective(at, strength, system.terms(at))[0] for at in (null, x))
-    return xp.where((after < before)[..., None], x, null)
+    # With no penalty, nothing would take away its part along dependent columns.
+    return xp.where(((after < before) & (strength[0] > 0))[..., None], x, null)
 
 
 def along(

@@ -16,10 +16,13 @@ from jaxml._runtime.pytree import evolve
 from jaxml.extend import Footprint
 from jaxml.linear._numerics.admm import minimise
 from jaxml.linear._numerics.certificate import curvature_floor
+from jaxml.linear._numerics.limits import Limits
 from jaxml.linear._numerics.quadratic import Estimate, Quadratic
 from jaxml.linear._objective import Objective, Strengths, normal_equations, scaling, weigh
 from jaxml.linear._solutions import Solutions, status_of, unscale
 from jaxml.linear.solvers.protocol import can_form_gram, sizes, strongest_first
+
+_APART = 96  # columns
 
 
 class GramLasso:
@@ -46,6 +49,15 @@ def _chunk_size(count: int, p: int) -> int:
 @compiled
 def _curvature_floor(gram: AnyArray) -> AnyArray:
     return curvature_floor(gram)[:, None]
+
+
+def _minimise(problem: Quadratic, products: AnyArray, limits: Limits) -> Estimate:
+    """On CPU, a large matrix stays in one core's cache if the folds do not go side by side."""
+    if blocks.tuned(problem.gram.shape[1] >= _APART, False):
+        return loop.each(
+            lambda fold: minimise(fold[0], fold[1], limits), (problem, products), apart=True
+        )
+    return minimise(problem, products, limits)
 
 
 @loop.staged
@@ -77,7 +89,7 @@ def _solve(objective: Objective, data: Data, split: Split, strengths: Strengths)
             l1 = weigh(chunk.l1[None, :, None], scale.l1[:, None])
             l2 = weigh(chunk.l2[None, :, None], scale.l2[:, None])
             problem = Quadratic(placed, u, gradient, error, l1, l2, floor, null)
-            estimate = minimise(problem, product, limits)
+            estimate = _minimise(problem, product, limits)
             # Past this size, the moments' rounding is all that is left of the error.
             unresolved = epsilon() * (estimate.u**2).sum(axis=2) > 1e-4 * null**2
             estimate = evolve(estimate, residual=xp.where(unresolved, np.inf, estimate.residual))
