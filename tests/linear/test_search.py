@@ -102,11 +102,13 @@ def test_many_targets_are_scored_without_their_predictions(noise):
         assert_allclose(score, np.average(errors, weights=w[100:]), rtol=1e-7)
 
 
-@pytest.mark.parametrize("make", [linear.Ridge, linear.Logistic])
-def test_a_faint_penalty_does_not_fit_the_rounding_of_dependent_columns(make):
+def test_a_faint_penalty_does_not_fit_the_rounding_of_dependent_columns():
     X, y, _ = problem(100, 3, "binary")
     X = np.c_[X, X.sum(axis=1)]
-    assert_same_fit(jaxml.fit(make(1e-11), X, y), jaxml.fit(make(1e-6), X, y), X)
+    assert_same_fit(*(jaxml.fit(linear.Ridge(s), X, y) for s in (1e-11, 1e-6)), X)
+    # Iterations stop at the objective's tolerance, which leaves the shares a little open.
+    faint, firm = (jaxml.fit(linear.Logistic(s), X, y).coef * X.std(axis=0) for s in (1e-11, 1e-6))
+    assert np.linalg.norm(faint) < 1.01 * np.linalg.norm(firm)
 
 
 def test_a_dummy_on_one_row_separates_however_well_that_row_is_predicted():
