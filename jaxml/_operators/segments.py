@@ -16,7 +16,7 @@ from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from jaxml._runtime import AnyArray, blocks, float_dtype, gather, loop, on_device
+from jaxml._runtime import AnyArray, blocks, buckets, float_dtype, gather, loop, on_device
 from jaxml._runtime.arrays import aligned_empty, is_symbolic
 from jaxml._runtime.primitives import pick
 from jaxml._runtime.pytree import evolve, frozen
@@ -42,6 +42,11 @@ class Segments:
     @property
     def size(self) -> int:
         return self.pointers.shape[-1] - 1
+
+    def with_size(self, size: int) -> "Segments":
+        """With empty rows at the end. The first gets the unused segments, whose values are zero."""
+        last = np.asarray(self.pointers)[-1]
+        return evolve(self, pointers=on_device(buckets.padded(self.pointers, size + 1, value=last)))
 
     def as_scipy(self, columns: int, rows: np.ndarray | None = None) -> "csr_array":
         """Concrete rows, by default all, as a CSR array."""

@@ -88,9 +88,9 @@ def scorer_of(
     """One that seldom needs a new program, if there is one: the scores themselves where they are
     few, and else one in the shapes of X's bucket."""
     slopes = solutions.slopes
-    if type(X) is not Dense or isinstance(slopes, Factors):
+    if isinstance(slopes, Factors):
         return None
-    if _values(X, slopes, solutions.level, rows) <= host.LIMIT:
+    if type(X) is Dense and _values(X, slopes, solutions.level, rows) <= host.LIMIT:
         scores = _scores(X, slopes, solutions.level, rows)
         return Stored(scores[..., 0] if flat else scores)
     if (wider := _padding.design(objective, X)) is X:

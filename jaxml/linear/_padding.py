@@ -1,12 +1,11 @@
 """A linear problem in the shapes of its bucket: with more rows of weight zero, more columns of
 zeros and more copies of its last candidate. None of those moves the optimum."""
 
-import math
-
 import numpy as np
 
 from jaxml._inputs.data import Data
 from jaxml._operators.design import Dense, Design
+from jaxml._operators.sparse import Sparse
 from jaxml._operators.split import Split
 from jaxml._runtime import buckets, loop, on_device
 from jaxml._runtime.buckets import padded
@@ -18,22 +17,20 @@ from jaxml.linear.solvers.protocol import Solve
 _COLUMNS = 8
 
 
-def _shape(objective: Objective, X: Design) -> tuple[int, int] | None:
-    if type(X) is not Dense or objective.factored or not buckets.apply(math.prod(X.shape)):
-        return None
+def design(objective: Objective, X: Design) -> Design:
+    """X itself if it is not padded."""
+    stored = X.values if type(X) is Dense else X.by_row.values if type(X) is Sparse else None
+    if stored is None or objective.factored or not buckets.apply(stored.size):
+        return X
+    assert isinstance(X, Dense | Sparse)
     # A penalty or an optimiser of the user's was traced for the columns that there are.
     free = objective.penalty is None and objective.solver is None and objective.unpenalised == 0
-    return buckets.rows(X.shape[0]), buckets.size(X.shape[1], _COLUMNS) if free else X.shape[1]
-
-
-def design(objective: Objective, X: Design) -> Design:
-    if (shape := _shape(objective, X)) is None:
-        return X
-    assert isinstance(X, Dense)
-    n, p = shape
+    n, p = buckets.rows(X.shape[0]), buckets.size(X.shape[1], _COLUMNS) if free else X.shape[1]
     shift = None if X.shift is None else padded(X.shift, p)
-    values = on_device(padded(X.values, n, p))
-    return Dense(values, shift, padded(X.gain, p, value=1), padded(X.origin, 2, p))
+    frame = shift, padded(X.gain, p, value=1), padded(X.origin, 2, p)
+    if isinstance(X, Sparse):
+        return Sparse(X.by_row.with_size(n), X.by_column.with_size(p), *frame)
+    return Dense(on_device(padded(stored, n, p)), *frame)
 
 
 def problem(objective: Objective, data: Data) -> tuple[Objective, Data]:

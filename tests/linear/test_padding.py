@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+import scipy.sparse
 from linear_cases import MODELS, compilations
 from numpy.testing import assert_allclose
 from reference import problem
@@ -33,6 +34,19 @@ def test_near_shapes_compile_nothing_and_equal_the_unpadded_study(name, monkeypa
     assert_allclose(padded.scores, plain.scores, rtol=1e-4)
     spread = X[:, :6].std(axis=0)[None]
     assert_allclose(*(np.asarray(cv.path.coef) * spread for cv in (padded, plain)), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["ridge", "l1 logistic"])
+def test_near_sparse_shapes_compile_nothing_and_equal_the_unpadded_study(name, monkeypatch):
+    model, kind = MODELS[name]
+    X, y, _ = problem(100, 599, kind)
+    X = scipy.sparse.csr_array(X / X.std(axis=0) * (np.random.default_rng(0).random(X.shape) < 0.1))
+    jaxml.cross_validate(model, X, y)
+    with compilations() as compiled:
+        padded = jaxml.cross_validate(model, X[:-1, :-1], y[:-1])
+    assert not compiled
+    monkeypatch.setattr(buckets, "MOST_VALUES", 0)
+    assert_allclose(padded.scores, jaxml.cross_validate(model, X[:-1, :-1], y[:-1]).scores, 1e-3)
 
 
 def test_an_expanding_window_seldom_compiles():
