@@ -13,7 +13,7 @@ import jaxml
 from jaxml import Pipeline, cluster, density, linear, neighbors, text
 from jaxml._runtime import host, primitives
 from jaxml.decomposition import PCA
-from jaxml.preprocessing import Impute, Join, Standardize
+from jaxml.preprocessing import Impute, Join, OneHot, Standardize
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(40, 3)) * [1, 2, 5] + [0, 1e3, -50]
@@ -162,3 +162,13 @@ def test_both_routes_draw_the_same_samples(noise, monkeypatch):
     found = draw()
     monkeypatch.setattr(host, "LIMIT", 0)
     np.testing.assert_allclose(found, draw(), atol=1e-2)
+
+
+def test_one_hot_compiles_for_no_number_of_rows(caplog, monkeypatch):
+    table = np.c_[np.arange(len(y)) % 3, X[:, 0]]
+
+    def predictions():
+        fit = jaxml.fit(Pipeline(OneHot([0]), linear.Ridge(0.1)), table[1:], y[1:])
+        return jaxml.predict(fit, table[:7])
+
+    assert_routes_agree(predictions, caplog, monkeypatch)

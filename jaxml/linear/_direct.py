@@ -45,7 +45,7 @@ _FAMILIES: dict[Any, Family] = {
     losses.softmax_cross_entropy: "softmax",
 }
 # In nanoseconds of one core. Past these, the compiled solvers are much quicker once they are warm.
-_MOST_FOR_ONE, _MOST_FOR_ALL = 5e6, 6e7
+_MOST_FOR_ONE, _MOST_FOR_ALL = 5e6, 1.5e8
 _FAINT = 1e-7  # A penalty this small, on columns of unit variance.
 _OVERHEAD = 5e5  # What makes a step of the whole batch worth its Python.
 

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Hashable, Iterable
 from typing import Any, ClassVar
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -13,7 +12,8 @@ from jaxml._inputs.data import Data
 from jaxml._inputs.gaps import about_origin
 from jaxml._inputs.names import titles
 from jaxml._operators.design import Dense, Names
-from jaxml._runtime import AnyArray, blocks, compiled, require_known
+from jaxml._runtime import AnyArray, blocks, host, require_known, xp
+from jaxml._runtime.primitives import bincount
 from jaxml._runtime.pytree import evolve, frozen, static
 from jaxml.extend import Features, Fit, Step
 from jaxml.preprocessing import _categories
@@ -176,24 +176,28 @@ def _layout(X: Coded) -> np.ndarray:
     return np.array(pairs, np.int32).reshape(-1, 2).T
 
 
-@compiled
-def _measure(X: Coded, weights: Array) -> OneHotFit:
-    numbers = evolve(X.numbers, values=jnp.zeros_like(X.numbers.values[:1]))
-    tallies = [
-        jnp.bincount(codes, (weights > 0).astype(jnp.int32), length=len(known))
+def _cells(X: Coded, *_: AnyArray) -> int:
+    return len(X.codes) * (X.numbers.shape[1] + sum(len(known) for _, known in X.categories))
+
+
+@host.light(_cells)
+def _measure(X: Coded, weights: AnyArray) -> OneHotFit:
+    numbers = evolve(X.numbers, values=xp.zeros_like(X.numbers.values[:1]))
+    seen = [
+        bincount(codes, weights > 0, len(known)) > 0
         for codes, (_, known) in zip(X.codes.T, X.categories, strict=True)
     ]
-    seen = jnp.concatenate([jnp.zeros(0, jnp.int32), *tallies]) > 0
-    return OneHotFit(seen, evolve(X, numbers=numbers, codes=jnp.zeros_like(X.codes[:1])))
+    layout = evolve(X, numbers=numbers, codes=xp.zeros_like(X.codes[:1]))
+    return OneHotFit(xp.concatenate([np.zeros(0, bool), *seen]), layout)
 
 
-@compiled
-def _expand(X: Coded, seen: Array) -> Dense:
+@host.light(_cells)
+def _expand(X: Coded, seen: AnyArray) -> Dense:
     sources, codes = _layout(X)
-    indicators = X.codes[:, sources] == jnp.where(seen, codes, -2)[None]
-    values = jnp.hstack([X.numbers.values, indicators.astype(X.numbers.gain.dtype)])
+    indicators = X.codes[:, sources] == xp.where(seen, codes, -2)[None]
+    values = xp.hstack([X.numbers.values, indicators.astype(X.numbers.gain.dtype)])
     shown = _titles(X)
     added = [f"{shown[place]}={c}" for place, known in X.categories for c in known]
-    origin = jnp.pad(X.numbers.origin, [(0, 0), (0, len(seen))])
+    origin = xp.pad(X.numbers.origin, [(0, 0), (0, len(seen))])
     names = (*(X.numbers.names or ()), *added)
-    return Dense(values, None, jnp.ones_like(values[0]), origin, names)
+    return Dense(values, None, xp.ones_like(values[0]), origin, names)

@@ -76,3 +76,15 @@ def test_a_start_that_does_not_suit_is_refused():
         jaxml.fit(model, X, y, start=model)
     with pytest.raises(TypeError, match="KNN cannot start"):
         jaxml.fit(jaxml.neighbors.KNN(), X, y, start=start)
+
+
+@pytest.mark.parametrize("first", [0, 1], ids=["loses a class", "gains one"])
+def test_a_class_may_be_missing_on_either_side(first):
+    X, y, _ = problem(90, 4, "classes")
+    model, weights = linear.Logistic(0.01, classes=range(3)), np.float32([y >= 0, y != 1])
+    start, cold = (jaxml.fit(model, X, y, sample_weight=weights[i]) for i in (first, 1 - first))
+    warm = jax.jit(lambda w: jaxml.fit(model, X, y, sample_weight=w, start=start))(
+        weights[1 - first]
+    )
+    assert warm.converged and warm.iterations <= cold.iterations + 2
+    assert_same_fit(warm, cold, X)

@@ -243,7 +243,7 @@ def is_nearly_singular(system: System, x: AnyArray, strengths: AnyArray) -> AnyA
 def _start(system: System, images: AnyArray, u: AnyArray, strength: AnyArray) -> AnyArray:
     """The iterate for slopes u, if that beats the null model."""
     null = system.null()
-    x = xp.where(system.held[:, None, None], 0, u)
+    x = xp.where(system.held[:, None, None] | system.absent[:, None, :, None], 0, u)
     if system.is_wide:  # They may lie outside the span of the rows, so take a step into it.
         _, slope, bend = system.terms(x)
         back = _times(null[..., : u.shape[3]] - x, system.Z.mT)

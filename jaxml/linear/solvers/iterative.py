@@ -98,7 +98,8 @@ class Iterative:
 @compiled
 def _better(problem: Problem, null: Progress, u: Array, strengths: Strengths) -> Progress:
     """At u, for the folds where that beats the null model."""
-    point = problem.evaluate(jnp.where(problem.held()[:, None, None] > 0, 0, u))
+    left_out = (problem.held()[:, None, None] > 0) | problem.folds.absent[:, None, :, None]
+    point = problem.evaluate(jnp.where(left_out, 0, u))
     gain = null.point.loss - point.loss - problem.penalty(strengths).change(null.point.u, point.u)
     return choose(gain > 0, evolve(null, point=point, curvature=point.rough_curvature()), null)
 
