@@ -74,7 +74,7 @@ def has_null_fit(objective: Objective, data: Data) -> bool:
     """Whether `null_fit` serves, whatever the strengths and the L1 ratio."""
     plain = objective.penalty is None and objective.unpenalised == 0 and type(data.X) is Dense
     known = plain and objective.loss in _FAMILIES and float64.available()
-    return known and _cost(objective, data).fold <= _MOST_FOR_ONE
+    return known and (cost := _cost(objective, data)).fold + cost.step <= _MOST_FOR_ONE
 
 
 def accepts(objective: Objective, data: Data, split: Split, strengths: Strengths) -> bool:
@@ -83,10 +83,8 @@ def accepts(objective: Objective, data: Data, split: Split, strengths: Strengths
     (n, p), (count, by_target) = data.X.shape, strengths.l2.shape
     fold, step, cold, warm = _cost(objective, data)
     one = fold + cold * step
-    quick = (
-        one <= _MOST_FOR_ONE
-        and (split.count + 1) * (one + (count - 1) * warm * step) <= _MOST_FOR_ALL
-    )
+    study = (split.count + 1) * (one + (count - 1) * warm * step)
+    quick = one <= _MOST_FOR_ONE and study <= _MOST_FOR_ALL
     return quick and by_target == 1 and not (p > n and free_columns(objective))
 
 
@@ -219,21 +217,15 @@ def _status(
     if system.family == "squared":
         null = system.terms(system.null()).slope[:, 0]
         unit = einsum("fn,fkn->fk", system.weights, null**2)[:, None]
-    spoilt = ((moved > MOST_LOST**2 * unit) & (curvature * moved / 2 > MOST_LOST * value)).any(
-        axis=2
-    )
+    spoilt = (moved > MOST_LOST**2 * unit) & (curvature * moved / 2 > MOST_LOST * value)
+    spoilt = spoilt.any(axis=2)
     status = status_of(xp.where(value < np.inf, residual, np.nan).max(axis=2), limits.tol)
     stuck = (status == Code.NOT_CONVERGED.value) & (end.steps.max(axis=2) < limits.max_iter)
     # With no penalty, a classifier that is stuck has been gaining for ever.
     separable = stuck & (strengths[None] == 0) & (system.family != "squared")
     # The rounding of X may have chosen among the solutions, which only the other solvers can tell.
-    faint = (
-        strengths[None]
-        * xp.where(system.held, np.inf, system.units)[:, :-1]
-        .min(axis=1, keepdims=True)
-        .clip(max=1e30)
-        < _FAINT
-    )
+    least = xp.where(system.held, 1e30, system.units)[:, :-1].min(axis=1, keepdims=True)
+    faint = strengths[None] * least < _FAINT
     if surely(faint.any()):
         spoilt |= faint & (
             system.is_wide or small_newton.is_nearly_singular(system, end.x, strengths)

@@ -88,11 +88,9 @@ class LinearSearch(Search):
         with serial_lapack(min(data.X.shape)):
             solutions = invalidate(solve(objective, data, split.unscored(), strengths), valid)
         flat = data.y.ndim == 1 and objective.outputs == 1
-        scorer = (
-            None
-            if split.rows is None
-            else scorer_of(objective, data.X, solutions, split.rows, flat)
-        )
+        scorer = None
+        if split.rows is not None:
+            scorer = scorer_of(objective, data.X, solutions, split.rows, flat)
         return LinearBatch(solutions, settings, data.X.frame(), sample_of(data), scorer, flat)
 
     def footprint(self, rows: int) -> Footprint:
