@@ -17,7 +17,8 @@ import numpy as np
 
 import jaxml
 from jaxml import linear
-from jaxml._runtime import programs
+from jaxml._runtime import buckets, host, programs
+from jaxml.linear import _direct
 
 _MODELS = [linear.Ridge(), linear.Lasso()] * 4 + [linear.Ridge(), linear.Logistic()]
 _SLACK = 1.05
@@ -61,6 +62,7 @@ def main() -> None:
     parser.add_argument("--limit", type=int, default=programs.LIMIT, help="for a short run")
     options = parser.parse_args()
     programs.LIMIT = options.limit
+    host.LIMIT, buckets.MOST_VALUES, _direct._MOST_FOR_ONE = -1, 0, 0  # Let every shape compile.
     events: list[str] = []
     jax.monitoring.register_event_duration_secs_listener(lambda name, _, **__: events.append(name))
     own = jax.jit(lambda x: jax.numpy.tanh(x).sum())
